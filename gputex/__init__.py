@@ -6,7 +6,7 @@ Names load on first use, so importing gputex, or asking the command for help, co
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "errors": "DeviceError",

@@ -29,5 +29,12 @@ def namespace(array: Array) -> Any:
 
 
 def to_host(array: Array) -> np.ndarray:
-    """The array in host memory, copied only if it is on a GPU."""
-    return array.get() if on_gpu(array) else np.asarray(array)
+    """A NumPy or CuPy array in host memory. For what users pass, see ``tensors.as_host_array``."""
+    return array.get() if is_cupy(array) else np.asarray(array)
+
+
+def unbroadcast(array: Array) -> Array:
+    """The view that has length 1 along each axis on which the array only repeats itself."""
+    if all(array.strides):
+        return array
+    return array[tuple(slice(None if step else 1) for step in array.strides)]

@@ -16,7 +16,8 @@ from PIL import Image
 from scipy import ndimage, special
 
 from gputex.arrays import Array, to_host
-from gputex.texture.pixels import as_array, check_type, like
+from gputex.texture.pixels import check_type
+from gputex.texture.tensors import as_array, like
 
 __all__ = ["add_noise", "equalize", "resize", "rotate", "rotated_side", "scale_gray"]
 

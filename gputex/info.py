@@ -5,9 +5,10 @@ from contextlib import suppress
 from importlib import metadata
 
 from gputex import __version__
-from gputex.backends import cpu_count, gpu_problem, select
+from gputex.backends import gpu_problem, select
 from gputex.backends.cuda import probe, source
 from gputex.errors import DeviceError
+from gputex.machine import available_memory, cpu_count
 
 _LIBRARIES = ("numpy", "pillow", "imagecodecs", "tifffile", "pyarrow", "scikit-learn", "dask")
 _CUPY_BUILDS = ("cupy", "cupy-cuda12x", "cupy-cuda13x")
@@ -21,6 +22,7 @@ def facts() -> dict[str, str]:
         "libraries": ", ".join(_versions()),
         "kernels": str(source.folder()),
         "cpu": f"{cpu_count()} core{'s' * (cpu_count() > 1)}",
+        "memory": f"{available_memory() / 1e9:.1f} GB available",
     }
     if driver := probe.driver_version():
         found["driver"] = f"CUDA {driver // 1000}.{driver % 1000 // 10}"
@@ -28,7 +30,7 @@ def facts() -> dict[str, str]:
         found["gpu"] = problem
     else:
         found |= {f"cuda:{index}": _card(index) for index in range(probe.card_count())}
-    found["auto"] = "the CPU" if gpu_problem() else "the GPU, and the CPU for small jobs"
+    found["auto"] = "the CPU" if gpu_problem() else "the GPU for long jobs, and else the CPU"
     return found
 
 

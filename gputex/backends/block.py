@@ -109,14 +109,17 @@ def working_type(dtype: np.dtype) -> np.dtype:
 
 
 def erode(mask: Array, reach: int) -> Array:
-    """``(..., H - 2 reach, W - 2 reach)``: whether the whole square round each pixel is set."""
-    side, covered = 2 * reach + 1, 1
+    """``(tiles, H - 2 reach, W - 2 reach)``: whether the whole square round each pixel is set."""
+    xp, (count, height, width) = namespace(mask), mask.shape
+    shared = count > 1 and not mask.strides[0]  # one mask for all tiles is eroded once
+    mask, side, covered = mask[:1] if shared else mask, 2 * reach + 1, 1
     while covered < side:
         step = min(covered, side - covered)
-        mask = mask[..., step:, :] & mask[..., :-step, :]
-        mask = mask[..., step:] & mask[..., :-step]
+        mask = mask[:, step:] & mask[:, :-step]
+        mask = mask[:, :, step:] & mask[:, :, :-step]
         covered += step
-    return namespace(mask).ascontiguousarray(mask)
+    shape = count, height - 2 * reach, width - 2 * reach
+    return xp.ascontiguousarray(xp.broadcast_to(mask, shape) if shared else mask)
 
 
 def mark(labels: Array, valid: Array | None, label: int) -> Array:

@@ -7,22 +7,24 @@ from gputex.arrays import Array, on_gpu
 from gputex.backends.base import Backend
 from gputex.backends.cpu import CpuBackend
 from gputex.backends.cuda import CudaBackend, probe
-from gputex.backends.threads import cpu_count
 from gputex.errors import DeviceError
+from gputex.machine import cpu_count
 
-# Work is counted in pixels of a 3×3 pattern, of which one core does a few hundred million a second.
-LAUNCH_WORK = 2**18
-"""Below this, the CPU is done before a card that is already running could answer."""
-START_WORK = 2**28
-"""What one core does while CUDA starts. Jobs stay on the CPU until together they pass this."""
-_work_so_far = 0.0
+CPU_RATE = 2**28
+"""The pixels of a 3×3 pattern that one core does in a second: the unit that work is counted in."""
+START_SECONDS = 1.0
+COMPILE_SECONDS = 0.2
+"""For each kernel, ours or CuPy's, that a job runs for the first time on a machine."""
 
 
-def select(device: str, *arrays: Array, work: float = 0, threads: int | None = None) -> Backend:
+def select(
+    device: str, *arrays: Array, work: float = 0, kernels: int = 0, threads: int | None = None
+) -> Backend:
     """The backend for ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
     ``auto`` and ``cuda`` take the card that the arrays are on. For host arrays, ``auto`` takes a
-    card if one works and the work pays for it. ``cuda`` raises :class:`DeviceError` without one.
+    card only if the CPU would need longer for the ``work`` than it takes to start CUDA and compile
+    so many ``kernels``. ``cuda`` raises :class:`DeviceError` if no card works.
     """
     if threads is None:
         threads = cpu_count()
@@ -34,20 +36,13 @@ def select(device: str, *arrays: Array, work: float = 0, threads: int | None = N
     if not (match := re.fullmatch(r"auto|cuda(?::(\d+))?", device)):
         raise ValueError(f"unknown device {device!r}; choose auto, cpu, cuda or cuda:N.")
     cards = [array.__dlpack_device__()[1] for array in arrays if on_gpu(array)]
-    if device == "auto" and not cards and not _pays(work, threads):
+    pays = work / (CPU_RATE * threads) > START_SECONDS + kernels * COMPILE_SECONDS
+    if device == "auto" and not cards and (not pays or gpu_problem()):
         return CpuBackend(threads)
     index = int(match[1]) if match[1] else cards[0] if cards else probe.current_card()
     if problem := _problem(index):
         raise DeviceError(problem)
     return CudaBackend(index, threads)
-
-
-def _pays(work: float, threads: int) -> bool:
-    global _work_so_far
-    if work < LAUNCH_WORK:
-        return False
-    _work_so_far += work / threads
-    return (_work_so_far >= START_WORK or probe.is_started()) and gpu_problem() is None
 
 
 def gpu_problem() -> str | None:

@@ -12,13 +12,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def cpu_count() -> int:
-    """The number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 @cache
 def _pool(name: str, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, f"gputex-{name}")

@@ -22,7 +22,12 @@ workers = click.option(
     "--workers",
     type=int,
     metavar="N",
-    help="Processes that decode.  [default: one for each core, within 1 GB]",
+    help="Processes that decode.  [default: one for each core, within --memory]",
+)
+memory = click.option(
+    "--memory",
+    metavar="SIZE",
+    help="The most for decoding, such as 8GB.  [default: a quarter of what is available]",
 )
 max_pixels = click.option(
     "--max-pixels",

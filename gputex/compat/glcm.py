@@ -14,7 +14,7 @@ from gputex.backends.cpu.counting import scatter_pairs
 from gputex.patterns import Gray
 from gputex.texture import formulas
 from gputex.texture.counts import MAX_LEVELS, cooccurrence
-from gputex.texture.pixels import as_array, like
+from gputex.texture.tensors import as_array, like
 
 SMALL_PIXELS = 2**15
 """An image up to this size is counted in one go, with none of the planning that stacks need."""

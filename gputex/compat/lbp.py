@@ -9,8 +9,8 @@ from gputex.arrays import Array, namespace
 from gputex.backends.block import Block
 from gputex.patterns import rules
 from gputex.patterns.circle import UNIT, Taps, sample, taps
-from gputex.texture.pixels import as_array, like
 from gputex.texture.stack import Stack
+from gputex.texture.tensors import as_array, like
 
 _METHODS = {"default": 32, "ror": 32, "uniform": 250, "nri_uniform": 250, "var": 250}
 """The most points that each takes."""

@@ -79,8 +79,9 @@ class Run:
     def __init__(self, seed: int, device: str) -> None:
         self.seed = seed
         self._start = time.perf_counter()
-        # Settle "auto" once, as for a large job, so that the report names the device truly.
-        self._backend = select(device, work=2**30)
+        # Settle "auto" once, so that the report names the device truly. An experiment is seconds
+        # of small calls, which would not pay for compiling.
+        self._backend = select(device)
         self.device = self._backend.name
 
     def facts(self) -> dict[str, str]:

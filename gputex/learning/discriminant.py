@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from gputex.backends.threads import cpu_count, spread
+from gputex.backends.threads import spread
 from gputex.learning.splits import Origins, Split
 from gputex.learning.subspace import Discriminant, Space, check_method, one_thread
+from gputex.machine import cpu_count
 
 _RIDGES = (0.001, 0.03, 1.0)
 

@@ -15,7 +15,7 @@ from gputex.backends.block import batches
 from gputex.learning.discriminant import fit_discriminants
 from gputex.learning.recipe import RECIPE, histogram_parts, in_reserve
 from gputex.learning.splits import Origins
-from gputex.texture.pixels import as_array
+from gputex.texture.tensors import as_array, as_host_array
 from gputex.texture.vectors import DEFAULT_FEATURES, Features, feature_names, features
 
 _STACKED_PIXELS = 1 << 26
@@ -26,7 +26,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
     It takes an ``(n, H, W)`` stack or a list of images of any sizes and types, on the host or on
     a GPU, and learns nothing. The parameters are those of :func:`gputex.features`;
-    ``channel_axis`` counts the axes of one image, and leaves grey images in a list as they are.
+    ``channel_axis`` may count the axes of the batch or of one image, so 1 and 0 both suit
+    ``(n, C, H, W)``. It leaves grey images in a list as they are.
 
     >>> images = [np.zeros((32, 32)), np.zeros((40, 64), np.uint8)]
     >>> TextureFeatures("oltp,ulbpm").fit_transform(images).shape
@@ -53,6 +54,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """``(images, columns)`` float64."""
+        if hasattr(X, "__dlpack__") and not np.ma.isMaskedArray(X):
+            X = as_array(X)
         if getattr(X, "ndim", 0) >= 3 and X.dtype != object:
             return self._of_stack(X)
         if hasattr(X, "columns"):  # as a ColumnTransformer passes it
@@ -81,8 +84,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
                 f"images of shape {tuple(stack.shape[1:])} are not grey; for colour, pass "
                 "channel_axis=-1."
             )
-        if axis is not None and axis >= 0:
-            axis += 1
+        if axis is not None and 0 <= axis < 3 and (axis == 0 or stack.shape[axis + 1] <= 4):
+            axis += 1  # it was counted in one image
         options: dict[str, Any] = {"device": self.device, "threads": self.threads}
         return to_host(features(stack, self.features, channel_axis=axis, **options))
 
@@ -98,7 +101,20 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         return tags
 
 
-class TextureClassifier(ClassifierMixin, BaseEstimator):
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A classifier that gives probabilities, and takes tensors wherever it takes arrays."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each sample, ``(samples,)``."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the samples, by weight, whose predicted class is that in ``y``."""
+        return super().score(X, as_host_array(y), as_host_array(sample_weight))
+
+
+class TextureClassifier(Classifier):
     """What ``gputex train`` learns, as a scikit-learn classifier of images.
 
     ``X`` is as for :class:`TextureFeatures`. ``method`` is ``"kernel"``, ``"lda"`` or
@@ -122,7 +138,8 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn the classes. ``groups`` names each tile's image, for truer confidences."""
-        y = validate_data(self, y=to_host(y) if on_gpu(y) else y)
+        y = validate_data(self, y=as_host_array(y))
+        groups = as_host_array(groups)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -143,11 +160,6 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
         """``(samples, classes)``, in the order of ``classes_``."""
         check_is_fitted(self)
         return self.discriminant_.probabilities(self._values(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of each sample."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
 
     def _values(self, X: Any) -> np.ndarray:
         if not self.precomputed:

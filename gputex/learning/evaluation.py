@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from gputex.backends.threads import cpu_count, spread
+from gputex.backends.threads import spread
 from gputex.files.find import PathLike
 from gputex.learning.dataset import Dataset, load_splittable
 from gputex.learning.discriminant import fit_discriminants
@@ -15,6 +15,7 @@ from gputex.learning.layout import read_layout
 from gputex.learning.recipe import default_features, histogram_parts, in_reserve
 from gputex.learning.splits import Split
 from gputex.learning.subspace import METHODS, check_method, one_thread
+from gputex.machine import cpu_count
 from gputex.texture.vectors import Feature, Features, format_features, parse_features, width
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")

@@ -5,18 +5,19 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gputex.arrays import Array, on_gpu, to_host
+from gputex.arrays import Array
+from gputex.learning.estimators import Classifier
 from gputex.texture.distances import METRICS, nearest
+from gputex.texture.tensors import as_host_array
 
 HISTOGRAM_METRICS = ("g", "chi2")
 
 
-class NearestNeighbors(ClassifierMixin, BaseEstimator):
+class NearestNeighbors(Classifier):
     """A scikit-learn classifier that gives a sample the commonest class of its nearest rows.
 
     Parameters
@@ -50,7 +51,7 @@ class NearestNeighbors(ClassifierMixin, BaseEstimator):
         """Keep the ``(rows, features)`` training rows and their ``(rows,)`` classes."""
         if self.metric not in METRICS:
             raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {self.metric!r}.")
-        X, y = validate_data(self, _host(X), _host(y), dtype=np.float64)
+        X, y = validate_data(self, as_host_array(X), as_host_array(y), dtype=np.float64)
         check_classification_targets(y)
         self._check_histograms(X)
         if not isinstance(self.n_neighbors, Integral) or not 1 <= self.n_neighbors <= len(X):
@@ -65,12 +66,9 @@ class NearestNeighbors(ClassifierMixin, BaseEstimator):
     def kneighbors(self, X: Array) -> tuple[np.ndarray, np.ndarray]:
         """Distances and row numbers of the nearest rows, each ``(samples, n_neighbors)``."""
         check_is_fitted(self)
-        X = validate_data(self, _host(X), dtype=np.float64, reset=False)
+        X = validate_data(self, as_host_array(X), dtype=np.float64, reset=False)
         self._check_histograms(X)
-        distances, rows = nearest(
-            X, self.models_, self.metric, int(self.n_neighbors), device=self.device
-        )
-        return to_host(distances), to_host(rows)
+        return nearest(X, self.models_, self.metric, int(self.n_neighbors), device=self.device)
 
     def predict_proba(self, X: Array) -> np.ndarray:
         """Each class's share of the votes, ``(samples, classes)``, in the order of ``classes_``."""
@@ -78,11 +76,6 @@ class NearestNeighbors(ClassifierMixin, BaseEstimator):
         votes = np.zeros((len(rows), len(self.classes_)))
         np.add.at(votes, (np.arange(len(rows))[:, None], self.model_classes_[rows]), 1)
         return votes / rows.shape[1]
-
-    def predict(self, X: Array) -> np.ndarray:
-        """The class of each sample, ``(samples,)``."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
 
     def _check_histograms(self, X: np.ndarray) -> None:
         if self.metric in HISTOGRAM_METRICS and X.min() < 0:
@@ -97,8 +90,3 @@ class NearestNeighbors(ClassifierMixin, BaseEstimator):
         # G compares proportions, so it cannot part points on one ray from the origin.
         tags.classifier_tags.poor_score = self.metric == "g"
         return tags
-
-
-def _host(data: Array) -> Array:
-    """A GPU array on the host; anything else, such as a data frame, as it is."""
-    return to_host(data) if on_gpu(data) else data

@@ -31,6 +31,7 @@ from gputex.pipeline.raster import Raster, Thumbnail, display_range, open_raster
 PIECE = 1024
 """The side of the pieces that an image is segmented in: a multiple of ``classmap.TILE``."""
 _NO_DATA = 255
+_LABEL_WORK = 8  # of all the patterns together, for a pixel
 _OVERLAY_SIDE = 1600
 _LEGEND_ROWS = 28
 
@@ -79,6 +80,7 @@ def segment(
         channel = model.channel
     with ExitStack() as files:
         raster = files.enter_context(open_raster(image, channel, max_pixels))
+        device = select(device, work=math.prod(raster.shape) * _LABEL_WORK, kernels=10).name
         known = truth and files.enter_context(open_image(truth, max_pixels=max_pixels))
         names = model.classes if isinstance(model, Model) else _cluster_names(model)
         scorer = Scorer(known[0], raster.shape, names) if known else None

@@ -22,6 +22,8 @@ class Pattern(Spec):
     """A way to label pixels. As a feature, it stands for its histogram in fractions."""
 
     is_histogram: ClassVar[bool] = True
+    kernels: ClassVar[int] = 10
+    """About how many kernels, CuPy's included, its first use on a card compiles."""
 
     def rule(self, dtype: np.dtype) -> rules.Rule:
         """What a backend must do for pixels of this type."""
@@ -46,9 +48,9 @@ class Pattern(Spec):
         return max(part.rule(np.dtype(np.uint8)).reach for part in self.parts)
 
     @cached_property
-    def cost(self) -> int:
+    def cost(self) -> float:
         """The rough work for a pixel, where a 3×3 pattern is 1."""
-        return len(self.parts) * max(1, self.reach) ** 2
+        return sum(part.rule(np.dtype(np.uint8)).cost for part in self.parts)
 
     @property
     def bins(self) -> int:
@@ -204,6 +206,8 @@ class CLBP(_Ring, name="clbp"):
     By default it joins the circles (8, 1), (16, 2) and (24, 3): 2,200 labels.
     """
 
+    kernels: ClassVar[int] = 40
+
     @property
     def parts(self) -> tuple[Pattern, ...]:
         return (self,) if self.options else _CLBP_SCALES
@@ -215,6 +219,7 @@ class CLBP(_Ring, name="clbp"):
 class MRELBP(Pattern, name="mrelbp"):
     """Median robust extended LBP. By default it joins the radii 2, 4, 6 and 8: 800 labels."""
 
+    kernels: ClassVar[int] = 40
     radius: int | None = option(number("2, 4, 6 or 8", lambda r: r in (2, 4, 6, 8)), default=None)
 
     @property

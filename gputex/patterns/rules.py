@@ -22,6 +22,11 @@ class Rule:
     size: int
     reach: int
 
+    @property
+    def cost(self) -> float:
+        """The rough work for a pixel, where a 3×3 pattern is 1."""
+        return 1
+
     def label_type(self, masked: bool) -> np.dtype:
         """The smallest type for the labels. A masked pixel has the label ``size``."""
         return np.min_scalar_type(self.size - 1 + masked)
@@ -116,12 +121,20 @@ class Circle(Rule):
     code: Literal["bits", "ones", "arc"]
     table: np.ndarray | None = None
 
+    @property
+    def cost(self) -> float:
+        return self.taps.points / 4
+
 
 @dataclass(frozen=True, eq=False)
 class Joint(Rule):
     """Two ``ones`` codes a and b and a bit c, labelled ``(a * (points + 2) + b) * 2 + c``."""
 
     taps: Taps
+
+    @property
+    def cost(self) -> float:
+        return self.taps.points
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,6 +59,7 @@ def extract(
     masks: PathLike | None = None,
     device: str = "auto",
     workers: int | None = None,
+    memory: int | str | None = None,
     scheduler: Any = None,
     max_pixels: int = MAX_PIXELS,
     progress: bool = False,
@@ -77,7 +78,8 @@ def extract(
         channel: A channel's index, or ``"all"`` for a row for each. By default colour turns grey.
         masks: A folder of label images named as the images are, for a row for each object.
         device: ``"auto"``, ``"cpu"``, ``"cuda"``, ``"cuda:1"`` or ``"cuda:all"``.
-        workers: How many processes decode; by default one for each core, or as many as fit in 1 GB.
+        workers: How many processes decode; by default one for each core that ``memory`` allows.
+        memory: The most to use, such as ``"8GB"``; by default a quarter of what is available.
         scheduler: The address of a Dask scheduler, or a ``Client``, to run on its cluster.
         max_pixels: The most pixels of one file that may be decoded at once.
         progress: Whether to show a bar.
@@ -94,6 +96,7 @@ def extract(
         masks=masks,
         device=device,
         workers=workers,
+        memory=memory,
         scheduler=scheduler,
         max_pixels=max_pixels,
         progress=progress,
@@ -182,6 +185,7 @@ class _Extraction:
         masks: PathLike | None = None,
         device: str = "auto",
         workers: int | None = None,
+        memory: int | str | None = None,
         scheduler: Any = None,
         max_pixels: int = MAX_PIXELS,
         progress: bool = False,
@@ -193,7 +197,7 @@ class _Extraction:
         self.started = time.perf_counter()
         self.settings = Settings.check(features, tile, stride, channel, masks, max_pixels)
         self.inputs = absolute_paths(paths)
-        self.budget = Budget(workers)
+        self.budget = Budget(workers, memory)
         if isinstance(scheduler, str) and not scheduler.strip():  # as an unset variable gives
             raise ValueError("The scheduler's address is empty; give one, such as tcp://HEAD:8786.")
         self.device, self.scheduler = device, scheduler
@@ -201,7 +205,7 @@ class _Extraction:
         self.report = Report()
         # A missing card is better known before a long listing. A cluster has cards of its own.
         with nullcontext() if scheduler is None else suppress(DeviceError):
-            choose_devices(device, 0)
+            choose_devices(device, features, 0)
 
     def images(self, outputs: Iterable[Path] = ()) -> Iterator[Found]:
         exclude: list[PathLike] = [*outputs]
@@ -225,7 +229,7 @@ class _Extraction:
         report.images, report.unchanged, files, size = store.counts()
         pixels = size * PIXELS_PER_BYTE
         if self.scheduler is None:
-            devices = runners.choose_devices(self.device, pixels)
+            devices = runners.choose_devices(self.device, self.settings.features, pixels)
             place = runners.local(self.settings, devices, self.budget, files)
         else:
             devices = []

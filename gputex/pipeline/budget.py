@@ -5,31 +5,51 @@ room that recent calls needed, and one that needs more says so and is made again
 """
 
 import math
+import re
 import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Self, TypeVar
 
-from gputex.backends import cpu_count
+from gputex.machine import available_memory, cpu_count
 from gputex.pipeline.helpers import Helpers
 from gputex.pipeline.settings import whole_number
 
 T = TypeVar("T")
 
-DEFAULT_BYTES = 780_000_000
-"""For all helpers together. The main process takes the rest of a gigabyte."""
+DEFAULT_SHARE = 1 / 4
+"""Of the memory that is available."""
+_MAIN_BYTES = 220_000_000  # the main process, which writes the table
 _HELPER_BYTES = 70_000_000  # an interpreter with its libraries and scratch arrays
 _THREAD_BYTES = 25_000_000  # the scratch arrays of each further thread
 _LEAST_ROOM = 4_000_000
 _REMEMBERED = 32
 
 
-class Budget:
-    """Helpers, and the memory that they share. Asking for a number of them lifts the bound."""
+def read_size(size: int | str) -> int:
+    """The bytes in a number of them, or in text such as ``8GB``, ``1.5 GiB`` or ``500M``."""
+    match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if match:
+        power = "kmgt".index(match[2]) + 1 if match[2] else 0
+        count = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    if not match or count < _MAIN_BYTES + _HELPER_BYTES + _LEAST_ROOM:
+        raise ValueError(f"memory must be a size of at least 300MB, such as 8GB, not {size!r}.")
+    return count
 
-    def __init__(self, workers: int | None = None) -> None:
+
+class Budget:
+    """Helpers, and the memory that they share with the main process.
+
+    A number of ``workers`` lifts the default bound, but not one that is given as ``memory``.
+    """
+
+    def __init__(self, workers: int | None = None, memory: int | str | None = None) -> None:
         self.cores = cpu_count() if workers is None else whole_number("workers", workers)
-        self._limit = DEFAULT_BYTES if workers is None else math.inf
+        if memory is None:
+            total = DEFAULT_SHARE * available_memory() if workers is None else math.inf
+        else:
+            total = read_size(memory)
+        self._limit = total - _MAIN_BYTES
         self.workers = self._fit(_LEAST_ROOM)
         self.helpers = Helpers(self.workers)
         self._needs = deque([0], _REMEMBERED)

@@ -46,6 +46,7 @@ def encode_files(
     overwrite: bool = False,
     device: str = "auto",
     workers: int | None = None,
+    memory: int | str | None = None,
     max_pixels: int = MAX_PIXELS,
     progress: bool = False,
 ) -> Report:
@@ -64,8 +65,8 @@ def encode_files(
     stems = _stems(images)
     _protect(images, [folder / stem for stem in stems])
     size = sum(Path(image.path).stat().st_size for image in images if Path(image.path).exists())
-    devices = choose_devices(device, size * PIXELS_PER_BYTE)
-    budget, max_pixels = Budget(workers), whole_number("max_pixels", max_pixels)
+    devices = choose_devices(device, "lbp", size * PIXELS_PER_BYTE)
+    budget, max_pixels = Budget(workers, memory), whole_number("max_pixels", max_pixels)
 
     with (
         ThreadPoolExecutor(budget.workers) as executor,

@@ -21,6 +21,7 @@ from gputex.pipeline.decode import Decoded, Outcome, decode
 from gputex.pipeline.helpers import CrashError
 from gputex.pipeline.settings import Settings
 from gputex.pipeline.source import Item
+from gputex.texture.vectors import Features, effort, parse_features
 
 ALL_CARDS = "cuda:all"
 _CONNECT_SECONDS = 15
@@ -36,12 +37,13 @@ class Runner:
     """How many tasks to keep submitted."""
 
 
-def choose_devices(device: str, pixels: int) -> list[str]:
-    """The names of the devices to use here for about this much work."""
+def choose_devices(device: str, features: Features, pixels: int) -> list[str]:
+    """The names of the devices to use here for these features of about so many pixels."""
     if device == ALL_CARDS:
         select("cuda")  # says what is missing, if there is no card
         return [select(f"cuda:{index}").name for index in range(gpu_count())]
-    return [select(device, work=pixels).name]
+    cost, kernels = effort(parse_features(features))
+    return [select(device, work=pixels * cost, kernels=kernels).name]
 
 
 @contextmanager
@@ -150,7 +152,7 @@ def _on_worker(version: str, task: bytes) -> Done:
     if version != __version__:
         raise ValueError(f"A Dask worker has gputex {__version__}; install {version} on them all.")
     settings, items, device, pixels = pickle.loads(task)
-    [name] = choose_devices(device, pixels)
+    [name] = choose_devices(device, settings.features, pixels)
     card = None if name == "cpu" else Card(name)
     return _run_task(settings, items, _on_this_worker, card, _on_this_worker.cores)
 

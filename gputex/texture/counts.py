@@ -62,7 +62,7 @@ def encode(
     if dtype != rule.label_type(masked=True) and stack.has_gaps():
         dtype = rule.label_type(masked=True)
     lost = 2 * rule.reach if border == "valid" else 0
-    backend = stack.backend(device, threads, pattern.cost)
+    backend = stack.backend(device, threads, pattern.cost, pattern.kernels)
     return stack.apply(
         backend,
         lambda block: backend.labels(bordered(block, rule.reach, border), rule, dtype),
@@ -89,7 +89,7 @@ def histogram(
     """
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
     bins, rules = pattern.bins, [part.rule(stack.dtype) for part in pattern.parts]
-    backend = stack.backend(device, threads, pattern.cost)
+    backend = stack.backend(device, threads, pattern.cost, pattern.kernels)
 
     def count(block: Block) -> Array:
         return join(
@@ -124,7 +124,7 @@ def cooccurrence(
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
     rule, steps = pair_rule(pattern, stack.dtype), read_offsets(offsets)
     shape = len(steps), rule.size, rule.size
-    backend = stack.backend(device, threads, pattern.cost + len(steps))
+    backend = stack.backend(device, threads, pattern.cost + len(steps), pattern.kernels)
 
     def count(block: Block) -> Array:
         return backend.matrices(bordered(block, rule.reach, border), rule, steps, symmetric)
@@ -163,7 +163,7 @@ def haralick(
             chosen = several(formulas.read_name)(names)
         except ValueError as wanted:
             raise ValueError(f"names must be {wanted}, not {names!r}.") from None
-    backend = stack.backend(device, threads, pattern.cost + len(steps))
+    backend = stack.backend(device, threads, pattern.cost + len(steps), pattern.kernels)
     return stack.apply(
         backend,
         lambda block: block_haralick(

@@ -10,7 +10,7 @@ from gputex.backends import Backend, select
 from gputex.backends.block import batches
 from gputex.backends.sums import row_totals
 from gputex.backends.threads import spread
-from gputex.texture.pixels import as_array, like
+from gputex.texture.tensors import as_array, like
 
 METRICS = ("g", "chi2", "euclidean", "manhattan")
 
@@ -45,13 +45,25 @@ def nearest(
 
     def best(distances: Array) -> Array:
         xp = namespace(distances)
-        order = distances.argmin(1)[:, None] if k == 1 else xp.argsort(distances, 1, kind="stable")
-        order = order[:, :k]
+        order = _least(distances, k)
         return xp.concatenate([xp.take_along_axis(distances, order, 1), order], axis=1)
 
     found = job.reduce(best, 2 * k)
     with job.backend:
         return like(found[:, :k], samples), like(found[:, k:].astype(np.int64), samples)
+
+
+def _least(distances: Array, k: int) -> Array:
+    """The columns of each row's k least values, in order. Picking a few is quicker than sorting."""
+    xp = namespace(distances)
+    if k > 16:
+        return xp.argsort(distances, 1, kind="stable")[:, :k]
+    picked, rows = [distances.argmin(1)], xp.arange(len(distances))
+    left = xp.minimum(distances, np.finfo(float).max) if k > 1 else distances
+    for _ in range(k - 1):
+        left[rows, picked[-1]] = np.inf
+        picked.append(left.argmin(1))
+    return xp.stack(picked, axis=1)
 
 
 class _Job:
@@ -71,7 +83,7 @@ class _Job:
         self.metric, self.shape = metric, samples.shape[:-1] + models.shape[:-1]
         self.samples, models = (each.reshape(-1, each.shape[-1]) for each in (samples, models))
         work = self.samples.size * len(models)
-        self.backend: Backend = select(device, samples, models, work=work)
+        self.backend: Backend = select(device, samples, models, work=work, kernels=16)
         with self.backend as backend:
             self.models = self._checked(backend.put(models))
 

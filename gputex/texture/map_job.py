@@ -24,6 +24,7 @@ from gputex.texture.vectors import (
     Feature,
     Features,
     block_features,
+    effort,
     fractions,
     min_side,
     parse_features,
@@ -36,6 +37,9 @@ Reader = Callable[[slice, slice], tuple[Array, Array | None]]
 """Gives the grey pixels of a rectangle of an image, and their mask or None."""
 
 MAX_WINDOW = 1024
+VALUE_WORK = 16
+"""A value of a map takes at least this many times the work of a label."""
+SLIDING_KERNELS = 60
 PIECE_VALUES = {"cpu": 2**21, "cuda": 2**27}
 """The memory budget of a piece: about this many float64 values."""
 
@@ -64,8 +68,8 @@ class MapJob:
         chosen = parse_features(features)
         self.shape = map_shape(shape, np.dtype(dtype), chosen, window, step)
         self.size, self.read, self.window, self.step = shape, read, int(window), int(step)
-        work = math.prod(self.shape) * 16
-        self.backend = select(device, near, work=work, threads=threads)
+        work, kernels = math.prod(self.shape) * VALUE_WORK, effort(chosen)[1] + SLIDING_KERNELS
+        self.backend = select(device, near, work=work, kernels=kernels, threads=threads)
         self._reading = threading.Lock()
         if any(needs_range(feature, np.dtype(dtype)) for feature in chosen):
             chosen = with_range(chosen, np.dtype(dtype), *(extent or self.extent()))

@@ -9,8 +9,9 @@ from gputex.arrays import Array, on_gpu
 from gputex.backends.block import batches
 from gputex.texture.lazy import is_lazy, with_channels
 from gputex.texture.map_job import MapJob, Reader, map_shape, needs_range, pixels_under, span
-from gputex.texture.pixels import like, to_gray
+from gputex.texture.pixels import to_gray
 from gputex.texture.stack import Stack
+from gputex.texture.tensors import like
 from gputex.texture.vectors import DEFAULT_FEATURES, Features, parse_features
 
 

@@ -1,44 +1,11 @@
 """Arrays as users have them: their types, their colours, and their tiles."""
 
-import sys
-from typing import Any
-
 import numpy as np
 
-from gputex.arrays import Array, is_cupy, namespace, on_gpu
-from gputex.backends import select
+from gputex.arrays import Array, namespace, on_gpu
 from gputex.backends.block import chunks
 
 _LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65536ths
-
-
-def as_array(value: Any) -> Array:
-    """A NumPy array or, without a copy, a CuPy array for anything that is on a GPU."""
-    if hasattr(value, "detach"):  # a tensor that records gradients cannot be exported
-        value = value.detach()
-    if on_gpu(value):
-        if is_cupy(value):
-            return value
-        with select("cuda", value) as backend:
-            return backend.xp.from_dlpack(value)
-    try:
-        return np.asarray(value)
-    except ValueError:
-        raise ValueError(
-            "the tiles differ in size; pass one size at a time, or use TextureFeatures."
-        ) from None
-
-
-def like(result: Array, source: Any) -> Any:
-    """The result where the source was: in host memory, in CuPy, or in a PyTorch CUDA tensor."""
-    if not on_gpu(source):
-        return result.get() if on_gpu(result) else result
-    if is_cupy(source) and is_cupy(result) and result.device.id == source.device.id:
-        return result
-    with select("cuda", source) as backend:
-        result = backend.put(result)
-        torch = sys.modules.get("torch")
-        return torch.from_dlpack(result) if torch and isinstance(source, torch.Tensor) else result
 
 
 def check_type(pixels: Array) -> None:

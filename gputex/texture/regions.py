@@ -8,12 +8,13 @@ import numpy as np
 from gputex.arrays import Array, to_host
 from gputex.backends import Backend
 from gputex.backends.block import Block, batches
-from gputex.texture.pixels import as_array, like
 from gputex.texture.stack import Stack
+from gputex.texture.tensors import as_array, like
 from gputex.texture.vectors import (
     DEFAULT_FEATURES,
     Features,
     block_features,
+    effort,
     min_side,
     parse_features,
     scratch,
@@ -59,7 +60,7 @@ def region_features(
         raise ValueError(f"the regions are {regions.dtype}; pass integer labels, 0 for background.")
     ids, corners, sizes = _boxes(to_host(regions))
     columns = sum(map(width, chosen))
-    with stack.backend(device, threads, sum(feature.cost for feature in chosen)) as backend:
+    with stack.backend(device, threads, *effort(chosen)) as backend:
         whole, regions = stack.block(backend, slice(0, 1)), backend.put(regions)
         values = backend.xp.full((len(ids), columns), np.nan)
         side = min_side(chosen)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
+from gputex.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.backends import Backend, select
 from gputex.backends.block import Block
-from gputex.texture.pixels import as_array, channels_last, check_type, like, to_gray
+from gputex.texture.pixels import channels_last, check_type, to_gray
+from gputex.texture.tensors import as_array, like
 
 BORDERS = ("valid", "reflect")
 
@@ -61,9 +62,12 @@ class Stack:
         with self.backend("auto" if on_gpu(self.pixels) else "cpu"):
             return math.isnan(self.pixels.min())
 
-    def backend(self, device: str, threads: int | None = None, cost: float = 1) -> Backend:
+    def backend(
+        self, device: str, threads: int | None = None, cost: float = 1, kernels: int = 10
+    ) -> Backend:
         """The backend for a job that takes ``cost`` times the work of a 3×3 pattern."""
-        return select(device, self.pixels, work=math.prod(self.shape) * cost, threads=threads)
+        work = math.prod(self.shape) * cost
+        return select(device, self.pixels, work=work, kernels=kernels, threads=threads)
 
     def block(self, backend: Backend, batch: slice) -> Block:
         """These tiles, grey, in the backend's memory."""
@@ -72,7 +76,9 @@ class Stack:
             pixels = to_gray(pixels, -1)
         if self.mask is None:
             return Block(pixels)
-        return Block(pixels, backend.put(self._take(self.mask, batch)).astype(bool, copy=False))
+        mask = self._take(self.mask, batch)
+        counted = backend.put(unbroadcast(mask)).astype(bool, copy=False)
+        return Block(pixels, backend.xp.broadcast_to(counted, mask.shape))
 
     def _take(self, array: Array, batch: slice) -> Array:
         """Tiles by their number. A reshape is made only if it would not copy the stack."""

@@ -26,6 +26,7 @@ class Summary(Spec):
     """A feature vector that sums up a pattern's labels in a few numbers."""
 
     is_histogram: ClassVar[bool] = False
+    kernels: ClassVar[int] = 25
 
     @property
     def pattern(self) -> Pattern:
@@ -36,7 +37,7 @@ class Summary(Spec):
         return self.pattern.reach
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> float:
         return self.pattern.cost + 4
 
     @property
@@ -139,6 +140,7 @@ class CDTM(_Haralick, name="cdtm"):
 class Cooccurrence(_Haralick):
     """Haralick features of a pattern's labels at 0°, 45°, 90° and 135°, for each distance."""
 
+    kernels: ClassVar[int] = 10
     distances: Sequence[int] = option(several(whole(1, 10**6)), default=(1,), kw_only=True)
 
     @property
@@ -146,7 +148,7 @@ class Cooccurrence(_Haralick):
         return tuple((d * dy, d * dx) for d in self.distances for dy, dx in DIRECTIONS)
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> float:
         return 1 + len(self.offsets)
 
     @property
@@ -250,6 +252,12 @@ def scratch(chosen: Sequence[Feature]) -> int:
     return max(2 * each.size if isinstance(each, Pattern) else each.scratch for each in chosen)
 
 
+def effort(chosen: Sequence[Feature]) -> tuple[float, int]:
+    """The work for a pixel, and the kernels to compile. Features of one kind share theirs."""
+    kinds = {type(feature) for feature in chosen}
+    return sum(feature.cost for feature in chosen), sum(kind.kernels for kind in kinds)
+
+
 def feature_names(features: Features = DEFAULT_FEATURES) -> list[str]:
     """The name of each column of :func:`features`. Options show only where a name occurs twice.
 
@@ -290,7 +298,7 @@ def features(
     chosen, stack = parse_features(features), Stack(tiles, mask, channel_axis)
     for feature in chosen:
         stack.check_size(feature.reach, feature, border)
-    backend = stack.backend(device, threads, sum(feature.cost for feature in chosen))
+    backend = stack.backend(device, threads, *effort(chosen))
     return stack.apply(
         backend,
         lambda block: block_features(backend, block, chosen, border),

@@ -65,11 +65,13 @@ class Bench:
     def seconds(self, call: Call, by_events: bool = True) -> float:
         return self.race({"": call}, by_events)[""]
 
-    def stack(self, side: int, size: int, content: str = "textured") -> tuple[np.ndarray, Array]:
-        """A few tiles on the host, and about ``size`` bytes of them repeated on the card."""
+    def stack(
+        self, side: int, size: int, content: str = "textured", dtype: str = "uint8"
+    ) -> tuple[np.ndarray, Array]:
+        """A few tiles on the host, and about ``size`` pixels of them repeated on the card."""
         side = self.side(side)
         count = max(1, min(size // 2, 2**20) // side**2)
-        few = inputs.Input(count, side, content="flat" if content == "flat" else "textures").make()
+        few = inputs.Input(count, side, dtype, "flat" if content == "flat" else "textures").make()
         repeats = max(1, size // few.pixels.size)
         return few.pixels, self.cupy.tile(self.cupy.asarray(few.pixels), (repeats, 1, 1))
 
@@ -91,9 +93,9 @@ class Bench:
         return self.size / self.seconds(lambda: self.cupy.copyto(target, source))
 
     def pinned_rate(self) -> float:
-        import cupyx
+        from cupyx import empty_pinned
 
-        source = cupyx.empty_pinned((self.size,), np.uint8)
+        source = empty_pinned((self.size,), np.uint8)
         source[:] = 1
         target = self.cupy.empty(self.size, np.uint8)
         return self.size / self.seconds(lambda: target.set(source))
@@ -118,6 +120,31 @@ def kernels(bench: Bench) -> Iterator[Row]:
         few, many = bench.stack(64, bench.size // 8)  # these are bound by arithmetic, not memory
         seconds = bench.seconds(bench.checked(job(gputex.features, spec), few, many))
         yield Row(f"{spec}, 64×64", len(many) / seconds, "tiles")
+
+
+def pixel_kinds(bench: Bench) -> Iterator[Row]:
+    """16-bit, float and masked input, each beside unmasked 8-bit input of as many pixels."""
+    side = bench.side(64)
+    disc = bench.cupy.asarray(inputs.disc(side, 0.48 * side))
+    kinds = [
+        ("uint8", None),
+        ("uint16", None),
+        ("float32", None),
+        ("uint8", disc),
+        ("uint16", disc),
+    ]
+    for spec in ("oltp", "ulbpm", f"{GLCM}:low=0:high={{top}}"):
+        rates = []
+        for dtype, mask in kinds:
+            top = {"uint8": 255, "uint16": 65535, "float32": 1}[dtype]
+            few, many = bench.stack(side, bench.size // 8, dtype=dtype)
+            run = job(gputex.features, spec.format(top=top), mask=mask)
+            rates.append(len(many) / bench.seconds(bench.checked(run, few, many)))
+            name = f"{spec.partition(':')[0]}, 64×64, {dtype}{'' if mask is None else ', masked'}"
+            target = Target(rates[0] / rates[-1], 2.5, "× the time of 8-bit", at_most=True)
+            is_bound = len(rates) > 1 and dtype != "float32"
+            note = target.cells()[0]
+            yield Row(name, rates[-1], "tiles", target=target if is_bound else None, note=note)
 
 
 def against_plain(bench: Bench) -> Iterator[Row]:
@@ -212,6 +239,7 @@ def against_peers(bench: Bench) -> Iterator[Row]:
             calls[peer], note = partial(theirs, image), ""
         except Exception as error:  # not installed, or not built for this card
             note = f"{peer} does not run here: {error}"
+            print(note)
         rates = {who: image.size / s for who, s in bench.race(calls, by_events=False).items()}
         row = Row(f"{name}, {side}×{side}, host to host", rates.pop(""), "pixels", rates, note=note)
         row.target = Target(row.ratio, 2, f"× {peer}") if row.ratio else None
@@ -271,6 +299,7 @@ def launch_once(bench: Bench) -> Iterator[Row]:
 
 STEPS = {
     "kernels": kernels,
+    "kinds": pixel_kinds,
     "plain": against_plain,
     "host": from_the_host,
     "peers": against_peers,

@@ -21,8 +21,9 @@ from typing import NamedTuple
 
 import click
 
-from gputex.backends import cpu_count, gpu_problem
+from gputex.backends import gpu_problem
 from gputex.info import facts
+from gputex.machine import cpu_count
 from scripts.benchmarks import inputs, report
 from scripts.benchmarks.rows import Row, Target, table
 
@@ -31,8 +32,8 @@ DEADLINE = 465
 """Seconds after which no step goes on."""
 TESTS = ("suite", "memcheck", "racecheck")
 """These run side by side. The timed steps then have the card to themselves, one at a time."""
-LIMITS = dict.fromkeys(TESTS, 240) | {"kernels": 60, "plain": 60, "host": 45, "peers": 60}
-LIMITS |= {"extract": 120, "profile": 90}
+LIMITS = dict.fromkeys(TESTS, 240) | {"kernels": 60, "kinds": 45, "plain": 60, "host": 45}
+LIMITS |= {"peers": 60, "extract": 120, "profile": 90}
 EDGES = "tests/backends/test_kernel_edges.py"
 
 
@@ -81,12 +82,16 @@ class Check:
         started, log = time.monotonic(), self.output / f"{step}.log"
         if (limit := min(LIMITS[step], self.ends - started)) <= 0:
             return Outcome(step, "not run", detail=f"no time was left; use --only {step}")
-        backends = "emulator" if self.rehearsal else "card"
+        backends, before = "emulator" if self.rehearsal else "card", len(self.rows())
         status = run_limited([*tool, *program], limit, log, GPUTEX_BACKENDS=backends)
         text = log.read_text("utf-8", "replace")
         summaries = re.findall(r"\d+ (?:passed|failed).*|\w+ SUMMARY.*", text)
-        if status == "passed" and step in TESTS and not re.search(r"\d+ passed", text):
-            status = "ran no test"
+        if step in TESTS:
+            compared = bool(re.search(r"\d+ passed", text))
+        else:
+            compared = step == "profile" or any(row.target for row in self.rows()[before:])
+        if status == "passed" and not compared:
+            status, summaries = "not run", ["it had nothing to compare with"]
         detail = "; ".join(summaries[-2:]) + ("" if status == "passed" else f" (see {log})")
         outcome = Outcome(step, status, time.monotonic() - started, detail.strip())
         click.echo(f"{step}: {status}")

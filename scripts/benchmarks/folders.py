@@ -4,8 +4,7 @@
 
 Every figure is a fresh process, timed from outside, on the same cores. The files are synthetic
 textures, repeated by hard links, so they come from the page cache. The peer is timed on a share of
-the files, and its start-up is counted once. The speed rows give --workers, as the peer gets every
-core; the memory rows run with the defaults.
+the files, and its start-up is counted once. The command runs with its defaults.
 """
 
 import argparse
@@ -54,7 +53,7 @@ def measure(scale: float = 1.0, device: str = "cpu", only: Iterable[str] = PARTS
 
 
 def speed(scratch: Path, scale: float, device: str) -> Iterator[Row]:
-    from gputex.backends import cpu_count
+    from gputex.machine import cpu_count
 
     cores = cpu_count()
     for (size, shape, files, shared), kind in itertools.product(SIZES, FORMATS):
@@ -62,7 +61,7 @@ def speed(scratch: Path, scale: float, device: str) -> Iterator[Row]:
         shared = min(files, cores * max(1, round(shared * scale)))
         originals = write_originals(scratch, shape, kind)
         folder = link(originals, scratch / f"{kind}-{shape[0]}", files)
-        row = run_extract(f"{size} {kind}", folder, files, device, "--workers", cores)
+        row = run_extract(f"{size} {kind}", folder, files, device)
         check(folder, files, shape)
         seconds, _ = role("decode", folder, files, cores)
         row["decode_files_per_s"] = files / seconds
@@ -140,8 +139,8 @@ def check(folder: Path, files: int, shape: tuple[int, ...]) -> None:
     np.testing.assert_allclose(got, gputex.features(tile, device="cpu"), rtol=1e-9, atol=1e-9)
 
 
-def run_extract(job: str, folder: Path, files: int, device: str, *more: object) -> Row:
-    options = ["-o", f"{folder}.parquet", "--tile", TILE, "--device", device, *more]
+def run_extract(job: str, folder: Path, files: int, device: str) -> Row:
+    options = ["-o", f"{folder}.parquet", "--tile", TILE, "--device", device]
     seconds, peak, _ = run("-m", "gputex", "extract", folder, *options)
     compared = ["peer_files_per_s", "speedup", "decode_files_per_s"]
     compared += ["decode_threads_files_per_s", "share_of_decode"]

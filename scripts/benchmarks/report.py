@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from gputex import __version__
-from gputex.backends import cpu_count
 from gputex.files.drawing import drawing
+from gputex.machine import cpu_count
 from scripts.benchmarks import inputs, peers
 from scripts.benchmarks.rows import Row, number, table, target_table
 

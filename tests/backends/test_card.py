@@ -1,5 +1,8 @@
 """What only a real card can show."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -63,6 +66,11 @@ def test_a_host_stack_larger_than_a_small_memory_pool(real):
     )
     found = gputex.features(stack, device="cuda").reshape(-1, 8, 38)
     assert_close(found, np.broadcast_to(gputex.features(TILES, device="cpu"), found.shape))
+
+
+def test_the_first_call_of_a_process_may_use_many_lanes():
+    job = "gputex.features(numpy.zeros((2**15, 64, 64), 'u1'), 'lbp', device='cuda', threads=8)"
+    subprocess.run([sys.executable, "-c", f"import gputex, numpy; {job}"], check=True)
 
 
 def test_pytorch_tensors_in_and_out():

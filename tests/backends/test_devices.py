@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,10 +11,12 @@ from numpy.testing import assert_array_equal
 
 import gputex
 from gputex import compat
-from gputex.backends import choice, gpu_problem, select
-from gputex.backends.cuda import backend, probe, transfer
+from gputex.backends import gpu_problem, select
+from gputex.backends.cuda import backend, card, probe, transfer
+from gputex.texture.stack import Stack
+from gputex.texture.vectors import effort, parse_features
 from tests import samples
-from tests.emulator import arrays
+from tests.emulator import arrays, kernels
 from tests.samples import assert_close
 
 TILES = samples.tiles((23, 20, 24))
@@ -75,16 +78,6 @@ def test_marginals_keep_small_fractions(cupy):
     assert variance[0, 0] == pytest.approx(1e-20, abs=0)
 
 
-def test_other_libraries_tensors_come_in_through_dlpack(cupy):
-    class Tensor:
-        def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-    assert_array_equal(
-        gputex.encode(Tensor(cupy.asarray(TILES)), "lbp").get(), gputex.encode(TILES, "lbp")
-    )
-
-
 @pytest.mark.parametrize("buffer_bytes", [100, 2000])
 def test_host_stacks_stream_through_small_buffers(buffer_bytes, cupy, monkeypatch):
     monkeypatch.setattr(transfer, "DIRECT_BYTES", 0)
@@ -116,6 +109,50 @@ def test_batches_shrink_when_the_card_is_full(emulator):
         gputex.features(TILES, "riu2", device="cuda")
 
 
+@pytest.mark.parametrize("refusals", [1, 2])
+def test_batches_are_whole_again_after_the_card_was_full(refusals, emulator, monkeypatch):
+    def launches():
+        batches.clear()
+        assert_array_equal(gputex.histogram(stack, "riu2", device="cuda", threads=8), expected)
+        return len(batches)
+
+    stack, batches, launch = np.tile(TILES[:16], (20, 1, 1)), [], card.Card.launch
+    expected = gputex.histogram(stack, "riu2", device="cpu")
+    monkeypatch.setattr(backend, "BUFFER_BYTES", stack[:16].nbytes)
+    monkeypatch.setattr(card.Card, "launch", lambda *args: batches.append(launch(*args)))
+    assert launches() == 20
+    arrays.memory["refusals"] = refusals
+    assert 20 <= launches() <= 19 + 2**refusals
+
+
+def test_a_tile_that_other_lanes_crowd_out_is_tried_alone(emulator, monkeypatch):
+    expected = gputex.histogram(TILES, "riu2", device="cuda")
+    monkeypatch.setattr(backend, "BUFFER_BYTES", TILES[0].nbytes)
+    arrays.memory["refusals"] = 3
+    assert_array_equal(gputex.histogram(TILES, "riu2", device="cuda"), expected)
+
+
+def test_lanes_are_not_the_first_to_touch_cupyx(emulator, monkeypatch):
+    monkeypatch.setattr(card, "_cards", {})
+    monkeypatch.setattr(transfer, "DIRECT_BYTES", 0)
+    monkeypatch.setattr(backend, "BUFFER_BYTES", 2000)
+    found = gputex.features(TILES, device="cuda", threads=8)
+    assert_close(found, gputex.features(TILES, device="cpu"))
+
+
+@pytest.mark.parametrize("shape", [(20, 24), (1, 1, 20, 24), (24,)])
+def test_what_is_broadcast_is_uploaded_once(shape, emulator):
+    tiles, mask = TILES[:20].reshape(4, 5, 20, 24), samples.mask(shape).astype(np.uint8)
+    on_card, expected = emulator.asarray(tiles), gputex.features(tiles, mask=mask, device="cpu")
+    gputex.features(on_card, mask=mask)  # the tables are uploaded now
+    arrays.uploads.clear()
+    assert_close(gputex.features(on_card, mask=mask).get(), expected)
+    gputex.features(
+        np.broadcast_to(TILES[0], (9, 20, 24)), mask=mask[(0,) * (mask.ndim - 2)], device="cuda"
+    )
+    assert list(arrays.uploads) == [mask.nbytes, TILES[0].nbytes, mask.nbytes]
+
+
 def test_a_second_card(emulator):
     expected = gputex.features(TILES, device="cpu")
     assert_close(gputex.features(TILES, device="cuda:1"), expected)
@@ -129,11 +166,30 @@ def test_a_second_card(emulator):
         select("cuda:2")
 
 
-def test_auto_takes_the_card_when_the_work_pays(emulator, monkeypatch):
-    monkeypatch.setattr(choice, "_work_so_far", 0)
-    medium = choice.START_WORK // 4
-    names = [select("auto", work=work, threads=1).name for work in [medium] * 4 + [4096, 2**20]]
-    assert names == ["cpu", "cpu", "cpu", "cuda:0", "cpu", "cuda:0"]
+def test_auto_decides_from_the_job_alone(emulator):
+    def chosen(tiles, spec, threads=1):
+        stack = Stack(np.broadcast_to(np.uint8(0), (tiles, 64, 64)))
+        return stack.backend("auto", threads, *effort(parse_features(spec))).name
+
+    # 2,000 tiles of clbp take a core about a second, and its first compile takes seven.
+    jobs = [(2000, "clbp"), (50_000, "clbp"), (50_000, "clbp", 16), (10**6, "oltp"), (64, "oltp")]
+    for _ in range(20):
+        assert [chosen(*job) for job in jobs] == ["cpu", "cuda:0", "cpu", "cuda:0", "cpu"]
+
+
+def test_a_first_compile_is_announced_once(emulator, monkeypatch, caplog):
+    def until_announced(*args):
+        deadline = time.monotonic() + 30
+        while not caplog.records and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return build(*args)
+
+    build = kernels.build
+    card._say_compiling.cache_clear()
+    monkeypatch.setattr(card, "_cards", {})
+    monkeypatch.setattr(kernels, "build", until_announced)
+    gputex.features(TILES, "oltp,ulbpm", device="cuda")
+    assert [record.message[:21] for record in caplog.records] == ["Compiling GPU kernels"]
 
 
 def raises(error):

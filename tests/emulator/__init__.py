@@ -1,6 +1,8 @@
 """A stand-in for CuPy with two cards, so that the CUDA backend runs unchanged on a CPU."""
 
 import sys
+import threading
+from collections import deque
 from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
 
@@ -35,6 +37,7 @@ def empty(shape, dtype=float):
 def asarray(value, dtype=None, order="K"):
     if not isinstance(value, arrays.ndarray):
         host = np.asarray(value, dtype)
+        arrays.uploads.append(host.nbytes)
         return arrays.wrap(np.array(host, host.dtype.newbyteorder("="), order=order))
     if value._device != arrays.current_device():
         value = asarray(value.get())
@@ -56,8 +59,25 @@ def function(name):
     )
 
 
-cupy, cupyx = ModuleType("cupy"), ModuleType("cupyx")
-cupyx.empty_pinned = np.empty
+def lazy_cupyx():
+    """As CuPy leaves it: not loaded, and so not safe for a pool's thread to touch first."""
+    module = ModuleType("cupyx")
+
+    def load(name):
+        if name != "empty_pinned" or threading.current_thread().name.startswith("gputex-"):
+            raise AttributeError(f"module 'cupyx' has no attribute {name!r}")
+        module.empty_pinned = np.empty
+        return np.empty
+
+    module.__getattr__ = load
+    return module
+
+
+def from_dlpack(tensor):
+    return tensor.__dlpack__()
+
+
+cupy = ModuleType("cupy")
 vars(cupy).update(
     __getattr__=function,
     __version__="(emulated)",
@@ -65,7 +85,7 @@ vars(cupy).update(
     RawModule=kernels.RawModule,
     empty=empty,
     asarray=asarray,
-    from_dlpack=lambda tensor: tensor.__dlpack__(),
+    from_dlpack=from_dlpack,
     lib=SimpleNamespace(
         stride_tricks=SimpleNamespace(as_strided=arrays.on_device(np.lib.stride_tricks.as_strided))
     ),
@@ -98,9 +118,10 @@ def installed():
     """While this lasts, ``import cupy`` gives the emulator, and a driver seems to be there."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
-        patch.setitem(sys.modules, "cupyx", cupyx)
+        patch.setitem(sys.modules, "cupyx", lazy_cupyx())
         patch.setattr(probe, "driver_version", lambda: 13000)
         patch.setattr(probe, "_started", probe.Started())
         patch.setattr(card, "_cards", _cards)
-        patch.setitem(arrays.memory, "largest", np.inf)
+        patch.setattr(arrays, "memory", {"largest": np.inf, "refusals": 0})
+        patch.setattr(arrays, "uploads", deque(maxlen=10_000))
         yield cupy

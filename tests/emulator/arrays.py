@@ -21,8 +21,10 @@ except ImportError:
 HUGE = 2**27
 """Arrays larger than this are left untouched where possible, so that they take no real memory."""
 state = threading.local()
-memory = {"largest": np.inf}
-"""The largest array that can be allocated, in bytes."""
+memory = {"largest": np.inf, "refusals": 0}
+"""The largest array that can be allocated, in bytes, and how many to refuse whatever their size."""
+uploads = []
+"""The bytes of each copy from the host."""
 
 
 class OutOfMemoryError(MemoryError):
@@ -93,7 +95,8 @@ def wrap(value):
         return tuple(map(wrap, value))
     if not isinstance(value, np.ndarray | np.generic):
         return value
-    if value.base is None and value.nbytes > memory["largest"]:
+    if value.base is None and (value.nbytes > memory["largest"] or memory["refusals"]):
+        memory["refusals"] = max(0, memory["refusals"] - 1)
         raise OutOfMemoryError(f"{value.nbytes} bytes")
     return ndarray(np.asarray(value))
 
@@ -202,6 +205,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             self.dtype,
             True,
         )
+        uploads.append(source.nbytes)
         get_current_stream().in_flight.append((self.unwrap(), source))
 
     def __len__(self):

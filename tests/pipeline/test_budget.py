@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gputex.pipeline.budget import DEFAULT_BYTES, Budget
+from gputex.pipeline.budget import Budget, read_size
 from gputex.pipeline.decode import decode
 from gputex.pipeline.helpers import Helpers
 from gputex.pipeline.settings import Settings
@@ -18,6 +18,7 @@ from gputex.pipeline.source import Item
 @pytest.fixture(autouse=True)
 def many_cores(monkeypatch):
     monkeypatch.setattr("gputex.pipeline.budget.cpu_count", lambda: 64)
+    monkeypatch.setattr("gputex.pipeline.budget.available_memory", lambda: 4e9)
 
 
 def test_calls_together_stay_within_the_bound_and_a_huge_one_runs_alone():
@@ -41,20 +42,38 @@ def test_calls_together_stay_within_the_bound_and_a_huge_one_runs_alone():
     with ThreadPoolExecutor(32) as pool:
         assert list(pool.map(call, needs.tolist())) == needs.tolist()
     assert [10**9] in seen
-    assert all(len(now) == 1 or sum(now) + 70e6 * len(now) <= DEFAULT_BYTES for now in seen)
+    assert all(len(now) == 1 or sum(now) + 70e6 * len(now) <= 780e6 for now in seen)
 
 
-def test_small_calls_run_side_by_side_and_a_number_of_workers_lifts_the_bound():
-    for budget, need, together in [(Budget(), 10**5, 10), (Budget(16), 10**9, 16)]:
-        barrier = threading.Barrier(together, timeout=30)
+@pytest.mark.parametrize(
+    ("available", "options", "need", "together"),
+    [
+        (4e9, {}, 10**5, 10),
+        (32e9, {}, 72_000_000, 54),  # photographs of 12 megapixels
+        (4e9, {"workers": 16}, 10**9, 16),
+        (4e9, {"memory": "8GB"}, 10**9, 7),
+        (1e12, {"workers": 16, "memory": "1GB"}, 72_000_000, 5),
+    ],
+)
+def test_as_many_calls_run_side_by_side_as_fit(available, options, need, together, monkeypatch):
+    monkeypatch.setattr("gputex.pipeline.budget.available_memory", lambda: available)
+    budget, barrier = Budget(**options), threading.Barrier(together, timeout=30)
 
-        def attempt(room, _threads, need=need, barrier=barrier):
-            return barrier.wait() if room >= need else None, need
+    def attempt(room, _threads):
+        return barrier.wait() if room >= need else None, need
 
-        with ThreadPoolExecutor(together) as pool:
-            assert sorted(pool.map(budget.within, [attempt] * together, [99] * together)) == [
-                *range(together)
-            ]
+    with ThreadPoolExecutor(together) as pool:
+        places = pool.map(budget.within, [attempt] * together, [99] * together)
+        assert sorted(places) == [*range(together)]
+    assert budget._fit(max(need, 4_000_000)) == together
+
+
+def test_sizes():
+    sizes = ["8GB", "8g", "1.5 GiB", "500M", 10**9]
+    assert list(map(read_size, sizes)) == [8e9, 8e9, 1.5 * 2**30, 5e8, 1e9]
+    for size in ("8", "lots", "-1GB", "", True):
+        with pytest.raises(ValueError, match="such as 8GB"):
+            read_size(size)
 
 
 def test_an_image_is_decoded_only_when_it_has_room(photos):

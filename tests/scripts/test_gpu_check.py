@@ -3,9 +3,10 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
-from scripts.benchmarks import card_check
+from scripts.benchmarks import card_check, peers
 from scripts.benchmarks.rows import Row, Target
 
 SCRIPT = Path(__file__).parents[2] / "scripts/gpu_check"
@@ -20,9 +21,13 @@ def gpu_check(*arguments, **options):
 def test_the_rehearsal_passes_every_step_and_gives_no_figures(emulator, tmp_path):
     done = gpu_check("--rehearse", "--profile", cwd=tmp_path)
     logs = "".join(log.read_text() for log in tmp_path.glob("gpu-check/*.log"))
-    assert done.returncode == 0, done.stdout + done.stderr + logs
     results = json.loads((tmp_path / "gpu-check/results.json").read_text("utf-8"))
-    assert [step["step"] for step in results["steps"]] == list(card_check.LIMITS)
+    expected = dict.fromkeys(card_check.LIMITS, "passed")
+    if not any(map(peers.usable, ("fastlbp", "flash-radiomics"))):
+        expected["peers"] = "not run"
+    assert {step["step"]: step["status"] for step in results["steps"]} == expected, logs
+    assert done.returncode == (expected["peers"] != "passed")
+    assert {"oltp, 64×64, float32", "glcm, 64×64, uint16, masked"} <= set(results["rehearsed"])
     assert results["rows"] == []
     assert "s/s" not in done.stdout
     for kernel in SCRIPT.parents[1].glob("kernels/*.cu"):
@@ -51,6 +56,13 @@ def test_a_missing_tool_or_a_spent_deadline_is_no_pass(tmp_path, monkeypatch):
     check = card_check.Check(tmp_path, rehearsal=False, ends=time.monotonic())
     assert check.run("memcheck")[1:] == ("not run", 0, "compute-sanitizer is not on the PATH")
     assert check.run("kernels").status == "not run"
+
+
+def test_a_step_that_compared_nothing_has_not_run(tmp_path, monkeypatch):
+    check = card_check.Check(tmp_path, rehearsal=True, ends=time.monotonic() + 60)
+    check.rows_file.write_text(json.dumps(asdict(Row("alone", 1, "tiles"))) + "\n")
+    monkeypatch.setattr(check, "command", lambda step: ([], [sys.executable, "-c", "pass"]))
+    assert [check.run(step).status for step in ("peers", "suite")] == ["not run"] * 2
 
 
 def test_the_table_shows_targets_and_notes():

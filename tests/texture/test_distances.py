@@ -64,3 +64,10 @@ def test_bad_histograms():
         gputex.g_statistic(SAMPLES, MODELS[:, 1:])
     with pytest.raises(ValueError, match="negative"):
         gputex.g_statistic(-SAMPLES, MODELS)
+
+
+@pytest.mark.parametrize("k", [1, 5, 16, 17, 30])
+def test_the_nearest_are_in_order_and_the_first_wins_ties(k):
+    points = np.random.default_rng(0).integers(0, 3, (30, 2))
+    expected = np.argsort(abs(points[:, None] - points).sum(2), axis=1, kind="stable")[:, :k]
+    assert (nearest(points, points, "manhattan", k)[1] == expected).all()

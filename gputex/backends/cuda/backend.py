@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Self
 
@@ -72,43 +73,36 @@ class CudaBackend(Backend):
         to_host: bool,
     ) -> Array:
         budget = BUFFER_BYTES if to_host else self.card.memory // 8
-        most = min(budget // item_bytes, MOST_TILES)
+        whole = batches(shape[0], min(budget // item_bytes, MOST_TILES))
+        if not to_host and len(whole) == 1:
+            with suppress(self.xp.cuda.memory.OutOfMemoryError):
+                return compute(whole[0])
+        out = (np if to_host else self.xp).empty(shape, dtype)
+        crowded: list[slice] = []
 
-        def results(batch: slice) -> Iterator[tuple[slice, Array]]:
-            """The batch's results, in smaller parts once the card has run out of memory."""
-            nonlocal most
-            start = batch.start
-            while start < batch.stop:
-                part = slice(start, min(start + max(most, 1), batch.stop))
+        def fill(batch: slice) -> None:
+            """Halve this batch's parts until they fit. The next batch starts at full size again."""
+            start, most = batch.start, batch.stop - batch.start
+            while most and start < batch.stop:
+                part = slice(start, min(start + most, batch.stop))
                 try:
-                    values = compute(part)
+                    self.store(out[part], compute(part))
+                    start = part.stop
                 except self.xp.cuda.memory.OutOfMemoryError:
-                    if part.stop - start == 1:
-                        raise MemoryError(
-                            f"{self.name} has too little free memory for one tile; "
-                            "use smaller tiles, or the device cpu."
-                        ) from None
                     most = (part.stop - start) // 2
-                    continue
-                yield part, values
-                start = part.stop
+            if not most:
+                crowded.append(slice(start, batch.stop))
 
-        if to_host:
-            out = np.empty(shape, dtype)
-
-            def lane(batch: slice) -> None:
-                for part, values in results(batch):
-                    self.store(out[part], values)
-
-            self._transfer.each(lane, batches(shape[0], most))
-            return out
-        kept = None if shape[0] else self.xp.empty(shape, dtype)
-        for part, values in results(slice(0, shape[0])):
-            if len(values) == shape[0]:
-                return values
-            kept = self.xp.empty(shape, dtype) if kept is None else kept
-            kept[part] = values
-        return kept
+        (self._transfer if to_host else self).each(fill, whole)
+        while crowded:  # the other lanes may have held the memory, so these are tried alone
+            left = len(crowded) - 1
+            fill(crowded.pop())
+            if len(crowded) > left:
+                raise MemoryError(
+                    f"{self.name} has too little free memory for one tile; "
+                    "use smaller tiles, or the device cpu."
+                )
+        return out
 
     def over_pieces(
         self, block: Block, reach: int, function: Callable[[Piece], Result]
@@ -131,6 +125,7 @@ class CudaBackend(Backend):
 
     def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> Array:
         variant, job, inputs = self._prepare(block, rule)
+        self.card.load("labels", variant)  # before CuPy's own kernels, so that a wait is announced
         limits = survey.limits(self, block, rule)
         written = rule.label_type(masked=False) if job.packed_bytes else dtype
         shape, launch = plan.labels(job, written.itemsize, self.card.limits)
@@ -143,6 +138,7 @@ class CudaBackend(Backend):
 
     def histogram(self, block: Block, rule: rules.Rule) -> Array:
         variant, job, inputs = self._prepare(block, rule)
+        self.card.load("histogram", variant)
         shape, launch, copies = plan.histogram(job, self.card.limits)
         limits = survey.limits(self, block, rule)
         is_written = copies and (shape.patch_rows, shape.patch_columns) == job.labels

@@ -1,5 +1,6 @@
 """One card: its limits, its compiled kernels and its constant tables."""
 
+import logging
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
@@ -11,6 +12,9 @@ from gputex.arrays import Array
 from gputex.backends.cuda.plan import Launch, Limits
 from gputex.backends.cuda.source import OPTIONS, VARIANTS, source
 
+PATIENCE = 0.15
+"""Seconds. A kernel that takes longer to load is being compiled, and is not in CuPy's cache."""
+
 
 class Card:
     """Its methods need the card to be the current one."""
@@ -18,7 +22,10 @@ class Card:
     def __init__(self, index: int) -> None:
         import cupy
 
-        self.cupy, self.index = cupy, index
+        # CuPy loads cupyx at its first use. Before Python 3.12, other threads then find it empty.
+        from cupyx import empty_pinned
+
+        self.cupy, self.index, self.empty_pinned = cupy, index, empty_pinned
         facts = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = facts["name"].decode()
         self.memory: int = facts["totalGlobalMem"]
@@ -27,24 +34,27 @@ class Card:
         self.lanes = threading.local()  # each transfer thread's stream
         self.constant = lru_cache(maxsize=1024)(self._upload)
 
-    def launch(self, kernel: str, variant: str, launch: Launch, *arguments: Any) -> None:
-        """Queue one of the kernels in ``kernels/``."""
+    def load(self, kernel: str, variant: str) -> Any:
+        """One of the kernels in ``kernels/``, compiled."""
         assert variant in VARIANTS[kernel]
-        self.run(source(kernel), f"{kernel}<{variant}>", launch, *arguments)
+        return self._function(source(kernel), f"{kernel}<{variant}>")
+
+    def launch(self, kernel: str, variant: str, launch: Launch, *arguments: Any) -> None:
+        """Queue one of the kernels in ``kernels/`` on the current stream."""
+        _queue(self.load(kernel, variant), launch, arguments)
 
     def run(self, code: str, name: str, launch: Launch, *arguments: Any) -> None:
-        """Queue a kernel on the current stream.
-
-        CuPy checks no argument, so they are given their C types here: an ``int`` is an int32, a
-        named tuple is a struct of them, and an array must be contiguous.
-        """
-        packed = tuple(map(_argument, arguments))
-        function = self._function(code, name)
-        function((launch.blocks,), launch.threads, packed, shared_mem=launch.shared_bytes)
+        """The same for a kernel that was generated."""
+        _queue(self._function(code, name), launch, arguments)
 
     def _compile(self, code: str, name: str) -> Any:
-        module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])
-        function = module.get_function(name)
+        notice = threading.Timer(PATIENCE, _say_compiling)
+        notice.start()
+        try:
+            module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])
+            function = module.get_function(name)
+        finally:
+            notice.cancel()
         function.max_dynamic_shared_size_bytes = self.limits.shared_bytes
         return function
 
@@ -56,12 +66,30 @@ class Card:
 
 
 _cards: dict[int, Card] = {}
+_opening = threading.Lock()
 
 
 def card(index: int) -> Card:
-    if index not in _cards:
-        _cards[index] = Card(index)
-    return _cards[index]
+    """The one :class:`Card` with this index."""
+    with _opening:
+        if index not in _cards:
+            _cards[index] = Card(index)
+        return _cards[index]
+
+
+@cache
+def _say_compiling() -> None:
+    logging.getLogger("gputex").warning(
+        "Compiling GPU kernels, which can take a quarter of a minute. They are kept for next time."
+    )
+
+
+def _queue(function: Any, launch: Launch, arguments: tuple[Any, ...]) -> None:
+    """CuPy checks no argument, so they are given their C types here: an ``int`` is an int32, a
+    named tuple is a struct of them, and an array must be contiguous.
+    """
+    packed = tuple(map(_argument, arguments))
+    function((launch.blocks,), launch.threads, packed, shared_mem=launch.shared_bytes)
 
 
 def _argument(value: Any) -> Any:

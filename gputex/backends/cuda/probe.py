@@ -95,11 +95,6 @@ def current_card() -> int:
     return 0 if setup_problem() else sys.modules["cupy"].cuda.runtime.getDevice()
 
 
-def is_started() -> bool:
-    """Whether this process has already paid for starting CUDA."""
-    return bool(_started.cards)
-
-
 def _install_command() -> str:
     return f'pip install "cupy-cuda{min(driver_version() // 1000, 13)}x[ctk]"'
 

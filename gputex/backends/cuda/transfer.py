@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array
+from gputex.arrays import Array, unbroadcast
 from gputex.backends.block import chunks
 from gputex.backends.cuda.card import Card
 from gputex.backends.threads import runs_inline, spread
@@ -46,14 +46,19 @@ class Transfer:
         list(spread(in_lane, items, self.lanes, f"cuda:{self.card.index}"))
 
     def upload(self, host: np.ndarray) -> Array:
-        """A contiguous copy on the card of an array of any strides and byte order."""
+        """A copy on the card of an array of any strides and byte order.
+
+        What is broadcast on the host, such as one mask for all tiles, crosses once.
+        """
+        if (distinct := unbroadcast(host)).shape != host.shape:
+            return self.cupy.broadcast_to(self.upload(distinct), host.shape)
         dtype = host.dtype.newbyteorder("=")
         if host.nbytes <= DIRECT_BYTES:
             return self.cupy.asarray(np.array(host, dtype, order="C"))
         out = self.cupy.empty(host.shape, dtype)
 
         def copy(where: Any) -> None:
-            buffer = self._pinned(host[where].shape, dtype)
+            buffer = self.card.empty_pinned(host[where].shape, dtype)
             np.copyto(buffer, host[where])
             out[where].set(buffer)
             self._wait()  # the buffer is read in place
@@ -69,14 +74,9 @@ class Transfer:
         array = self.cupy.ascontiguousarray(array)
 
         def copy(where: Any) -> None:
-            out[where] = array[where].get(out=self._pinned(out[where].shape, array.dtype))
+            out[where] = array[where].get(out=self.card.empty_pinned(out[where].shape, array.dtype))
 
         self.each(copy, chunks(array.shape, BUFFER_BYTES // array.itemsize))
-
-    def _pinned(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        import cupyx
-
-        return cupyx.empty_pinned(shape, dtype)  # from CuPy's pool
 
     def _wait(self) -> None:
         self.cupy.cuda.get_current_stream().synchronize()

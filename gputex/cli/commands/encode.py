@@ -34,6 +34,7 @@ from gputex.cli import folders
 )
 @folders.device
 @folders.workers
+@folders.memory
 @folders.max_pixels
 @click.option("--overwrite", is_flag=True, help="Replace files that were made otherwise.")
 def command(paths: tuple[str, ...], output: Path, pattern: str, **chosen: Any) -> int:

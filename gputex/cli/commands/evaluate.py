@@ -41,6 +41,7 @@ from gputex.cli import folders, learning, options
 @options.seed
 @folders.device
 @folders.workers
+@folders.memory
 @folders.max_pixels
 @learning.overwrite
 def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:

@@ -44,6 +44,7 @@ def _channel(_context: click.Context, _option: click.Parameter, text: str | None
 )
 @folders.device
 @folders.workers
+@folders.memory
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @folders.max_pixels
 @click.option("--overwrite", is_flag=True, help="Replace the output, whatever made it.")

@@ -27,6 +27,7 @@ from gputex.cli import folders, learning
 @learning.stride
 @folders.device
 @folders.workers
+@folders.memory
 @folders.max_pixels
 @learning.overwrite
 def command(

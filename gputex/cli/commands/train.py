@@ -8,7 +8,7 @@ import click
 
 from gputex.cli import folders, learning, options
 
-_FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers")
+_FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers", "memory")
 
 
 @click.command()
@@ -37,6 +37,7 @@ _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers"
 @options.seed
 @options.device
 @folders.workers
+@folders.memory
 @folders.max_pixels
 @learning.overwrite
 def command(

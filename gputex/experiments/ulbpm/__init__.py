@@ -11,7 +11,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from gputex.backends import cpu_count
 from gputex.experiments import figures
 from gputex.experiments.figures import Picture
 from gputex.experiments.plates import IMAGES_A_CLASS, Images, Overrides, Plates
@@ -21,6 +20,7 @@ from gputex.experiments.ulbpm import paper
 from gputex.experiments.ulbpm.paper import APART, CLASSIFIERS, JOINED, MEASURES, METHODS
 from gputex.learning.classifiers import STAND_INS, stand_in_probabilities, weka_errors
 from gputex.learning.weka import Weka
+from gputex.machine import cpu_count
 from gputex.texture.pixels import tile_view
 from gputex.texture.vectors import features
 

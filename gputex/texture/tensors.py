@@ -1,0 +1,68 @@
+"""Other libraries' arrays and tensors: taking them in, and giving results back in kind."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gputex.arrays import Array, is_cupy, on_gpu, to_host
+from gputex.backends import select
+
+
+def as_array(value: Any) -> Array:
+    """A NumPy array or, without a copy, a CuPy array for anything that is on a GPU.
+
+    Floats that NumPy lacks, such as bfloat16, become float32, which holds each of their values.
+    """
+    if type(value) is np.ndarray and value.dtype.kind != "V":
+        return value
+    if _is_torch(value):
+        value = value.detach()  # a tensor that records gradients cannot be exported
+        value = value.float() if _is_short_float(value) else value
+        value = value if value.is_cuda else value.cpu()
+    elif _is_short_float(value):
+        with select("auto", value):
+            value = value.astype(np.float32)
+    if is_cupy(value):
+        return value
+    if on_gpu(value):
+        with select("cuda", value) as backend:
+            return backend.xp.from_dlpack(value)
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(
+            "the tiles differ in size; pass one size at a time, or use TextureFeatures."
+        ) from None
+
+
+def as_host_array(value: Any) -> Any:
+    """A tensor as a NumPy array. Anything else, such as a list or a data frame, stays as it is."""
+    if isinstance(value, list | tuple) and value and _is_tensor(value[0]):
+        return [as_host_array(each) for each in value]
+    return to_host(as_array(value)) if _is_tensor(value) else value
+
+
+def like(result: Array, source: Any) -> Any:
+    """The result where the source was, on the host or its card, and as a tensor for PyTorch's."""
+    if not on_gpu(source):
+        result = to_host(result)
+        return sys.modules["torch"].from_numpy(result) if _is_torch(source) else result
+    if is_cupy(source) and is_cupy(result) and result.device.id == source.device.id:
+        return result
+    with select("cuda", source) as backend:
+        result = backend.put(result)
+        return sys.modules["torch"].from_dlpack(result) if _is_torch(source) else result
+
+
+def _is_torch(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _is_tensor(value: Any) -> bool:
+    return _is_torch(value) or on_gpu(value) or _is_short_float(value)
+
+
+def _is_short_float(value: Any) -> bool:
+    name = str(getattr(value, "dtype", ""))
+    return "bfloat16" in name or "float8" in name
