@@ -2,7 +2,6 @@
 
 import multiprocessing
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,18 +176,18 @@ def test_auto_decides_from_the_job_alone(emulator):
         assert [chosen(*job) for job in jobs] == ["cpu", "cuda:0", "cpu", "cuda:0", "cpu"]
 
 
-def test_a_first_compile_is_announced_once(emulator, monkeypatch, caplog):
-    def until_announced(*args):
-        deadline = time.monotonic() + 30
-        while not caplog.records and time.monotonic() < deadline:
-            time.sleep(0.01)
-        return build(*args)
+def test_compiling_is_announced_once_and_loading_never(emulator, monkeypatch, caplog, tmp_path):
+    def caching(code, name):
+        (tmp_path / "cache" / name).mkdir(parents=True, exist_ok=True)
+        return build(code, name)
 
     build = kernels.build
-    card._say_compiling.cache_clear()
-    monkeypatch.setattr(card, "_cards", {})
-    monkeypatch.setattr(kernels, "build", until_announced)
-    gputex.features(TILES, "oltp,ulbpm", device="cuda")
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(kernels, "build", caching)
+    for _process in range(2):
+        card._say_compiling.cache_clear()
+        monkeypatch.setattr(card, "_cards", {})
+        gputex.features(TILES, "oltp,ulbpm", device="cuda")
     assert [record.message[:21] for record in caplog.records] == ["Compiling GPU kernels"]
 
 

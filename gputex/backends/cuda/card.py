@@ -1,9 +1,11 @@
 """One card: its limits, its compiled kernels and its constant tables."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,6 @@ import numpy as np
 from gputex.arrays import Array
 from gputex.backends.cuda.plan import Launch, Limits
 from gputex.backends.cuda.source import OPTIONS, VARIANTS, source
-
-PATIENCE = 0.15
-"""Seconds. A kernel that takes longer to load is being compiled, and is not in CuPy's cache."""
 
 
 class Card:
@@ -48,13 +47,11 @@ class Card:
         _queue(self._function(code, name), launch, arguments)
 
     def _compile(self, code: str, name: str) -> Any:
-        notice = threading.Timer(PATIENCE, _say_compiling)
-        notice.start()
-        try:
-            module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])
-            function = module.get_function(name)
-        finally:
-            notice.cancel()
+        before = _cache_date()
+        module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])
+        function = module.get_function(name)
+        if _cache_date() != before:  # it was not on disk, so the job's other kernels are not either
+            _say_compiling()
         function.max_dynamic_shared_size_bytes = self.limits.shared_bytes
         return function
 
@@ -75,6 +72,12 @@ def card(index: int) -> Card:
         if index not in _cards:
             _cards[index] = Card(index)
         return _cards[index]
+
+
+def _cache_date() -> int:
+    """When CuPy last added a kernel to its cache."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
+    return folder.stat().st_mtime_ns if folder.exists() else 0
 
 
 @cache
