@@ -38,3 +38,8 @@ def unbroadcast(array: Array) -> Array:
     if all(array.strides):
         return array
     return array[tuple(slice(None if step else 1) for step in array.strides)]
+
+
+def join(parts: list[Array]) -> Array:
+    """The arrays side by side on their last axis."""
+    return parts[0] if len(parts) == 1 else namespace(parts[0]).concatenate(parts, axis=-1)

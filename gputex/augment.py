@@ -16,7 +16,7 @@ from PIL import Image
 from scipy import ndimage, special
 
 from gputex.arrays import Array, to_host
-from gputex.texture.pixels import check_type
+from gputex.pixels import check_type, may_end_in_channels
 from gputex.texture.tensors import as_array, like
 
 __all__ = ["add_noise", "equalize", "resize", "rotate", "rotated_side", "scale_gray"]
@@ -36,10 +36,10 @@ def _on_host(
         check_type(host)
         if host.ndim < 2 or 0 in host.shape[-2:]:
             raise ValueError(f"tiles must have the shape (..., H, W), not {host.shape}.")
-        if host.ndim > 2 and host.shape[-1] in (3, 4) and host.shape[-2] > 4:
+        if may_end_in_channels(host.shape):
             raise ValueError(
-                f"an array of shape {host.shape} looks like colour; convert it to grey, "
-                "or move its channels to the front to change each apart."
+                f"the last axis of an array of shape {host.shape} may be colour; convert it to "
+                "grey, or move its channels to the front to change each apart."
             )
         if np.ma.is_masked(tiles):
             raise ValueError("a mask would be lost; pass tiles.astype(float).filled(numpy.nan).")
@@ -49,7 +49,22 @@ def _on_host(
 
 
 def rotated_side(side: int) -> int:
-    """The largest square that `rotate` can cut from a tile of this side at every angle."""
+    """The largest square that `rotate` can cut from a tile at every angle.
+
+    Parameters
+    ----------
+    side : int
+        The side of the tile.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> gputex.augment.rotated_side(92)
+    64
+    """
     size = int((side - 1) / math.sqrt(2)) + 1
     return size if (size - 1) * math.sqrt(2) <= side - 1 - (side - size) % 2 else size - 1
 
@@ -58,11 +73,31 @@ def rotated_side(side: int) -> int:
 def rotate(
     tiles: np.ndarray, angle: ArrayLike | None = None, *, size: int | None = None, seed: Seed = 0
 ) -> np.ndarray:
-    """Turn tiles anticlockwise and cut out the middle: ``(..., H, W)`` to ``(..., size, size)``.
+    """Turn tiles anticlockwise and cut out the middle.
 
-    ``angle`` is in degrees: one for all tiles, one for each, or None for a random one for each.
     Every pixel is interpolated bilinearly from real pixels, so no corner is padded, and quarter
-    turns are exact. ``size`` is by default the largest that fits at every angle.
+    turns are exact.
+
+    Parameters
+    ----------
+    tiles : array_like, shape (..., H, W)
+        Grey tiles, on the host or a GPU.
+    angle : float or array_like, optional
+        Degrees: one for all tiles or one for each. By default each gets a random one.
+    size : int, optional
+        The side to cut out; by default the largest that fits at every angle.
+    seed : int or numpy.random.Generator
+        A number repeats its draws, and a generator gives fresh ones.
+
+    Returns
+    -------
+    array, shape (..., size, size)
+        Of the same type.
+
+    Examples
+    --------
+    >>> gputex.augment.rotate([[1, 2], [3, 4]], 90, size=2).tolist()
+    [[2, 4], [1, 3]]
     """
     if angle is None:
         angle = np.random.default_rng(seed).uniform(0, 360, tiles.shape[:-2])
@@ -89,16 +124,32 @@ def rotate(
             order=1 if angles[at] % 90 else 0,  # a NaN spreads even at a weight of 0
             mode="nearest",
         )
-        turned[at] = _cast(values, tiles.dtype)
+        turned[at] = nearest_of_type(values, tiles.dtype)
     return turned
 
 
 @_on_host
 def equalize(tiles: np.ndarray, strength: float = 1.0) -> np.ndarray:
-    """Equalise each tile's histogram. Shape and type are kept, and NaN pixels are left out.
+    """Equalise each tile's histogram, leaving out NaN pixels.
 
     uint8 pixels spread over 0..255, and others over the tile's own minimum to maximum.
-    A ``strength`` below 1 moves each pixel only that share of the way.
+
+    Parameters
+    ----------
+    tiles : array_like, shape (..., H, W)
+        Grey tiles, on the host or a GPU.
+    strength : float
+        Below 1, each pixel moves only this share of the way.
+
+    Returns
+    -------
+    array, shape (..., H, W)
+        Of the same type.
+
+    Examples
+    --------
+    >>> gputex.augment.equalize(np.uint8([[1, 2], [3, 4]])).tolist()
+    [[0, 85], [170, 255]]
     """
     if not 0 <= strength <= 1:
         raise ValueError(f"strength must be from 0 to 1, not {strength}.")
@@ -120,7 +171,7 @@ def equalize(tiles: np.ndarray, strength: float = 1.0) -> np.ndarray:
         low, high = (0, 255) if is_byte else (old[0], old[-1])
         below = counts.cumsum() - counts[0]
         new = low + (high - low) * below / below[-1]
-        table = _cast((1 - strength) * old + strength * new, tiles.dtype)
+        table = nearest_of_type((1 - strength) * old + strength * new, tiles.dtype)
         if is_byte:
             result[at] = table[np.searchsorted(levels, np.arange(levels[-1] + 1))].take(tile)
         else:
@@ -130,10 +181,26 @@ def equalize(tiles: np.ndarray, strength: float = 1.0) -> np.ndarray:
 
 @_on_host
 def add_noise(tiles: np.ndarray, snr: ArrayLike, *, seed: Seed = 0) -> np.ndarray:
-    """Add zero-mean Gaussian noise. Shape and type are kept: integers are rounded and clipped.
+    """Add zero-mean Gaussian noise. Integers are rounded and clipped.
 
-    ``snr``, one for all tiles or one for each, is the tile's variance over the noise's variance:
-    a plain ratio, not decibels.
+    Parameters
+    ----------
+    tiles : array_like, shape (..., H, W)
+        Grey tiles, on the host or a GPU.
+    snr : float or array_like
+        A tile's variance over the noise's, not decibels: one for all tiles or one for each.
+    seed : int or numpy.random.Generator
+        A number repeats its draws, and a generator gives fresh ones.
+
+    Returns
+    -------
+    array, shape (..., H, W)
+        Of the same type.
+
+    Examples
+    --------
+    >>> gputex.augment.add_noise(np.eye(8), snr=15).shape
+    (8, 8)
     """
     ratios = _per_tile(snr, tiles, "snr")
     if not (ratios > 0).all():
@@ -147,15 +214,29 @@ def add_noise(tiles: np.ndarray, snr: ArrayLike, *, seed: Seed = 0) -> np.ndarra
         noisy = rng.standard_normal(tile.shape)
         noisy *= math.sqrt(variance / ratios[at])
         noisy += tile
-        result[at] = _cast(noisy, tiles.dtype)
+        result[at] = nearest_of_type(noisy, tiles.dtype)
     return result
 
 
 @_on_host
 def scale_gray(tiles: np.ndarray, factor: ArrayLike) -> np.ndarray:
-    """Multiply pixels by a factor, one for all tiles or one for each.
+    """Multiply pixels by a factor. Nothing wraps round or is clipped.
 
-    The result is float64, so nothing wraps round or is clipped.
+    Parameters
+    ----------
+    tiles : array_like, shape (..., H, W)
+        Grey tiles, on the host or a GPU.
+    factor : float or array_like
+        One for all tiles or one for each.
+
+    Returns
+    -------
+    array of float64, shape (..., H, W)
+
+    Examples
+    --------
+    >>> gputex.augment.scale_gray(np.uint8([[100, 200]]), 2).tolist()
+    [[200.0, 400.0]]
     """
     factors = _per_tile(factor, tiles, "factor")
     if not (np.isfinite(factors) & (factors > 0)).all():
@@ -165,9 +246,24 @@ def scale_gray(tiles: np.ndarray, factor: ArrayLike) -> np.ndarray:
 
 @_on_host
 def resize(tiles: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
-    """Resize to ``size``, a side or ``(height, width)``, by Pillow's bicubic filter.
+    """Resize by Pillow's bicubic filter, which smooths when it shrinks.
 
-    The filter smooths when it shrinks. The type is kept.
+    Parameters
+    ----------
+    tiles : array_like, shape (..., H, W)
+        Grey tiles, on the host or a GPU.
+    size : int or (int, int)
+        A side, or the height and width.
+
+    Returns
+    -------
+    array, shape (..., height, width)
+        Of the same type.
+
+    Examples
+    --------
+    >>> gputex.augment.resize(np.eye(8), (4, 6)).shape
+    (4, 6)
     """
     height, width = np.broadcast_to(size, 2).tolist()
     if not all(isinstance(side, int) and side > 0 for side in (height, width)):
@@ -186,7 +282,7 @@ def resize(tiles: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
         finite = tile[np.isfinite(tile)]
         low, span = (finite.min(), np.ptp(finite) or 1) if finite.size else (0, 1)
         unit = bicubic(((tile - low) / span).astype(np.float32))
-        result[at] = _cast(low + span * unit.astype(float), tiles.dtype)
+        result[at] = nearest_of_type(low + span * unit.astype(float), tiles.dtype)
     return result
 
 
@@ -201,7 +297,7 @@ def _per_tile(values: ArrayLike, tiles: np.ndarray, name: str) -> np.ndarray:
         ) from None
 
 
-def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def nearest_of_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The nearest values that the type holds. Overwrites ``values``."""
     if dtype.kind == "b":
         return values >= 0.5

@@ -6,7 +6,24 @@ NAMES = ("weave", "grain", "cells", "gravel", "bricks", "ripples")
 
 
 def textures(size: int = 512, seed: int = 0) -> dict[str, np.ndarray]:
-    """Six ``(size, size)`` uint8 textures by name. One seed always gives the same pictures."""
+    """Six textures by name. One seed always gives the same pictures.
+
+    Parameters
+    ----------
+    size : int
+        Their side.
+    seed : int
+        Another gives other pictures of the same six kinds.
+
+    Returns
+    -------
+    dict of str to array of uint8, shape (size, size)
+
+    Examples
+    --------
+    >>> gputex.synthetic.textures(64)["weave"].shape
+    (64, 64)
+    """
     rng = np.random.default_rng(seed)
     y, x = np.mgrid[:size, :size].astype(float)
     fy, fx = np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size)

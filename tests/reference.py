@@ -105,8 +105,8 @@ def labels(image, spec, mask=None):
     known = [values[y][x] for y, x in places(0)]
     if name == "gray":
         ends = min(known, default=0), max(known, default=0)
-        if image.dtype in (np.uint8, np.int8):
-            ends = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
+        if "range" not in options and image.itemsize == 1:
+            ends = {"b": (0, 1), "u": (0, 255), "i": (-128, 127)}[image.dtype.kind]
         low, high = Fraction(options.get("low", ends[0])), Fraction(options.get("high", ends[1]))
         levels = int(options.get("levels", 256))
 

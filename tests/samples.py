@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from gputex.files.images import open_image
+from gputex.files.read import open_image
 
+STRIPES = np.tile(np.uint8([0, 1]), (8, 4))
+"""Stripes d levels apart have a contrast of 0.75 d²."""
 TYPES = [
     "bool",
     "uint8",

@@ -1,17 +1,14 @@
 """The package as users get it: its public names, and installed outside the checkout."""
 
-import ast
 import os
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 from pyarrow import parquet
 
-import gputex
 from gputex.demo import write_photos
 
 ROOT = Path(__file__).parents[1]
@@ -26,12 +23,13 @@ def python(*arguments, **options):
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True, **options)
 
 
-def test_type_checkers_see_the_names_that_load():
-    [branch] = [n for n in ast.parse(Path(gputex.__file__).read_text()).body if type(n) is ast.If]
-    declared = {name.asname: line.module for line in branch.body for name in line.names}
-    assert sorted(declared) == sorted(gputex.__all__)
-    for name, module in declared.items():
-        assert getattr(gputex, name) is getattr(import_module(module), name)
+def test_importing_changes_nothing_and_loads_no_heavy_library():
+    code = (
+        "import os, sys, tracemalloc, numpy; before = dict(os.environ); tracemalloc.start();"
+        "import gputex; gputex.features; assert dict(os.environ) == before;"
+        "assert tracemalloc.get_traced_memory()[1] < 2e7; print(*sys.modules)"
+    )
+    assert not {"cupy", "sklearn", "matplotlib"} & set(python("-c", code, cwd=ROOT).split())
 
 
 def test_help_loads_no_library():

@@ -2,5 +2,6 @@
 
 from gputex.backends.base import Backend
 from gputex.backends.choice import gpu_count, gpu_problem, select
+from gputex.backends.counting import Counting
 
-__all__ = ["Backend", "gpu_count", "gpu_problem", "select"]
+__all__ = ["Backend", "Counting", "gpu_count", "gpu_problem", "select"]

@@ -1,20 +1,15 @@
-"""What a backend provides. Everything above this package is written once, against this class."""
+"""A backend: one device's memory, and how work is spread over it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gputex.arrays import Array
-from gputex.backends.block import Block, Piece, batches
-from gputex.backends.cells import Cells, Offsets, layout
-from gputex.backends.sums import Sums, of_counts
-from gputex.backends.windows import Windows
-from gputex.patterns import rules
+from gputex.backends.counting import Counting
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Backend(ABC):
@@ -25,8 +20,7 @@ class Backend(ABC):
     xp: Any
     """``numpy`` or ``cupy``."""
     threads: int
-    batch_bytes: int
-    """About how much input, or output, to work on at once."""
+    counting: Counting
 
     @abstractmethod
     def __enter__(self) -> Self: ...
@@ -56,79 +50,3 @@ class Backend(ABC):
         to_host: bool,
     ) -> Array:
         """The array of ``compute(batch)`` for batches of items that need so much memory each."""
-
-    @abstractmethod
-    def over_pieces(
-        self, block: Block, reach: int, function: Callable[[Piece], Result]
-    ) -> Iterator[tuple[Piece, Result]]:
-        """Apply array operations to a block in pieces of the size that suits this backend."""
-
-    @abstractmethod
-    def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> Array:
-        """``(tiles, h, w)`` labels, and ``rule.size`` where they do not count."""
-
-    @abstractmethod
-    def histogram(self, block: Block, rule: rules.Rule) -> Array:
-        """``(tiles, rule.size)`` int64 counts."""
-
-    @abstractmethod
-    def pair_counts(self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells) -> Array:
-        """``(tiles, offsets, cells.count)`` int64 counts."""
-
-    def matrices(self, block: Block, rule: rules.Rule, offsets: Offsets, symmetric: bool) -> Array:
-        """``(tiles, offsets, labels, labels)`` int64 co-occurrence matrices."""
-        counts = self.pair_counts(block, rule, offsets, layout(rule.size, False))
-        counts = counts.reshape(-1, len(offsets), rule.size, rule.size)
-        return counts + counts.swapaxes(2, 3) if symmetric else counts
-
-    @abstractmethod
-    def pair_sums(
-        self,
-        block: Block,
-        rule: rules.Rule,
-        offsets: Offsets,
-        cells: Cells,
-        wanted: Collection[str],
-    ) -> Sums:
-        """At least the wanted sums of :mod:`gputex.backends.sums`, each ``(tiles, offsets)``."""
-
-    def sums_through_counts(
-        self,
-        block: Block,
-        rule: rules.Rule,
-        offsets: Offsets,
-        cells: Cells,
-        wanted: Collection[str],
-    ) -> Sums:
-        """:meth:`pair_sums` by way of whole matrices, a bounded number at a time."""
-        most = self.batch_bytes // (8 * len(offsets) * cells.count)
-        parts = []
-        for batch in batches(len(block.pixels), most):
-            counts = self.pair_counts(block[batch], rule, offsets, cells)
-            parts.append(of_counts(counts.reshape(-1, cells.count), cells, wanted))
-        return {
-            name: self.xp.concatenate([part[name] for part in parts]).reshape(-1, len(offsets))
-            for name in wanted
-        }
-
-    @abstractmethod
-    def median(self, pixels: Array, window: int) -> Array:
-        """The median of every whole window of contiguous ``(tiles, H, W)`` pixels."""
-
-    @abstractmethod
-    def magnitudes(self, block: Block, rule: rules.Completed, scale: Array) -> tuple[Array, Array]:
-        """Each tile's sum of ``floor(abs(sample) * scale)``, and how many labels count."""
-
-    @abstractmethod
-    def box_sums(self, values: Array, windows: Windows) -> Array:
-        """Each window's sum of ``(H, W, ...)`` unsigned values, whose type must hold it."""
-
-    @abstractmethod
-    def sliding_sums(
-        self, keys: Array, windows: Windows, bins: int, doubled: int
-    ) -> tuple[Array, Array]:
-        """Two int64 sums over the histogram of each window of ``(H, W)`` keys below ``bins``.
-
-        The first is of :func:`gputex.backends.windows.fixed_logs`. The second, which is needed
-        only if ``doubled`` > 0, is of c², with the keys below ``doubled`` counted twice.
-        """

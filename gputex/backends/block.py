@@ -4,60 +4,54 @@ import math
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gputex.arrays import Array, namespace
+from gputex.slices import batches, even_share, read_mirrored
 
 
-class Piece(NamedTuple):
-    """Part of a block's labels: several whole tiles, or a rectangle of one."""
+class Piece(tuple[slice, ...]):
+    """Part of a block's labels: a slice of its tiles, and then one of each axis of a tile."""
 
-    tiles: slice
-    rows: slice
-    columns: slice
+    @property
+    def tiles(self) -> slice:
+        return self[0]
 
     def around(self, reach: int) -> "Piece":
         """The pixels that these labels depend on."""
-        tiles, rows, columns = self
-        return Piece(
-            tiles,
-            slice(rows.start, rows.stop + 2 * reach),
-            slice(columns.start, columns.stop + 2 * reach),
-        )
+        return Piece([self[0], *[slice(each.start, each.stop + 2 * reach) for each in self[1:]]])
 
 
 @dataclass(eq=False)
 class Block:
-    """``(tiles, H, W)`` pixels of any accepted type and strides, with the mask that came along."""
+    """``(tiles, ..., H, W)`` pixels of any accepted type and strides, and their mask."""
 
     pixels: Array
     mask: Array | None = None
-    surveys: dict[Any, Any] = field(default_factory=dict)  # facts that several patterns share
+    stats: dict[Any, Any] = field(default_factory=dict)  # facts that several patterns share
 
     def __getitem__(self, where: Any) -> "Block":
         return Block(self.pixels[where], None if self.mask is None else self.mask[where])
 
-    def shape(self, reach: int) -> tuple[int, int, int]:
+    def shape(self, reach: int) -> tuple[int, ...]:
         """The shape of the labels of a rule with this reach."""
-        count, height, width = self.pixels.shape
-        return count, height - 2 * reach, width - 2 * reach
+        count, *sides = self.pixels.shape
+        return count, *[side - 2 * reach for side in sides]
 
     def pieces(self, reach: int, pixels: int) -> list[Piece]:
-        """Cover the labels with pieces of about so many pixels."""
-        count, height, width = self.shape(reach)
-        area = (height + 2 * reach) * (width + 2 * reach)
-        if 0 < count * area <= pixels:
-            return [Piece(slice(0, count), slice(0, height), slice(0, width))]
-        tiles, rows, columns = pixels // area, height, width
-        if area > pixels:
-            columns = even_share(
-                width, max(pixels // (16 * reach + 16), pixels // height, 2 * reach, 64)
-            )
-            rows = even_share(height, max(pixels // columns, 2 * reach, 1))
-        spans = batches(count, tiles), batches(height, rows), batches(width, columns)
-        return [Piece(*slices) for slices in product(*spans)]
+        """Cover the labels with pieces of about so many pixels: whole tiles, or boxes of one."""
+        shape, area = self.shape(reach), math.prod(self.pixels.shape[1:])
+        if 0 < shape[0] * area <= pixels:
+            return [Piece([slice(0, length) for length in shape])]
+        sizes = [pixels // area, *shape[1:]]
+        if area > pixels:  # wide rows, but enough of them to outweigh those that the reach adds
+            wide = max(pixels // (16 * reach + 16), pixels // math.prod(shape[1:-1]), 64)
+            for axis in range(len(shape) - 1, 0, -1):
+                most = wide if axis == len(shape) - 1 else pixels // math.prod(sizes[axis + 1 :])
+                sizes[axis] = even_share(shape[axis], max(most, 2 * reach, 1))
+        return list(map(Piece, product(*map(batches, shape, sizes))))
 
     def read(self, reach: int, piece: Piece | None = None) -> tuple[Array, Array | None]:
         """The pixels that a piece's labels depend on, and which of those labels count.
@@ -75,29 +69,13 @@ class Block:
             mask = ~missing if mask is None else mask & ~missing
         return pixels, None if mask is None else erode(mask, reach)
 
-    def padded(self, reach: int) -> "Block":
-        """The block with its borders mirrored about the edge pixels, so that all get a label."""
-        xp, margins = namespace(self.pixels), ((0, 0), (reach, reach), (reach, reach))
-        mask = None if self.mask is None else xp.pad(self.mask, margins, "reflect")
-        return Block(xp.pad(self.pixels, margins, "reflect"), mask)
-
-
-def batches(count: int, most: int) -> list[slice]:
-    """Slices of at most so many items, and at least one, that cover ``range(count)``."""
-    step = max(1, most)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
-
-
-def chunks(shape: tuple[int, ...], most: int) -> list[tuple[int | slice, ...]]:
-    """Indices that cover an array with runs, contiguous in C order, of at most so many items."""
-    axis = next(k for k in range(len(shape)) if math.prod(shape[k + 1 :]) <= most)
-    runs = batches(shape[axis], most // max(math.prod(shape[axis + 1 :]), 1))
-    return list(product(*map(range, shape[:axis]), runs))
-
-
-def even_share(length: int, most: int) -> int:
-    """The size of the fewest equal parts, each at most so long, that cover a length."""
-    return -(-length // -(-length // most)) if length else 1
+    def bordered(self, reach: int, border: str) -> "Block":
+        """The block that a rule is applied to. ``reflect`` mirrors it, so all get a label."""
+        if border != "reflect" or not reach:
+            return self
+        sides = self.pixels.shape[1:]
+        window = [slice(-reach, side + reach) for side in sides]
+        return Block(*read_mirrored(lambda *_: (self.pixels, self.mask), window, sides))
 
 
 @cache
@@ -109,17 +87,19 @@ def working_type(dtype: np.dtype) -> np.dtype:
 
 
 def erode(mask: Array, reach: int) -> Array:
-    """``(tiles, H - 2 reach, W - 2 reach)``: whether the whole square round each pixel is set."""
-    xp, (count, height, width) = namespace(mask), mask.shape
-    shared = count > 1 and not mask.strides[0]  # one mask for all tiles is eroded once
-    mask, side, covered = mask[:1] if shared else mask, 2 * reach + 1, 1
+    """Whether the whole square or cube round each pixel is set. Each side loses ``2 * reach``."""
+    xp, count = namespace(mask), len(mask)
+    is_shared = count > 1 and not mask.strides[0]  # one mask for all tiles is eroded once
+    mask, side, covered = mask[:1] if is_shared else mask, 2 * reach + 1, 1
     while covered < side:
         step = min(covered, side - covered)
-        mask = mask[:, step:] & mask[:, :-step]
-        mask = mask[:, :, step:] & mask[:, :, :-step]
+        for axis in range(1, mask.ndim):
+            front = (slice(None),) * axis
+            mask = mask[(*front, slice(step, None))] & mask[(*front, slice(-step))]
         covered += step
-    shape = count, height - 2 * reach, width - 2 * reach
-    return xp.ascontiguousarray(xp.broadcast_to(mask, shape) if shared else mask)
+    return xp.ascontiguousarray(
+        xp.broadcast_to(mask, (count, *mask.shape[1:])) if is_shared else mask
+    )
 
 
 def mark(labels: Array, valid: Array | None, label: int) -> Array:

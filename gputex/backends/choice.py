@@ -1,7 +1,6 @@
 """Which backend does a job."""
 
 import re
-from numbers import Integral
 
 from gputex.arrays import Array, on_gpu
 from gputex.backends.base import Backend
@@ -9,9 +8,12 @@ from gputex.backends.cpu import CpuBackend
 from gputex.backends.cuda import CudaBackend, probe
 from gputex.errors import DeviceError
 from gputex.machine import cpu_count
+from gputex.options import whole_number
 
 CPU_RATE = 2**28
 """The pixels of a 3×3 pattern that one core does in a second: the unit that work is counted in."""
+LONG_WORK = 2**20
+"""From here on, the CPU backend loads SciPy to count with."""
 START_SECONDS = 1.0
 COMPILE_SECONDS = 0.2
 """For each kernel, ours or CuPy's, that a job runs for the first time on a machine."""
@@ -26,19 +28,16 @@ def select(
     card only if the CPU would need longer for the ``work`` than it takes to start CUDA and compile
     so many ``kernels``. ``cuda`` raises :class:`DeviceError` if no card works.
     """
-    if threads is None:
-        threads = cpu_count()
-    elif not isinstance(threads, Integral) or threads < 1:
-        raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}.")
+    threads = cpu_count() if threads is None else whole_number("threads", threads)
     device = str(device)
     if device == "cpu":
-        return CpuBackend(threads)
+        return CpuBackend(threads, work >= LONG_WORK)
     if not (match := re.fullmatch(r"auto|cuda(?::(\d+))?", device)):
         raise ValueError(f"unknown device {device!r}; choose auto, cpu, cuda or cuda:N.")
     cards = [array.__dlpack_device__()[1] for array in arrays if on_gpu(array)]
     pays = work / (CPU_RATE * threads) > START_SECONDS + kernels * COMPILE_SECONDS
     if device == "auto" and not cards and (not pays or gpu_problem()):
-        return CpuBackend(threads)
+        return CpuBackend(threads, work >= LONG_WORK)
     index = int(match[1]) if match[1] else cards[0] if cards else probe.current_card()
     if problem := _problem(index):
         raise DeviceError(problem)

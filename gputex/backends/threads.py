@@ -34,12 +34,18 @@ def spread(
     if runs_inline(len(items), threads):
         yield from map(function, items)
         return
-    pool = _pool(name, threads)
+    yield from in_order(_pool(name, threads), function, items, 2 * threads)
+
+
+def in_order(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """``pool.map``, but at most so many items ahead of the caller."""
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * threads:
+            if len(waiting) > ahead:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

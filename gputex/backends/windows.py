@@ -7,64 +7,41 @@ depend on where the running started.
 
 import math
 from collections.abc import Collection
-from functools import lru_cache
 from itertools import accumulate
 from operator import mul
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gputex.arrays import Array
 from gputex.backends import sums
-from gputex.backends.block import mark
+from gputex.backends.block import Block, mark
 from gputex.backends.cells import Cells, pair_up
-
-if TYPE_CHECKING:
-    from gputex.backends.base import Backend
+from gputex.backends.counting import Counting
+from gputex.backends.grid import Windows, fixed_logs, log_unit
+from gputex.patterns.rules import Rule
 
 NOT_SLIDING = "c_max"
 """A maximum cannot be corrected when a count falls."""
 _WEIGHT_UNIT = 2**40  # fixed point, for the weights that are fractions
 
 
-class Windows(NamedTuple):
-    """Rectangles of one size at regular steps, each given as (down, across)."""
-
-    size: tuple[int, int]
-    step: tuple[int, int]
-
-    def grid(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """How many rows and columns of them an image holds."""
-        rows, columns = ((shape[k] - self.size[k]) // self.step[k] + 1 for k in (0, 1))
-        return rows, columns
+def labelled(
+    counting: Counting, block: Block, rule: Rule, window: int, step: int
+) -> tuple[Array, Windows]:
+    """The ``(h, w)`` labels of a block of one tile, and where windows of its pixels lie on them."""
+    labels = counting.labels(block, rule, rule.label_type(masked=True))[0]
+    return labels, Windows((window - 2 * rule.reach,) * 2, (step, step))
 
 
-def log_unit(area: int) -> float:
-    """The fixed-point 1 of c log2 c, for counts up to ``area``."""
-    return 2.0 ** (55 - area.bit_length())
-
-
-@lru_cache(maxsize=64)
-def fixed_logs(area: int) -> np.ndarray:
-    """c log2 c in fixed point, for each count up to ``area``."""
-    return np.rint(sums.c_log_c(np.arange(area + 1)) * log_unit(area)).astype(np.int64)
-
-
-@lru_cache(maxsize=64)
-def log_gains(area: int) -> np.ndarray:
-    """What that gains from each count to the next."""
-    return np.diff(fixed_logs(area))
-
-
-def histograms(backend: "Backend", labels: Array, bins: int, windows: Windows) -> Array:
+def histograms(counting: Counting, labels: Array, bins: int, windows: Windows) -> Array:
     """``(rows, columns, bins)`` counts. Labels of ``bins`` and above do not count."""
-    found = labels[:, :, None] == backend.xp.arange(bins, dtype=labels.dtype)
+    found = labels[:, :, None] == counting.xp.arange(bins, dtype=labels.dtype)
     counter = np.min_scalar_type(math.prod(windows.size))
-    return backend.box_sums(found.view(np.uint8).astype(counter, copy=False), windows)
+    return counting.box_sums(found.view(np.uint8).astype(counter, copy=False), windows)
 
 
 def pair_sums(
-    backend: "Backend",
+    counting: Counting,
     labels: Array,
     offset: tuple[int, int],
     cells: Cells,
@@ -72,12 +49,12 @@ def pair_sums(
     wanted: Collection[str],
 ) -> sums.Sums:
     """The wanted sums, which broadcast to ``(rows, columns)``, of an ``(H, W)`` image's pairs."""
-    xp = backend.xp
+    xp = counting.xp
     tall, wide = (size - abs(step) for size, step in zip(windows.size, offset, strict=True))
     if tall < 1 or wide < 1:
         return {name: xp.zeros(windows.grid(labels.shape)) for name in wanted}
     found = _PairImage(
-        backend, *pair_up(labels, offset), cells, Windows((tall, wide), windows.step)
+        counting, *pair_up(labels, offset), cells, Windows((tall, wide), windows.step)
     )
     result = {"pairs": found.pairs.astype(np.float64)}
     if top := max((k for k in range(1, 5) if f"s{k}" in wanted), default=0):
@@ -99,10 +76,10 @@ class _PairImage:
     """The pairs at one offset, each at the corner of its bounding box."""
 
     def __init__(
-        self, backend: "Backend", first: Array, second: Array, cells: Cells, windows: Windows
+        self, counting: Counting, first: Array, second: Array, cells: Cells, windows: Windows
     ) -> None:
-        xp = backend.xp
-        self.backend, self.cells, self.windows = backend, cells, windows
+        xp = counting.xp
+        self.counting, self.cells, self.windows = counting, cells, windows
         self.area = math.prod(windows.size)
         self.first, self.second = first.astype(np.uint8), second.astype(np.uint8)
         self.valid = xp.maximum(first, second) <= cells.levels - 1
@@ -125,7 +102,7 @@ class _PairImage:
         values = values.astype(self._sum_type(most), copy=False)
         if self.valid is not None:
             values = values * self.valid
-        return self.backend.box_sums(values, self.windows)
+        return self.counting.box_sums(values, self.windows)
 
     def weighted(self, name: str) -> Array:
         (d,) = self.keys("d")
@@ -133,7 +110,7 @@ class _PairImage:
             most = (self.cells.levels - 1) ** power
             return self.total(d if power == 1 else d.astype(np.uint16) * d, most).astype(np.float64)
         table = np.rint(sums.difference_weights(self.cells.levels)[name] * _WEIGHT_UNIT)
-        values = self.backend.put(table.astype(np.uint64)).take(d)
+        values = self.counting.xp.asarray(table.astype(np.uint64)).take(d)
         return self.total(values, _WEIGHT_UNIT).view(np.int64) * (1 / _WEIGHT_UNIT)
 
     def moments(self, top: int) -> sums.Sums:
@@ -147,7 +124,7 @@ class _PairImage:
         result = {"s1": raw[1].astype(np.float64)}
         if top == 1:
             return result
-        share = 1 / self.backend.xp.maximum(self.pairs, 1)
+        share = 1 / self.counting.xp.maximum(self.pairs, 1)
         whole = (result["s1"] * share + 0.5).astype(np.int32).astype(s.dtype)
         for done in range(top):  # Horner's scheme for moving the origin; wrapping round is harmless
             for k in range(top, done, -1):
@@ -164,14 +141,14 @@ class _PairImage:
 
     def slide(self, planes: list[Array], bins: int, doubled: int = 0) -> tuple[Array, Array]:
         """Each window's Σ c log2 c and Σ c² over the histogram of all the planes' keys."""
-        xp, count = self.backend.xp, len(planes)
+        xp, count = self.counting.xp, len(planes)
         (tall, wide), (down, across) = self.windows
         keys = xp.stack([mark(plane, self.valid, bins) for plane in planes], axis=1)
         keys = keys.reshape(-1, keys.shape[2])  # the planes' rows take turns
         windows = Windows((count * tall, wide), (count * down, across))
-        logs, squares = self.backend.sliding_sums(keys, windows, bins + 1, doubled)
+        logs, squares = self.counting.sliding_sums(keys, windows, bins + 1, doubled)
         if self.valid is not None:  # take out the bin of the pairs that do not count
             lost = count * (self.area - self.pairs)
-            logs -= self.backend.put(fixed_logs(count * self.area)).take(lost)
+            logs -= self.counting.xp.asarray(fixed_logs(count * self.area)).take(lost)
             squares -= lost * lost
         return logs * (1 / log_unit(count * self.area)), squares

@@ -4,8 +4,11 @@ Each module of ``commands`` defines one Click ``command``. It imports the librar
 function, so that ``--help`` loads nothing but Click.
 """
 
+import logging
 import pkgutil
+import runpy
 import sys
+import warnings
 from importlib import import_module
 from typing import NoReturn
 
@@ -13,7 +16,8 @@ import click
 
 from gputex import __version__
 from gputex.cli import commands
-from gputex.errors import DeviceError
+from gputex.cli.messages import tell
+from gputex.errors import DeviceError, ReportWarning
 
 BAD_USAGE = 2
 INTERRUPTED = 130
@@ -21,8 +25,19 @@ INTERRUPTED = 130
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__, prog_name="gputex")
-def cli() -> None:
+@click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    envvar="GPUTEX_PLUGINS",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="FILE.py",
+    help="Run this file first, for the patterns and features of your own that it defines.",
+)
+def cli(plugins: tuple[str, ...]) -> None:
     """Texture features from images, on a GPU or a CPU. New here? Run `gputex demo`."""
+    for path in plugins:
+        runpy.run_path(path, run_name="gputex_plugin")
 
 
 for _module in pkgutil.iter_modules(commands.__path__):
@@ -31,6 +46,9 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main(args: list[str] | None = None) -> NoReturn:
     """Run the command. Errors that a user can cause end in one sentence, not a traceback."""
+    logger, notices = logging.getLogger("gputex"), _Notices()
+    logger.addHandler(notices)
+    warnings.simplefilter("ignore", ReportWarning)  # each command prints its report itself
     try:
         sys.exit(cli.main(args, prog_name="gputex", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -44,8 +62,15 @@ def main(args: list[str] | None = None) -> NoReturn:
         _fail(str(error), BAD_USAGE)
     except (OSError, MemoryError) as error:
         _fail(str(error) or "out of memory.", 1)
+    finally:
+        logger.removeHandler(notices)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"gputex: {message}", err=True)
+    tell(message)
     sys.exit(status)

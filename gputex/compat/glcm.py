@@ -10,9 +10,9 @@ import numpy as np
 from gputex.arrays import Array, namespace, to_host
 from gputex.backends import sums
 from gputex.backends.cells import Offsets, layout
-from gputex.backends.cpu.counting import scatter_pairs
+from gputex.backends.cpu.pairs import scatter_pairs
+from gputex.descriptors import formulas
 from gputex.patterns import Gray
-from gputex.texture import formulas
 from gputex.texture.counts import MAX_LEVELS, cooccurrence
 from gputex.texture.tensors import as_array, like
 
@@ -41,10 +41,34 @@ def graycomatrix(
     symmetric: bool = False,
     normed: bool = False,
 ) -> Array:
-    """``(levels, levels, distances, angles)`` co-occurrence counts of a 2-D integer image.
+    """The grey-level co-occurrence matrices of an image.
 
-    They are uint32, or float64 fractions if ``normed``. Positive angles point down the image.
+    Parameters
+    ----------
+    image : array_like of integers, shape (H, W)
+        On the host or a GPU.
+    distances : sequence of float
+        Between the pixels of a pair.
+    angles : sequence of float
+        In radians. Positive ones point down the image.
+    levels : int, optional
+        One more than the greatest value; 256 for 8-bit images.
+    symmetric : bool
+        Whether each pair counts both ways.
+    normed : bool
+        Whether to give fractions.
 
+    Returns
+    -------
+    array, shape (levels, levels, distances, angles)
+        uint32 counts, or float64 fractions.
+
+    See Also
+    --------
+    skimage.feature.graycomatrix : The function that this stands in for.
+
+    Examples
+    --------
     >>> graycomatrix(np.array([[0, 0, 1]], np.uint8), [1], [0], levels=2)[:, :, 0, 0]
     array([[1, 1],
            [0, 0]], dtype=uint32)
@@ -109,10 +133,29 @@ def _count_directly(pixels: np.ndarray, offsets: Offsets, levels: int) -> np.nda
 
 
 def graycoprops(P: Any, prop: str = "contrast") -> Array:
-    """``(distances, angles)`` values of one property of :func:`graycomatrix`'s result.
+    """One property of co-occurrence matrices.
 
-    ``prop`` is contrast, dissimilarity, homogeneity, ASM, energy, correlation, mean, variance, std
-    or entropy (in nats). An empty matrix gives 0, or a correlation of 1.
+    Parameters
+    ----------
+    P : array_like, shape (levels, levels, distances, angles)
+        From `graycomatrix`.
+    prop : str
+        contrast, dissimilarity, homogeneity, ASM, energy, correlation, mean, variance, std or
+        entropy (in nats).
+
+    Returns
+    -------
+    array of float64, shape (distances, angles)
+        An empty matrix gives 0, or a correlation of 1.
+
+    See Also
+    --------
+    skimage.feature.graycoprops : The function that this stands in for.
+
+    Examples
+    --------
+    >>> graycoprops(graycomatrix(np.uint8([[0, 3, 0]]), [1], [0]), "contrast")
+    array([[9.]])
     """
     matrices = as_array(P)
     if matrices.ndim != 4 or matrices.shape[0] != matrices.shape[1] or not matrices.size:
@@ -121,9 +164,9 @@ def graycoprops(P: Any, prop: str = "contrast") -> Array:
         raise ValueError(f"{prop} is an invalid property; choose from {', '.join(_PROPERTIES)}.")
     xp, levels = namespace(matrices), len(matrices)
     counts = xp.ascontiguousarray(matrices.transpose(2, 3, 0, 1), np.float64).reshape(-1, levels**2)
-    recipe = formulas.recipe((_PROPERTIES[prop],), False)
-    found = sums.of_counts(counts, layout(levels, False), recipe.sums)
-    (values,) = recipe.columns(found)
+    steps = formulas.steps((_PROPERTIES[prop],), False)
+    found = sums.of_counts(counts, layout(levels, False), steps.sums)
+    (values,) = steps.columns(found)
     values = xp.where(found["pairs"] > 0, values, float(prop == "correlation"))
     if prop == "std":
         values **= 0.5

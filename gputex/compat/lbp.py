@@ -17,11 +17,31 @@ _METHODS = {"default": 32, "ror": 32, "uniform": 250, "nri_uniform": 250, "var":
 
 
 def local_binary_pattern(image: Any, P: int, R: float, method: str = "default") -> Array:
-    """The float64 ``(H, W)`` codes of P points at radius R, with zeros outside the image.
+    """The local binary pattern of each pixel, with zeros outside the image.
 
-    ``method`` is default, ror, uniform, nri_uniform or var. A sample that equals the centre always
-    sets its bit here, while in scikit-image rounding decides.
+    A sample that equals the centre always sets its bit here; in scikit-image, rounding decides.
 
+    Parameters
+    ----------
+    image : array_like, shape (H, W)
+        On the host or a GPU.
+    P : int
+        The number of points on the circle.
+    R : float
+        Its radius.
+    method : {"default", "ror", "uniform", "nri_uniform", "var"}
+        How the points become a code.
+
+    Returns
+    -------
+    array of float64, shape (H, W)
+
+    See Also
+    --------
+    skimage.feature.local_binary_pattern : The function that this stands in for.
+
+    Examples
+    --------
     >>> local_binary_pattern(np.ones((3, 3), np.uint8), 8, 1, "uniform")
     array([[3., 5., 3.],
            [5., 8., 5.],
@@ -48,7 +68,7 @@ def local_binary_pattern(image: Any, P: int, R: float, method: str = "default") 
     def compute(block: Block) -> Array:
         out = backend.xp.empty(block.shape(rule.reach))
         if method == "var":
-            pieces = backend.over_pieces(
+            pieces = backend.counting.over_pieces(
                 block,
                 rule.reach,
                 lambda p: _variance(block[p.around(rule.reach)].pixels, rule.taps),
@@ -56,7 +76,7 @@ def local_binary_pattern(image: Any, P: int, R: float, method: str = "default") 
             for piece, values in pieces:
                 out[piece] = values
             return out
-        codes = backend.labels(block, rule, rule.label_type(masked=False))
+        codes = backend.counting.labels(block, rule, rule.label_type(masked=False))
         out[...] = _least_turn(codes, int(P)) if method == "ror" else codes
         return out
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from gputex import augment, synthetic
 from gputex.files.find import Found, find_images
-from gputex.files.images import read_image
+from gputex.files.read import read_image
 
 ANGLES = (0, 30, 60, 90, 120, 150)
 SMALLEST = 512
@@ -150,7 +150,7 @@ class Plates:
         if len(skipped) == len(parts):
             raise FileNotFoundError(
                 f"{self.folder} holds too few of the scans to run any part; add the missing files, "
-                "or leave out --data to run on synthetic textures."
+                "or leave out `data=` to run on synthetic textures."
             )
 
     def _class_folder(self, *names: str) -> list[Found]:

@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from gputex import __version__
 from gputex.backends import select
+from gputex.experiments import report
 from gputex.experiments.claims import Claim, Test, Verdict, judge
-from gputex.experiments.figures import Picture
 from gputex.experiments.plates import Plates
 from gputex.experiments.tables import Key, Table
+from gputex.plotting.papers import Picture
 
 
 @dataclass
@@ -62,15 +63,14 @@ class Results:
 
     def summary(self) -> str:
         """A few lines for a terminal."""
-        from gputex.experiments.report import summary
+        return report.summary(self)
 
-        return summary(self)
+    def save(self, folder: str | PathLike[str], overwrite: bool = False) -> Path:
+        """Write the HTML report, CSV tables and PNG figures, and return the report's path.
 
-    def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the HTML report, CSV tables and PNG figures, and return the report's path."""
-        from gputex.experiments.report import save
-
-        return save(self, Path(folder).expanduser())
+        Without ``overwrite``, only an earlier report's unedited files are replaced.
+        """
+        return report.save(self, Path(folder).expanduser(), overwrite)
 
 
 class Run:

@@ -1,7 +1,7 @@
 """How accuracy on a user's own classes falls under rotation, equalisation and noise."""
 
-import logging
 from collections.abc import Callable
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, NamedTuple
 
@@ -9,17 +9,18 @@ import numpy as np
 from tqdm import tqdm
 
 from gputex import augment
-from gputex.experiments import figures
-from gputex.experiments.figures import Picture
+from gputex.descriptors import Feature, Features, FeatureSet, parse_features
 from gputex.experiments.results import Results, Run
 from gputex.experiments.tables import Table
-from gputex.files.find import printable
-from gputex.files.page import MAX_PIXELS
-from gputex.learning.dataset import Dataset, load_splittable
-from gputex.learning.discriminant import Discriminant, fit_discriminants
-from gputex.learning.layout import read_layout
-from gputex.learning.recipe import histogram_parts
-from gputex.texture import vectors
+from gputex.files.paths import printable
+from gputex.learning.classify.fitting import Discriminant, fit_discriminants
+from gputex.learning.classify.recipe import Recipe
+from gputex.learning.data.dataset import Dataset, load_splittable
+from gputex.learning.data.layout import open_layout
+from gputex.learning.data.variants import variants
+from gputex.pipeline.report import say
+from gputex.plotting import papers
+from gputex.plotting.papers import Picture
 
 
 class _Sweep(NamedTuple):
@@ -29,7 +30,7 @@ class _Sweep(NamedTuple):
     method: str
     strengths: dict[str, Any]
     """By label, weakest first. The classifier is trained at the first."""
-    change: Callable[[np.ndarray, Any, np.random.Generator], np.ndarray]
+    change: Callable[[Any, np.ndarray, np.random.Generator], np.ndarray]
 
 
 _SWEEPS = (
@@ -40,7 +41,7 @@ _SWEEPS = (
         "Training and test samples are cut to the middle square that fits at every angle, so no "
         "corner is padded. Angles other than 0° and 90° also bring the blur of interpolation.",
         {str(angle): angle for angle in range(0, 91, 15)},
-        lambda tiles, angle, _: augment.rotate(tiles, angle),
+        lambda angle, tiles, _: augment.rotate(tiles, angle),
     ),
     _Sweep(
         "equalisation",
@@ -48,7 +49,7 @@ _SWEEPS = (
         "strength (%)",
         "Each test sample moves this share of the way to its own equalised histogram.",
         {str(percent): percent / 100 for percent in range(0, 101, 25)},
-        lambda tiles, strength, _: augment.equalize(tiles, strength) if strength else tiles,
+        lambda strength, tiles, _: augment.equalize(tiles, strength) if strength else tiles,
     ),
     _Sweep(
         "noise",
@@ -56,47 +57,43 @@ _SWEEPS = (
         "signal-to-noise ratio",
         "Gaussian noise. SNR is a test sample's own variance over the noise's.",
         {"clean": None} | {str(snr): snr for snr in (1000, 100, 35, 15, 5)},
-        lambda tiles, snr, rng: augment.add_noise(tiles, snr, seed=rng) if snr else tiles,
+        lambda snr, tiles, rng: augment.add_noise(tiles, snr, seed=rng) if snr else tiles,
     ),
 )
 
 
 def robustness(
     folder: str | PathLike[str],
-    features: vectors.Features = "riu2,oltp,ulbpm",
+    features: Features = "riu2,oltp,ulbpm",
     *,
     tile: int | None = None,
-    channel: int | None = None,
     seed: int = 0,
     device: str = "auto",
-    max_pixels: int = MAX_PIXELS,
+    **options: Any,
 ) -> Results:
     """Accuracy against the strength of each change, for each of the features apart.
 
     ``folder`` holds a folder of images for each class. Samples are whole images, or tiles of side
     ``tile``. Classifiers learn from unchanged samples and are tested on changed ones from other
-    images, in five folds.
+    images, in five folds. ``options`` are those of ``extract``, such as ``channel``.
     """
     run = Run(seed, device)
-    chosen = vectors.parse_features(features)
+    chosen = parse_features(features)
 
-    def checked(tile: int | None) -> vectors.Features:
+    def checked(tile: int | None) -> FeatureSet:
         if tile is not None:
-            _check_side(tile, chosen, "tiles", "use a larger --tile")
+            _check_side(tile, chosen, "tiles", "use a larger `tile=`")
         return chosen
 
     versions = 2 + max(len(sweep.strengths) for sweep in _SWEEPS)
-    data = load_splittable(
-        read_layout(folder),
-        checked,
-        tile,
-        versions=versions,
-        channel=channel,
-        device=run.device,
-        max_pixels=max_pixels,
-    )
+    with open_layout(folder, device=run.device, **options) as layout:
+        return _sweep(load_splittable(layout, checked, tile, versions), run)
+
+
+def _sweep(data: Dataset, run: Run) -> Results:
+    chosen, seed, folder = data.features, run.seed, data.layout.folder
     splits = data.splits(seed=seed)
-    edges = np.cumsum([vectors.width(feature) for feature in chosen])[:-1]
+    edges = np.cumsum([feature.width for feature in chosen])[:-1]
 
     tables, trained_on = {}, np.empty(0)
     for sweep in _SWEEPS:
@@ -130,14 +127,15 @@ def robustness(
         "Repeats": f"{len(splits)} folds, none of which tests on pixels that it trained on",
     }
     notes = [f"Left out {name}: {reason}" for name, reason in data.report.failures]
+    notes += data.report.warnings
     if single := data.lone_images:
         notes.append(
             f"These classes have one image, so are trained and tested on different parts of it, "
             f"which flatters them: {', '.join(single)}."
         )
     for note in notes:
-        logging.getLogger(__name__).warning(note)
-    picture = Picture("curves", "Accuracy against strength", figures.curves(tables))
+        say(note)
+    picture = Picture("curves", "Accuracy against strength", papers.curves(tables))
     return Results(
         "robustness",
         "Robustness to rotation, equalisation and noise",
@@ -149,29 +147,30 @@ def robustness(
     )
 
 
-def _changed(data: Dataset, sweep: _Sweep, chosen: vectors.Features, run: Run) -> np.ndarray:
+def _changed(data: Dataset, sweep: _Sweep, chosen: FeatureSet, run: Run) -> np.ndarray:
     """The ``(strengths, samples, columns)`` features of the changed samples."""
     rng = np.random.default_rng(run.seed)
+    changes: list[Any] = [partial(sweep.change, strength) for strength in sweep.strengths.values()]
     values = np.empty((len(sweep.strengths), *data.values.shape))
     with tqdm(desc=sweep.name, total=len(data), unit="sample", leave=False, disable=None) as bar:
         for rows, tiles in data.stacks():
             name = data.names[data.images[rows[0]]]
-            _check_side(min(tiles.shape[1:]), chosen, name, "leave it out")
-            changed = [sweep.change(tiles, strength, rng) for strength in sweep.strengths.values()]
-            values[:, rows] = vectors.features(np.stack(changed), chosen, device=run.device)
+            _check_side(min(tiles.values.shape[1:]), chosen, name, "leave it out")
+            for row, changed in zip(values, variants(tiles, changes, rng), strict=True):
+                row[rows] = data.features_of(changed, run.device)
             bar.update(len(rows))
     return values
 
 
 def _fit(
-    data: Dataset, values: np.ndarray, feature: vectors.Features, train: np.ndarray, seed: int
+    data: Dataset, values: np.ndarray, feature: Feature, train: np.ndarray, seed: int
 ) -> Discriminant:
-    parts = histogram_parts(feature)
+    parts = Recipe.of(feature).histograms
     return fit_discriminants(values, data.origins, parts, ["kernel"], seed, train)[0]
 
 
-def _check_side(side: int, chosen: vectors.Features, what: str, fix: str) -> None:
-    left, needed = augment.rotated_side(side), max(vectors.min_side(chosen), 5)
+def _check_side(side: int, chosen: FeatureSet, what: str, fix: str) -> None:
+    left, needed = augment.rotated_side(side), max(chosen.min_side, 5)
     if left < needed:
         raise ValueError(
             f"rotation leaves {left}×{left} pixels of {what}, and {needed}×{needed} are needed; "

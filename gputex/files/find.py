@@ -1,19 +1,19 @@
 """Finding the images under files and folders."""
 
 # On a million files, Path objects cost more than the walk itself.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH114, PTH116, PTH118, PTH119, PTH120, PTH123
+# ruff: noqa: PTH110, PTH112, PTH114, PTH116, PTH118, PTH119, PTH120, PTH123
 
-import codecs
+import errno
+import itertools
 import os
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from gputex.files import formats
-
-PathLike: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathLike | Iterable[PathLike]
+from gputex.files.paths import PathLike, Paths, absolute_paths, printable
+from gputex.files.read import formats
+from gputex.files.read.errors import UnusableError
 
 _ALREADY_READ = "links to folders already read"
 
@@ -28,6 +28,10 @@ class Found(NamedTuple):
     label: str | None
     """The class folder, if any."""
 
+    def label_of(self, name: str) -> str | None:
+        """The class of a file that lay at or under this, when it could be reached."""
+        return self.label or (name.partition("/")[0] if "/" in name else None)
+
 
 def find_images(
     paths: Paths,
@@ -35,42 +39,45 @@ def find_images(
     exclude: Iterable[PathLike] = (),
     passed_over: Counter[str] | None = None,
     missing_ok: bool = False,
+    empty_links: list[Found] | None = None,
 ) -> Iterator[Found]:
     """Yield the images at or under ``paths``, each once, sorted by name.
 
     Names are relative to the folder given. With several inputs they are relative to the deepest
     folder that holds them all, so they never collide. ``exclude`` lists files and folders to
     leave out, such as outputs. ``passed_over`` counts what else was left out, by reason. A missing
-    input raises ``FileNotFoundError``, or with ``missing_ok`` is yielded like any file.
+    input raises ``FileNotFoundError``, or with ``missing_ok`` is yielded like any file, as is a
+    link that leads nowhere. ``empty_links`` collects the links to folders that hold nothing.
     """
     inputs = absolute_paths(paths)
     for path in () if missing_ok else inputs:
         if not os.path.exists(path):
             raise FileNotFoundError(f"{printable(path)} does not exist; check the path.")
     walk = _Walk(exclude, Counter() if passed_over is None else passed_over)
+    walk.empty_links = [] if empty_links is None else empty_links
     return walk.inputs(inputs)
 
 
-def absolute_paths(paths: Paths) -> list[str]:
-    """One path or many, as a list of absolute paths."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in given):
-        raise ValueError("Give the paths of image files or folders; for arrays, use features().")
-    return [os.path.abspath(os.path.expanduser(path)) for path in given]
+def find_some_images(
+    inputs: list[str], passed_over: Counter[str], **options: Any
+) -> Iterator[Found]:
+    """The same, if there are any. None at all usually means a wrong or unmounted folder."""
+    images = find_images(inputs, passed_over=passed_over, **options)
+    first = next(images, None)
+    if first is None and inputs:
+        where = printable(inputs[0]) + (" or the other inputs" if len(inputs) > 1 else "")
+        advice = " ".join(formats_passed_over(passed_over)) or f"Give {formats.NAMES} files."
+        raise ValueError(f"There are no images in {where} that can be read. {advice}")
+    return itertools.chain([first] if first else [], images)
 
 
-def read_list(data: bytes) -> list[str]:
-    """The paths in a list with one on each line, bare or in quotes as Windows copies them."""
-    if b"\0" in data:
-        raise ValueError("The list of paths holds zero bytes; save it as UTF-8, one path a line.")
-    lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
-    paths = map(os.fsdecode, filter(None, map(bytes.strip, lines)))
-    return [path[1:-1] if path[0] == path[-1] == '"' else path for path in paths]
-
-
-def printable(name: str) -> str:
-    r"""A file name with any bytes that are not UTF-8 spelled out, as in ``caf\xe9.png``."""
-    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+def formats_passed_over(passed_over: Counter[str]) -> list[str]:
+    """A sentence for each image format that was met and is not read."""
+    return [
+        f"Passed over {count:,} {kind} file{'s' * (count > 1)}: that is {formats.NOT_READ[kind]}."
+        for kind, count in sorted(passed_over.items())
+        if kind in formats.NOT_READ
+    ]
 
 
 def _with_separator(folder: str) -> str:
@@ -89,6 +96,7 @@ class _Walk:
         self.trees: set[str] = set()  # the real paths of the folders given, and of links followed
         self.above: set[str] = set()  # the folders that hold a folder given
         self.root = ""
+        self.empty_links: list[Found] = []
 
     def inputs(self, paths: list[str]) -> Iterator[Found]:
         if not paths:
@@ -107,10 +115,9 @@ class _Walk:
             if key.endswith(os.sep):
                 walked = walked if walked and key.startswith(walked) else key
                 yield from self.folder(key, os.path.realpath(key), label, top=True)
-            elif len(keys) == 1 or not os.path.exists(key) or _is_image(key):
+            # A shell's * brings along whatever else is in the folder.
+            elif len(keys) == 1 or self.is_image(key):
                 yield self.found(key, label)
-            else:  # a shell's * brings along whatever else is in the folder
-                self.passed_over["not images"] += 1
 
     def folder(self, path: str, real: str, label: str | None, top: bool) -> Iterator[Found]:
         try:
@@ -119,6 +126,8 @@ class _Walk:
         except OSError:
             yield self.found(path, label)
             return
+        if not names and os.path.islink(path[:-1]):
+            self.empty_links.append(self.found(path[:-1], label))
         names.sort(key=None if all(map(str.isascii, names)) else printable)
         real = _with_separator(real)
         for name in names:
@@ -127,12 +136,31 @@ class _Walk:
             if name.startswith(".") or name == f"__MACOSX{os.sep}":
                 self.passed_over["hidden"] += 1
             elif not name.endswith(os.sep):
-                if _is_image(path + name):
-                    yield self.found(path + name, label)
-                else:
-                    self.passed_over["not images"] += 1
+                if self.is_image(path + name):
+                    may_be_class = top and formats.extension_of(name) not in formats.EXTENSIONS
+                    is_lost = may_be_class and not os.path.exists(path + name)
+                    yield self.found(path + name, name if is_lost else label)
             elif target := self.enter(real + name[:-1]):
                 yield from self.folder(path + name, target, name[:-1] if top else label, top=False)
+
+    def is_image(self, path: str) -> bool:
+        """An image's extension is a promise, so a broken file is reported. Others are opened."""
+        extension, reason = formats.extension_of(path), "not images"
+        if extension in formats.EXTENSIONS:
+            return True
+        try:
+            if stat.S_ISREG(os.stat(path).st_mode) and extension not in formats.SIDECARS:
+                with open(path, "rb", buffering=0) as file:
+                    return bool(formats.identify(file, path))
+        except formats.NotReadError as error:
+            reason = error.extension
+        except UnusableError:
+            pass
+        except OSError as error:
+            if error.errno != errno.ELOOP and not os.path.exists(path):
+                return True  # it may be a folder of images on a drive that is gone
+        self.passed_over[reason] += 1
+        return False
 
     def enter(self, folder: str) -> str | None:
         """The real path of a folder, or None for a link to images that are found anyway."""
@@ -161,18 +189,4 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # a link to itself
-        return False
-
-
-def _is_image(path: str) -> bool:
-    """An image's extension is a promise, so a broken file is reported. Others are looked into."""
-    extension = path[path.rfind(".") :].lower()
-    if extension in formats.EXTENSIONS:
-        return True
-    try:
-        if extension in formats.CAMERA_RAW or not stat.S_ISREG(os.stat(path).st_mode):
-            return False
-        with open(path, "rb", buffering=0) as file:
-            return formats.identify(file.read(formats.HEAD_BYTES)) is not None
-    except OSError:
         return False

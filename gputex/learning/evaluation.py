@@ -8,15 +8,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from gputex.backends.threads import spread
-from gputex.files.find import PathLike
-from gputex.learning.dataset import Dataset, load_splittable
-from gputex.learning.discriminant import fit_discriminants
-from gputex.learning.layout import read_layout
-from gputex.learning.recipe import default_features, histogram_parts, in_reserve
-from gputex.learning.splits import Split
-from gputex.learning.subspace import METHODS, check_method, one_thread
+from gputex.descriptors import Features, FeatureSet
+from gputex.files.paths import PathLike
+from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
+from gputex.learning.classify.fitting import fit_discriminants
+from gputex.learning.classify.recipe import Recipe
+from gputex.learning.data.dataset import Dataset, load_splittable
+from gputex.learning.data.layout import open_layout
+from gputex.learning.data.splits import Split
 from gputex.machine import cpu_count
-from gputex.texture.vectors import Feature, Features, format_features, parse_features, width
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
@@ -26,13 +26,22 @@ RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm
 class Trial:
     """What one pair of features and classifier said of each sample while it was held out."""
 
-    features: str
+    recipe: Recipe
     classifier: str
     predicted: np.ndarray
     confidence: np.ndarray
     confusion: np.ndarray
     """``(true class, predicted class)`` counts."""
     fold_accuracies: list[float]
+
+    @property
+    def features(self) -> str:
+        return str(self.recipe.features)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether these are the features that ``train`` would choose."""
+        return bool(self.recipe.fallback)
 
     @property
     def accuracy(self) -> float:
@@ -50,8 +59,6 @@ class Evaluation:
     trials: list[Trial]
     """The best first, by balanced accuracy. Ties keep the order given."""
     folds: int
-    default: str
-    """The features that ``train`` would choose."""
 
 
 def evaluate(
@@ -71,49 +78,52 @@ def evaluate(
     methods = list(dict.fromkeys(classifiers or METHODS))
     for method in methods:
         check_method(method)
-    layout = read_layout(folder)
 
-    def sets_for(tile: int | None) -> list[str]:
-        chosen = features or (default_features(tile or layout.side), *RIVALS)
-        return list(dict.fromkeys(map(format_features, chosen)))
+    def recipes_for(tile: int | None) -> list[Recipe]:
+        if features:
+            return list(dict.fromkeys(map(Recipe.of, features)))
+        rivals = [Recipe.of(text) for text in RIVALS]
+        # No one grey range suits 8-bit and deeper images.
+        rivals = [r for r in rivals if not (layout.mixes_depths and r.features.lacks_range())]
+        return [Recipe.of(None, tile or layout.side), *rivals]
 
-    def joined(tile: int | None) -> list[Feature]:
-        return list(dict.fromkeys(each for text in sets_for(tile) for each in parse_features(text)))
+    def joined(tile: int | None) -> FeatureSet:
+        return FeatureSet(dict.fromkeys(f for recipe in recipes_for(tile) for f in recipe.features))
 
-    data = load_splittable(layout, joined, tile, **options)
-    sets, every = sets_for(data.tile), joined(data.tile)
-    splits, trials = data.splits(folds, seed), []
+    with open_layout(folder, **options) as layout:
+        data = load_splittable(layout, joined, tile)
+    recipes, splits, trials = recipes_for(data.tile), data.splits(folds, seed), []
     hide = None if options.get("progress") else True
-    with tqdm(total=len(sets) * len(splits), unit=" folds", leave=False, disable=hide) as bar:
-        for text in sets:
-            values = data.values[:, _columns(every, text)]
-            trials += _try(data, values, text, methods, splits, seed, bar)
+    with tqdm(total=len(recipes) * len(splits), unit=" folds", leave=False, disable=hide) as bar:
+        for recipe in recipes:
+            trials += _try(data, recipe, methods, splits, seed, bar)
     trials.sort(key=lambda trial: -round(trial.balanced_accuracy, 12))
-    return Evaluation(data, trials, len(splits), default_features(data.tile or layout.side))
+    return Evaluation(data, trials, len(splits))
 
 
-def _columns(every: list[Feature], features: str) -> np.ndarray | slice:
+def _columns(every: FeatureSet, some: FeatureSet) -> np.ndarray | slice:
     """A slice if they lie together, as the first set's do, so that they are not copied."""
-    starts = dict(zip(every, np.cumsum([0, *map(width, every)]), strict=False))
-    columns = np.concatenate([starts[f] + np.arange(width(f)) for f in parse_features(features)])
+    starts = dict(zip(every, np.cumsum([0, *(each.width for each in every)]), strict=False))
+    columns = np.concatenate([starts[each] + np.arange(each.width) for each in some])
     return slice(columns[0], columns[-1] + 1) if (np.diff(columns) == 1).all() else columns
 
 
 def _try(
     data: Dataset,
-    values: np.ndarray,
-    features: str,
+    recipe: Recipe,
     methods: list[str],
     splits: list[Split],
     seed: int,
     bar: Any,
 ) -> list[Trial]:
     """Everything, the tuning too, is learnt afresh from the training side of each split."""
-    parts, reserve, count = histogram_parts(features), in_reserve(features), len(data.classes)
+    values, count = data.values[:, _columns(data.features, recipe.features)], len(data.classes)
     chances, origins = np.empty((len(methods), len(data), count)), data.origins
 
     def run(split: Split) -> None:
-        models = fit_discriminants(values, origins, parts, methods, seed, split.train, reserve)
+        models = fit_discriminants(
+            values, origins, recipe.histograms, methods, seed, split.train, recipe.is_fallback
+        )
         chances[:, split.test] = [model.probabilities(values, split.test) for model in models]
 
     with one_thread():
@@ -126,7 +136,7 @@ def _try(
         by_fold = [float((predicted == data.labels)[test].mean()) for _, test in splits]
         trials.append(
             Trial(
-                features, method, predicted, held.max(axis=1), confusion.reshape(count, -1), by_fold
+                recipe, method, predicted, held.max(axis=1), confusion.reshape(count, -1), by_fold
             )
         )
     return trials

@@ -6,54 +6,91 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from gputex.files.find import Paths, absolute_paths, find_images
-from gputex.files.page import MAX_PIXELS
-from gputex.learning.dataset import feature_matrix
-from gputex.learning.model import Model, read_pixel_type
-from gputex.pipeline.api import Report, stream
+from gputex.docstrings import shared_parameters
+from gputex.files.paths import PathLike, Paths
+from gputex.learning.data.dataset import feature_matrix
+from gputex.learning.model import Model, as_model
+from gputex.pipeline import Report
+from gputex.pipeline.extraction import Extraction
+from gputex.texture.ranges import Range
 
 _VERDICT = [pa.field("predicted", pa.string()), pa.field("confidence", pa.float64())]
-_KEYS = ["path", "page", "y", "x", "label"]
+_FAR_OUTSIDE = 0.25  # of an image's pixels
+_NAMED = 20
 
 
-def predict(model: Model, paths: Paths, **options: Any) -> tuple[pa.Table, Report]:
-    """A row for each image or tile, with ``predicted`` and ``confidence`` after ``extract``'s keys.
+@shared_parameters
+def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.Table, Report]:
+    """The class of each image or tile, and how sure the model is.
 
-    ``options`` are those of ``extract``; the tile and channel are the model's unless given. Both
-    columns are null where there is no data. Files of a pixel type that does not suit the model
-    give no rows, and are among the failures.
+    Parameters
+    ----------
+    model : Model or path
+        From `gputex.train`, or its file.
+    paths : path or iterable of paths
+        Folders and files.
+    **options
+        Those of `gputex.extract`. The tile, channel, axes and no-data value are the model's unless
+        they are given.
+
+    Returns
+    -------
+    table : pyarrow.Table
+        The columns of `gputex.extract` before the features, then ``predicted`` and ``confidence``.
+        Both are null where there is no data.
+    report : Report
+        Files of a pixel type that does not suit the model are among its failures, and those whose
+        values lie far outside the ones trained on are named in its warnings.
+
+    Examples
+    --------
+    >>> model, _ = gputex.train("photos/", "riu2,oltp")
+    >>> table, report = predict(model, "photos/weave/0.png")
+    >>> table["predicted"].to_pylist()
+    ['weave']
     """
+    model = as_model(model)
     if model.classifier is None or model.features is None:
         raise ValueError(
             "this model was trained on strokes, so it classifies pixels; use `gputex segment`."
         )
-    options = {"tile": model.tile, "channel": model.channel, **options}
-    paths = absolute_paths(paths)
-    classes = pa.array(model.classes, pa.string())
-    with stream(paths, model.features, **options) as (rows, report):
-        schema, done = pa.schema([*map(rows.schema.field, _KEYS), *_VERDICT]), []
+    options = {"tile": model.tile, **model.reading_options, **options}
+    job = Extraction(
+        paths, model.features, ranges=model.ranges, watched=model.value_range, **options
+    )
+    classes, features, report = (
+        pa.array(model.classes, pa.string()),
+        job.settings.features,
+        job.report,
+    )
+    with job.computed() as rows:
+        keys = rows.schema.names[: -features.width]
+        schema, done = pa.schema([*map(rows.schema.field, keys), *_VERDICT]), []
         for batch in rows.to_batches():
-            values = feature_matrix(batch, model.features)
+            values = feature_matrix(batch, features)
             chances, empty = model.classifier.probabilities(values), np.isnan(values).all(axis=1)
             predicted = classes.take(pa.array(chances.argmax(axis=1), mask=empty))
             confidence = pa.array(chances.max(axis=1), mask=empty)
-            columns = [*batch.select(_KEYS).columns, predicted, confidence]
+            columns = [*batch.select(keys).columns, predicted, confidence]
             done.append(pa.record_batch(columns, schema=schema))
+        unsuited, unusual = {}, []
+        for name, facts in job.store.facts():
+            if problem := model.check_pixels(facts.pixel_type):
+                unsuited[name] = problem
+            elif model.value_range and facts.outside > _FAR_OUTSIDE * facts.counted:
+                unusual.append(f"{name} ({facts.outside / facts.counted:.0%})")
     table = pa.Table.from_batches(done, schema)
-    if model.pixel_type:
-        table = _without_unsuited(table, report, model, paths, options)
+    table = table.filter(~compute.field("path").isin(pa.array(list(unsuited), pa.string())))
+    report.failures, report.rows = sorted([*report.failures, *unsuited.items()]), len(table)
+    if model.value_range and unusual:
+        report.doubts.append(_far_outside(unusual, model.value_range))
     return table, report
 
 
-def _without_unsuited(
-    table: pa.Table, report: Report, model: Model, paths: Paths, options: dict[str, Any]
-) -> pa.Table:
-    failed, limit = dict(report.failures), options.get("max_pixels", MAX_PIXELS)
-    for image in find_images(paths):
-        if image.name not in failed:
-            kind = read_pixel_type(image.path, options["channel"], limit)
-            if problem := model.check_pixels(kind):
-                failed[image.name] = problem
-    table = table.filter(~compute.field("path").isin(pa.array(list(failed), pa.string())))
-    report.failures, report.rows = sorted(failed.items()), len(table)
-    return table
+def _far_outside(images: list[str], trained: Range) -> str:
+    more = f" and {len(images) - _NAMED:,} more" if len(images) > _NAMED else ""
+    return (
+        f"The model depends on grey levels, and learnt from values of {trained[0]:.7g} to "
+        f"{trained[1]:.7g}. Much of these images lies outside that, so their classes may be wrong: "
+        f"{', '.join(images[:_NAMED])}{more}."
+    )

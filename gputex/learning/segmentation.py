@@ -5,35 +5,38 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gputex.backends import select
-from gputex.backends.block import batches
-from gputex.files import classmap
-from gputex.files.atomic import atomic_write
-from gputex.files.colours import label_colours
-from gputex.files.drawing import DPI, drawing, shorten
-from gputex.files.find import PathLike, printable
-from gputex.files.images import open_image
-from gputex.files.outputs import claim, is_our_picture
-from gputex.files.page import MAX_PIXELS, ImageError
+from gputex.docstrings import shared_parameters
+from gputex.files.paths import PathLike, printable
+from gputex.files.read import ImageError, Reading, open_image
+from gputex.files.read.page import MAX_PIXELS
+from gputex.files.read.raster import Raster, open_raster
 from gputex.files.tables import describe
-from gputex.learning.model import Model, pixel_type
-from gputex.learning.patches import PATCH
-from gputex.learning.scoring import Score, Scorer
-from gputex.learning.segmenter import MAX_CLASSES
-from gputex.learning.selftaught import from_clusters
-from gputex.pipeline.raster import Raster, Thumbnail, display_range, open_raster, pixel_bar
+from gputex.files.write import rasters
+from gputex.files.write.ownership import claim
+from gputex.files.write.seal import sealed_write
+from gputex.learning.model import Model, as_model
+from gputex.learning.segment.patches import PATCH
+from gputex.learning.segment.scoring import Score, Scorer
+from gputex.learning.segment.segmenter import MAX_CLASSES
+from gputex.learning.segment.selftaught import from_clusters
+from gputex.pipeline.progress import pixel_bar
+from gputex.pixels import pixel_type
+from gputex.plotting import segmentation as pictures
+from gputex.plotting.colours import label_colours
+from gputex.plotting.thumbnail import Thumbnail
+from gputex.slices import batches
 
 PIECE = 1024
-"""The side of the pieces that an image is segmented in: a multiple of ``classmap.TILE``."""
+"""The side of the pieces that an image is segmented in: a multiple of ``rasters.TILE``."""
+_ORIGIN = "classes"
 _NO_DATA = 255
 _LABEL_WORK = 8  # of all the patterns together, for a pixel
 _OVERLAY_SIDE = 1600
-_LEGEND_ROWS = 28
 
 
 @dataclass
@@ -47,14 +50,17 @@ class Segmentation:
     score: Score | None
 
 
+@shared_parameters
 def segment(
-    model: Model | int,
+    model: Model | PathLike | int,
     image: PathLike,
     output: PathLike,
     *,
     truth: PathLike | None = None,
     smoothing: float = 1,
     channel: int | None = None,
+    axes: str | None = None,
+    nodata: float | str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     device: str = "auto",
@@ -63,25 +69,50 @@ def segment(
 ) -> Segmentation:
     """Write each pixel's class as a palette PNG or TIFF, with an overlay beside it.
 
-    ``model`` is a trained model, or a number of clusters to find with no training.
+    Parameters
+    ----------
+    model : Model, path or int
+        A trained model, its file, or a number of textures to find with no training.
+    image : path
+        One picture of any size.
+    output : path
+        A ``.png``, or a ``.tif`` that keeps georeferencing.
+    truth : path, optional
+        A label image to measure the accuracy against.
+    smoothing : float
+        More gives larger regions, and less keeps smaller ones.
+    channel : int, optional
+        One channel, from 0. Like the next two, it is the model's unless it is given.
+    {axes, nodata, seed, overwrite, device, max_pixels, progress}
+
+    Returns
+    -------
+    Segmentation
+        The classes, their values in the output, their shares and the score.
+
+    Examples
+    --------
+    >>> segment(2, "photos/bricks/0.png", "classes.png").classes
+    ['cluster 0', 'cluster 1']
     """
-    if Path(output).suffix.lower() not in classmap.SUFFIXES:
+    if Path(output).suffix.lower() not in rasters.SUFFIXES:
         raise ValueError(
             f"classes are a PNG or TIFF, so end {printable(str(output))} in .png or .tif."
         )
     if not 0 < smoothing < math.inf:
         raise ValueError(f"smoothing must be a number above 0, not {smoothing}.")
     select(device)  # a missing card is better known at once
-    target = claim(
-        output, overwrite, partial(is_our_picture, holding="classes"), inputs=[image, truth]
-    )
-    overlay = claim(target.with_suffix(".overlay.png"), overwrite, inputs=[image, truth])
-    if isinstance(model, Model) and channel is None:
-        channel = model.channel
+    target = claim(output, _ORIGIN, overwrite, [image, truth])
+    overlay = claim(target.with_suffix(".overlay.png"), pictures.ORIGIN, overwrite, [image, truth])
+    if not isinstance(model, int | np.integer):
+        model = as_model(model)
+        channel = model.channel if channel is None else channel
+        axes, nodata = axes or model.axes, model.nodata if nodata is None else nodata
     with ExitStack() as files:
-        raster = files.enter_context(open_raster(image, channel, max_pixels))
+        reading = Reading.check(axes, nodata, max_pixels)
+        raster = files.enter_context(open_raster(image, channel, reading))
         device = select(device, work=math.prod(raster.shape) * _LABEL_WORK, kernels=10).name
-        known = truth and files.enter_context(open_image(truth, max_pixels=max_pixels))
+        known = truth and files.enter_context(open_image(truth, Reading(max_pixels=max_pixels)))
         names = model.classes if isinstance(model, Model) else _cluster_names(model)
         scorer = Scorer(known[0], raster.shape, names) if known else None
         trained = _suited(model, raster, seed, device)
@@ -110,12 +141,12 @@ def segment(
         listed = values[: len(names)].tolist()
         note = json.dumps(describe({"classes": dict(zip(listed, names, strict=True))}))
         place = replace(raster.place, nodata=float(values[_NO_DATA]))
-        with atomic_write(target) as draft:
-            classmap.write_classes(draft, bands(), raster.shape, palette, note, place)
+        with sealed_write(target, _ORIGIN) as draft:
+            rasters.write_classes(draft, bands(), raster.shape, palette, note, place)
     shares = (counts[: len(names)] / max(1, counts[: len(names)].sum())).tolist()
     score = scorer.score(by_name=isinstance(model, Model)) if scorer else None
     result = Segmentation(names, listed, shares, overlay, score)
-    _draw(result, small, palette, raster.shape)
+    pictures.draw_overlay(result, small, palette, raster.shape)
     return result
 
 
@@ -158,28 +189,3 @@ def _legend(model: Model) -> tuple[np.ndarray, np.ndarray]:
     palette = np.zeros((256, 3), np.uint8)
     palette[values[:count]] = colours
     return values, palette
-
-
-def _draw(
-    result: Segmentation, small: Thumbnail, palette: np.ndarray, shape: tuple[int, int]
-) -> None:
-    from matplotlib.patches import Patch
-
-    grey, values = small.pixels[..., 0], small.pixels[..., 1].astype(np.uint8)
-    inches = max(6, max(grey.shape) / DPI) / max(grey.shape)
-    columns = math.ceil(len(result.classes) / _LEGEND_ROWS)
-    width = grey.shape[1] * inches + 0.7 + 2.3 * columns
-    height = max(grey.shape[0] * inches, 0.22 * len(result.classes) / columns + 0.5) + 0.7
-    with drawing(result.overlay, width, height) as figure:
-        axes = figure.subplots()
-        extent = (0, shape[1], shape[0], 0)
-        axes.imshow(grey, "gray", extent=extent, **display_range(grey))
-        tint = np.dstack([palette[values], np.where(np.isnan(grey), 0, 140).astype(np.uint8)])
-        axes.imshow(tint, extent=extent, interpolation="nearest")
-        if result.score:
-            axes.set_title(f"{result.score.accuracy:.1%} of pixels agree with the ground truth")
-        entries = [
-            Patch(color=palette[value] / 255, label=f"{value}: {shorten(name, 20)} ({share:.1%})")
-            for value, name, share in zip(result.values, result.classes, result.shares, strict=True)
-        ]
-        figure.legend(handles=entries, loc="outside right center", ncols=columns, frameon=False)

@@ -1,67 +1,119 @@
 """From class folders or painted strokes to a model: the work of ``gputex train``."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gputex.files.find import PathLike
-from gputex.files.images import open_image
-from gputex.files.page import MAX_PIXELS
-from gputex.learning.dataset import Dataset, load_dataset
-from gputex.learning.discriminant import fit_discriminants
-from gputex.learning.layout import TILE, read_layout
-from gputex.learning.model import Model, pixel_type, read_pixel_type
-from gputex.learning.patches import CONTRASTS, PATCH, PATTERNS, Coder, cut, scatter
-from gputex.learning.recipe import default_features, histogram_parts, in_reserve, reads_grey_levels
-from gputex.learning.segmenter import MAX_CLASSES, SAMPLES, Segmenter, fit_segmenter
-from gputex.learning.selftaught import from_strokes
-from gputex.learning.strokes import read_strokes
-from gputex.learning.subspace import Discriminant, check_method
-from gputex.learning.variants import Change, middle, parse_changes, variants
-from gputex.pipeline.raster import Raster, open_raster
-from gputex.texture.vectors import Features, features as features_of, min_side
+from gputex.descriptors import Features, Invariance, parse_features
+from gputex.docstrings import shared_parameters
+from gputex.files.paths import PathLike
+from gputex.files.read import MAX_PIXELS, Reading
+from gputex.files.read.raster import open_raster
+from gputex.learning.classify.discriminant import Discriminant, check_method
+from gputex.learning.classify.fitting import fit_discriminants
+from gputex.learning.classify.recipe import Recipe
+from gputex.learning.data.dataset import Dataset, load_dataset
+from gputex.learning.data.layout import TILE, open_layout
+from gputex.learning.data.variants import Change, parse_changes, variants
+from gputex.learning.model import Model
+from gputex.learning.segment.selftaught import from_strokes
+from gputex.learning.segment.strokes import read_strokes
+from gputex.learning.segment.supervised import from_classes
+from gputex.pipeline import ranges
+from gputex.pipeline.devices import one_device
+from gputex.pipeline.source import Item
+from gputex.pixels import pixel_type
+from gputex.slices import spread_evenly
+from gputex.texture.ranges import Range
 
-_PAGES = 100  # of each class, for the segmenter
-_TOLERATED_ERROR = 0.35  # of a class's patches, before they are pooled into regions
 
-
+@shared_parameters
 def train(
     folder: PathLike,
     features: Features | None = None,
     *,
     classifier: str = "kernel",
     tile: int | None = None,
-    augment: str | Iterable[str] = (),
+    augment: bool | str | Iterable[str] = False,
     seed: int = 0,
     **options: Any,
 ) -> tuple[Model, Dataset]:
-    """Learn to classify and to segment from ``folder/class/image``.
+    """Learn to classify and to segment from a folder of class folders.
 
-    ``options`` are those of ``extract``. If every class has one large image, it is learnt from
-    tiles even without ``tile``, and the model still gives one verdict an image.
+    If every class has one large image, it is learnt from tiles even without `tile`, and the model
+    still gives one verdict an image. Files that cannot be used are named in a warning.
+
+    Parameters
+    ----------
+    folder : path
+        Laid out as ``folder/class/image``.
+    features : str, Pattern, Feature or a sequence of these, optional
+        By default a recipe that ignores rotation, brightness and contrast unless it needs them.
+    classifier : {"kernel", "lda", "nearest"}
+        Gaussian ridge regression, the nearest class mean, or the nearest sample.
+    {tile}
+    augment : bool, str or iterable of str
+        Also learn from changed copies: any of ``"rotate"``, ``"scale"``, ``"noise"`` and
+        ``"equalize"``. True means the first two.
+    {seed}
+    **options
+        Those of `extract`, such as ``stride``, ``channel`` and ``device``.
+
+    Returns
+    -------
+    model : Model
+        Its ``save`` method writes the file that ``gputex predict`` takes.
+    data : Dataset
+        The ``(samples, columns)`` features in ``values``, their ``labels``, and the ``report``.
+
+    See Also
+    --------
+    TextureClassifier : The same classifier, for arrays.
+
+    Examples
+    --------
+    >>> model, data = gputex.train("photos/", "riu2,oltp")
+    >>> len(model.classes), data.values.shape
+    (6, (24, 35))
     """
     check_method(classifier)
-    changes, layout = parse_changes(augment), read_layout(folder)
-    own_tile = tile
-    if tile is None and len(layout.lone_images) == len(layout.classes):
-        fits = features is None or min_side(features) <= TILE
-        own_tile = TILE if fits and layout.tile_for_splitting(layout.lone_images) == TILE else None
-    if features is None:
-        features = default_features(own_tile or layout.side)
-    versions = 2 + len(changes) if changes else 1
-    data = load_dataset(layout, features, tile=own_tile, versions=versions, **options)
-    device, rng = options.get("device", "auto"), np.random.default_rng(seed)
-    device = "cuda" if device == "cuda:all" else device
+    changes, device = parse_changes(augment), one_device(options.get("device", "auto"))
+    with open_layout(folder, **options) as layout:
+        own_tile = tile
+        if tile is None and len(layout.lone_images) == len(layout.classes):
+            fits = features is None or parse_features(features).min_side <= TILE
+            is_large = layout.tile_for_splitting(layout.lone_images) == TILE
+            own_tile = TILE if fits and is_large else None
+        recipe = Recipe.of(features, own_tile or layout.side)
+        data = load_dataset(layout, recipe.features, own_tile, 2 + len(changes) if changes else 1)
+        values, sources = _augmented(data, changes, seed, device)
+        origins = data.origins[sources]  # so a copy is held out with its source
+        [fitted] = fit_discriminants(
+            values, origins, recipe.histograms, [classifier], seed, fallback=recipe.is_fallback
+        )
+        del values
+        segmenter, value_range = (
+            from_classes(data, changes, seed, device),
+            _value_range(data, fitted),
+        )
+    types = {facts.pixel_type for facts in data.facts}
+    reads_levels = Invariance.GAIN not in data.features.invariances
     model = Model(
         data.classes,
-        data.features,
-        _fit_classifier(data, classifier, changes, seed, device),
-        _fit_segmenter(data, changes, rng, device),
+        str(data.features),
+        fitted,
+        segmenter,
         tile,
         data.channel,
-        _only_pixel_type(data) if reads_grey_levels(features) else None,
+        types.pop() if reads_levels and len(types) == 1 else None,
+        axes=layout.reading.axes,
+        nodata=layout.reading.nodata,
+        gray_range=data.gray_range,
+        value_range=value_range,
     )
+    data.report.warn()
     return model, data
 
 
@@ -70,25 +122,26 @@ def train_strokes(
     strokes: PathLike,
     *,
     channel: int | None = None,
+    axes: str | None = None,
+    nodata: float | str | None = None,
     seed: int = 0,
     device: str = "auto",
     max_pixels: int = MAX_PIXELS,
 ) -> Model:
     """Learn to segment from an image and a picture, of the same size, of strokes on its classes."""
-    with open_raster(image, channel, max_pixels) as raster:
+    reading = Reading.check(axes, nodata, max_pixels)
+    with open_raster(image, channel, reading) as raster:
         names, paints, centres, labels = read_strokes(strokes, raster.shape, seed, max_pixels)
         segmenter = from_strokes(raster, centres, labels, names, seed, device)
-    kind = pixel_type(raster.dtype)
-    return Model(names, segmenter=segmenter, channel=channel, pixel_type=kind, paints=paints)
-
-
-def _fit_classifier(
-    data: Dataset, method: str, changes: list[Change], seed: int, device: str
-) -> Discriminant:
-    values, sources = _augmented(data, changes, seed, device)
-    origins = data.origins[sources]  # so a copy is held out with its source
-    parts, reserve = histogram_parts(data.features), in_reserve(data.features)
-    return fit_discriminants(values, origins, parts, [method], seed, reserve=reserve)[0]
+    return Model(
+        names,
+        segmenter=segmenter,
+        channel=channel,
+        pixel_type=pixel_type(raster.dtype),
+        paints=paints,
+        axes=reading.axes,
+        nodata=reading.nodata,
+    )
 
 
 def _augmented(
@@ -103,14 +156,13 @@ def _augmented(
         return data.values, sources[0]
     values = np.empty(((1 + len(changes)) * count, data.values.shape[1]))
     values[:count] = data.values
-    rng, least = np.random.default_rng(seed), min_side(data.features)
+    rng, least = np.random.default_rng(seed), data.features.min_side
     largest = [0] * len(changes)
     for rows, tiles in data.stacks():
         for change, changed in enumerate(variants(tiles, changes, rng)):
-            largest[change] = max(largest[change], side := min(changed.shape[1:]))
+            largest[change] = max(largest[change], side := min(changed.values.shape[1:]))
             if side >= least:
-                found = features_of(changed[:, None], data.features, device=device)
-                values[count : count + len(rows)] = found[:, 0]
+                values[count : count + len(rows)] = data.features_of(changed, device)
                 sources.append(rows)
                 count += len(rows)
     if (side := min(largest)) < least:
@@ -121,58 +173,15 @@ def _augmented(
     return values[:count], np.concatenate(sources)
 
 
-def _only_pixel_type(data: Dataset) -> str | None:
-    """The type of pixel that all the images have, if they share one."""
-    kinds = {read_pixel_type(path, data.channel, data.max_pixels) for path in data.paths}
-    return kinds.pop() if len(kinds) == 1 else None
-
-
-def _fit_segmenter(
-    data: Dataset, changes: list[Change], rng: np.random.Generator, device: str
-) -> Segmenter | None:
-    """From patches scattered over the images. None if the classes cannot be drawn."""
-    if len(data.classes) > MAX_CLASSES:
+def _value_range(data: Dataset, classifier: Discriminant) -> Range | None:
+    """The range of the training pixels, if brightness sways a feature that the classifier uses."""
+    blind = Invariance.OFFSET | Invariance.GAIN
+    sees_brightness = data.features.each_column(blind not in f.invariances for f in data.features)
+    if not classifier.scale[sees_brightness].any():
         return None
-    coder, codes, labels = Coder(f"{PATTERNS},{CONTRASTS}", device), [], []
-    side = PATCH + 2 * coder.reach
-    cut_side = side * 3 // 2 if changes else side  # leaves room to turn and shrink
-    each = max(100, SAMPLES // len(data.classes) // (1 + len(changes)))
-    pages = np.column_stack([data.images, data.places[:, 0]])
-    distinct = 0
-    for label in range(len(data.classes)):
-        chosen = rng.permutation(np.unique(pages[data.labels == label], axis=0))[:_PAGES]
-        count = -(-each // len(chosen))
-        for image, page in chosen.tolist():
-            with open_image(data.paths[image], max_pixels=data.max_pixels) as file:
-                raster = Raster(file[page], data.channel)
-                centres = np.unique(scatter(raster.shape, count, cut_side, rng), axis=0)
-                pixels, _ = cut(raster, centres, cut_side)  # what is masked here is NaN
-            stacks = [middle(s, side, side) for s in (pixels, *variants(pixels, changes, rng))]
-            found = coder.codes(np.concatenate(stacks))
-            codes.append(found[coder.has_data(found)])
-            labels += [label] * len(codes[-1])
-            distinct += len(np.unique(centres // PATCH, axis=0))
-    if len(set(labels)) < len(data.classes):
-        return None
-    return _least_sensitive(coder, np.concatenate(codes), np.array(labels), distinct)
-
-
-def _least_sensitive(
-    coder: Coder, codes: np.ndarray, labels: np.ndarray, distinct: int
-) -> Segmenter:
-    """Contrast changes from one image to the next, so it votes only if some class needs it."""
-    plain = Coder(PATTERNS)
-    plain_codes = codes[..., : len(plain.patterns)].clip(max=plain.columns)
-    # A class's patches come image by image and from the top down, so its halves barely overlap.
-    counts = np.bincount(labels)
-    first = 2 * (np.arange(len(labels)) - np.searchsorted(labels, labels)) < counts[labels]
-
-    def worst_error(chosen: Coder, seen: np.ndarray) -> float:
-        model = fit_segmenter(chosen, seen[first], labels[first], distinct // 2 + 1)
-        wrong = model.scores(seen[~first]).argmax(axis=1) != labels[~first]
-        return float((np.bincount(labels[~first], wrong) / (counts // 2)).max())
-
-    error = worst_error(plain, plain_codes) if counts.min() > 1 else 0
-    if error > _TOLERATED_ERROR and worst_error(coder, codes) < error / 2:
-        return fit_segmenter(coder, codes, labels, distinct)
-    return fit_segmenter(plain, plain_codes, labels, distinct)
+    if data.gray_range:
+        return data.gray_range
+    size = sum(Path(path).stat().st_size for path in data.paths)
+    items = list(map(Item, spread_evenly(data.paths, ranges.sample_size(len(data.paths), size))))
+    files = ranges.sample_files(data.layout.pool, items, data.layout.reading, data.channel, False)
+    return ranges.channel_ranges(files)[0]

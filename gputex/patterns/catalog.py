@@ -1,14 +1,18 @@
 """The patterns. A table-driven one is a class here that names its rule and its table."""
 
+import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gputex.docstrings import shared_parameters
 from gputex.patterns import rules, tables
 from gputex.patterns.circle import taps
-from gputex.patterns.spec import Spec, number, option, parse, whole
+from gputex.patterns.spec import Spec, number, one_of, option, parse, whole
+from gputex.pixels import is_8_bit
 
 MAX_BINS = 2**16
 SIGMA = number("at least 0 and below 1", lambda sigma: 0 <= sigma < 1)
@@ -19,9 +23,13 @@ _classes = cache(tables.classes)
 
 
 class Pattern(Spec):
-    """A way to label pixels. As a feature, it stands for its histogram in fractions."""
+    """A way to label pixels. As a feature, it stands for its histogram in fractions.
 
-    is_histogram: ClassVar[bool] = True
+    A subclass gives its rule in ``_rule``, and gets a text form from ``name=`` in its bases.
+    """
+
+    ignores_rotation: ClassVar[bool] = False
+    """Whether a quarter turn of a tile leaves its histogram as it is."""
     kernels: ClassVar[int] = 10
     """About how many kernels, CuPy's included, its first use on a card compiles."""
 
@@ -53,6 +61,13 @@ class Pattern(Spec):
         return sum(part.rule(np.dtype(np.uint8)).cost for part in self.parts)
 
     @property
+    def invariances(self) -> rules.Invariance:
+        """What leaves its histogram as it is."""
+        rule = self.parts[0].rule(np.dtype(np.uint8))
+        turns = self.ignores_rotation and getattr(rule, "taps", taps(8, 1)).points % 4 == 0
+        return rule.invariances | rules.Invariance.ROTATION if turns else rule.invariances
+
+    @property
     def bins(self) -> int:
         """The length of the histogram. One that is absurdly long is refused."""
         if self.size > MAX_BINS:
@@ -61,12 +76,6 @@ class Pattern(Spec):
                 f"{MAX_BINS:,}; use at most 16 points, or ulbp or riu2."
             )
         return self.size
-
-    @property
-    def names(self) -> list[str]:
-        """The endings of the histogram's column names."""
-        digits = max(2, len(str(self.bins - 1)))
-        return [f"{label:0{digits}}" for label in range(self.bins)]
 
 
 @lru_cache(maxsize=256)
@@ -82,10 +91,6 @@ def _cached_rule(pattern: Pattern, dtype: np.dtype) -> rules.Rule:
 def _square(kind: type[rules.Binary | rules.Ternary], table: np.ndarray, **band: Any) -> rules.Rule:
     top = int(table.max())
     return kind(top + 1, 1, table.astype(np.min_scalar_type(top)), **band)
-
-
-def _is_8_bit(dtype: np.dtype) -> bool:
-    return dtype.kind in "iu" and dtype.itemsize == 1
 
 
 class _Ring(Pattern):
@@ -106,8 +111,26 @@ class _Ring(Pattern):
         raise NotImplementedError
 
 
+@shared_parameters
 class LBP(_Ring, name="lbp"):
-    """Local binary pattern: bit k is set if neighbour k is at least the centre. 256 labels."""
+    """Local binary pattern: bit k is set if neighbour k is at least the centre.
+
+    256 labels. Given either option, it samples a circle in place of the 3×3 square.
+
+    Parameters
+    ----------
+    {points, radius}
+
+    References
+    ----------
+    .. [1] T. Ojala, M. Pietikäinen and T. Mäenpää, "Multiresolution gray-scale and rotation
+       invariant texture classification with local binary patterns", IEEE TPAMI 24(7), 2002.
+
+    Examples
+    --------
+    >>> gputex.encode([[73, 35, 55], [22, 40, 25], [57, 20, 11]], gputex.LBP())
+    array([[69]], dtype=uint8)
+    """
 
     def _table(self) -> np.ndarray:
         return np.arange(256)
@@ -116,8 +139,26 @@ class LBP(_Ring, name="lbp"):
         return rules.Circle(2**ring.points, ring.reach, ring, "bits")
 
 
+@shared_parameters
 class ULBP(_Ring, name="ulbp"):
-    """Uniform LBP: codes with at most two changes count up from 1, the rest are 0. 59 labels."""
+    """Uniform LBP: codes with at most two changes count up from 1, and the rest are 0.
+
+    59 labels. Given either option, it samples a circle in place of the 3×3 square.
+
+    Parameters
+    ----------
+    {points, radius}
+
+    References
+    ----------
+    .. [1] T. Ojala, M. Pietikäinen and T. Mäenpää, "Multiresolution gray-scale and rotation
+       invariant texture classification with local binary patterns", IEEE TPAMI 24(7), 2002.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.ULBP(points=16, radius=2)).shape
+    (243,)
+    """
 
     def _table(self) -> np.ndarray:
         return tables.ulbp()
@@ -127,8 +168,28 @@ class ULBP(_Ring, name="ulbp"):
         return rules.Circle(int(table.max()) + 1, ring.reach, ring, "arc", table)
 
 
+@shared_parameters
 class RIU2(_Ring, name="riu2"):
-    """Rotation-invariant uniform LBP: the number of ones, or one label more. 10 labels."""
+    """Rotation-invariant uniform LBP: the number of ones, or one label more.
+
+    10 labels. Given either option, it samples a circle in place of the 3×3 square.
+
+    Parameters
+    ----------
+    {points, radius}
+
+    References
+    ----------
+    .. [1] T. Ojala, M. Pietikäinen and T. Mäenpää, "Multiresolution gray-scale and rotation
+       invariant texture classification with local binary patterns", IEEE TPAMI 24(7), 2002.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.RIU2(points=24, radius=3)).shape
+    (26,)
+    """
+
+    ignores_rotation: ClassVar[bool] = True
 
     def _table(self) -> np.ndarray:
         return _classes(2, 2, sum)
@@ -137,12 +198,28 @@ class RIU2(_Ring, name="riu2"):
         return rules.Circle(ring.points + 2, ring.reach, ring, "ones")
 
 
+@shared_parameters
 class OLTP(Pattern, name="oltp"):
-    """Optimized local ternary pattern. 25 labels.
+    """Optimized local ternary pattern: each neighbour is low, close or high.
 
-    A neighbour is low or high if it differs from the centre c by more than ``sigma * abs(c)``.
+    25 labels: one for each of the 24 optimal rings, and one for all others.
+
+    Parameters
+    ----------
+    {sigma}
+
+    References
+    ----------
+    .. [1] G. Madasamy Raja and V. Sadasivam, "Optimized local ternary patterns", Journal of
+       Computer Science 9(1), 2013, doi:10.3844/jcssp.2013.1.15.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.OLTP(sigma=0.03)).shape
+    (25,)
     """
 
+    ignores_rotation: ClassVar[bool] = True
     sigma: float = option(SIGMA, default=0.05)
 
     def _rule(self, dtype: np.dtype) -> rules.Rule:
@@ -151,16 +228,32 @@ class OLTP(Pattern, name="oltp"):
 
 
 class LTP(Pattern, name="ltp"):
-    """Local texture pattern. 46 labels.
+    """Local texture pattern: how many neighbours are low, and how many high.
 
-    A neighbour is low or high if it differs from the centre by ``threshold`` or more. That is 5
-    for 8-bit pixels, and must be given for other types.
+    46 labels: 45 for rings with at most three changes, and one for all others.
+
+    Parameters
+    ----------
+    threshold : float, optional
+        A neighbour is low or high if it differs from the centre by this much or more. It is 5
+        for 8-bit pixels, and must be given for other types.
+
+    References
+    ----------
+    .. [1] G. Madasamy Raja and V. Sadasivam, "Optimized local ternary patterns", Journal of
+       Computer Science 9(1), 2013, doi:10.3844/jcssp.2013.1.15.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.LTP(threshold=3)).shape
+    (46,)
     """
 
+    ignores_rotation: ClassVar[bool] = True
     threshold: float | None = option(number("above 0", lambda t: t > 0), default=None)
 
     def _rule(self, dtype: np.dtype) -> rules.Rule:
-        if self.threshold is None and not _is_8_bit(dtype):
+        if self.threshold is None and not is_8_bit(dtype):
             raise ValueError(
                 f"ltp has a default threshold only for 8-bit pixels, and these are {dtype}; "
                 "give one in grey levels, as in ltp:threshold=5."
@@ -170,42 +263,115 @@ class LTP(Pattern, name="ltp"):
 
 
 class TS(Pattern, name="ts"):
-    """Texture spectrum: each neighbour is below, equal to or above the centre. 6,561 labels."""
+    """Texture spectrum: each neighbour is below, equal to or above the centre.
+
+    6,561 labels.
+
+    References
+    ----------
+    .. [1] D.-C. He and L. Wang, "Texture features based on texture spectrum", Pattern
+       Recognition 24(5), 1991.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.TS()).shape
+    (6561,)
+    """
 
     def _rule(self, dtype: np.dtype) -> rules.Rule:
         return _square(rules.Ternary, np.arange(3**8))
 
 
-class Gray(Pattern, name="gray"):
-    """The pixel itself, in ``levels`` equal bins from ``low`` to ``high``.
-
-    By default the range is the whole type for 8-bit pixels, and each tile's own otherwise.
-    """
+class GrayLevels(Spec):
+    """The options of whatever bins the grey levels themselves."""
 
     levels: int = option(LEVELS, default=256)
     low: float | None = option(number(), default=None)
     high: float | None = option(number(), default=None)
+    range: str | None = option(one_of("tile"), default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.low is not None and self.high is not None and self.low >= self.high:
+        if self.low is None or self.high is None:
+            return
+        if self.low >= self.high:
             raise ValueError(f"low ({self.low}) must be less than high ({self.high}).")
+        if self.range:
+            raise ValueError(f"{self.name}: give low and high, or range=tile, but not all three.")
+
+    def lacks_range(self, dtype: np.dtype) -> bool:
+        return None in (self.low, self.high) and not self.range and not is_8_bit(dtype)
+
+    def with_range(self, ends: tuple[float, float] | None) -> Self:
+        if self.range or None not in (self.low, self.high):
+            return self
+        if ends is None:
+            return replace(self, range="tile")
+        low, high = map(float, rules.Bins(0, 0, self.low, self.high).ends(*np.array(ends, float)))
+        low = low if math.isfinite(low) else 0
+        # An empty range puts every pixel in the first bin.
+        return replace(self, low=low, high=high if low < high else low + max(1, abs(low)))
+
+    def with_own_range(self, ends: tuple[float, float]) -> Self:
+        return replace(self, range=None).with_range(ends) if self.range else self
+
+
+@shared_parameters
+class Gray(GrayLevels, Pattern, name="gray"):
+    """The pixel itself, in equal bins.
+
+    There are as many labels as `levels`. Pixels that are not 8-bit need `low` and `high`, or
+    ``range=tile``, except where gputex sees the whole data set and can choose.
+
+    Parameters
+    ----------
+    {levels, low, high, range}
+
+    References
+    ----------
+    .. [1] A. Zwanenburg et al., "Image biomarker standardisation initiative", arXiv:1612.07003.
+
+    Examples
+    --------
+    >>> gputex.encode([[100, 150, 900]], gputex.Gray(levels=4, low=100, high=200))
+    array([[0, 2, 3]], dtype=uint8)
+    """
+
+    ignores_rotation: ClassVar[bool] = True
 
     def _rule(self, dtype: np.dtype) -> rules.Rule:
+        if self.lacks_range(dtype):
+            raise ValueError(f"{self} needs low and high, or range=tile, for {dtype} pixels.")
         rule = rules.Bins(self.levels, 0, self.low, self.high)
-        if not _is_8_bit(dtype):
+        if self.range or rule.is_fixed:
             return rule
-        limits = np.iinfo(dtype)
-        low, high = rule.ends(np.float64(limits.min), np.float64(limits.max))
+        whole_type = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = rule.ends(*np.array(whole_type, float))
         return rules.Bins(self.levels, 0, float(low), float(high))
 
 
+@shared_parameters
 class CLBP(_Ring, name="clbp"):
     """Completed LBP: signs, magnitudes and the centre, jointly.
 
-    By default it joins the circles (8, 1), (16, 2) and (24, 3): 2,200 labels.
+    With no option it joins the circles (8, 1), (16, 2) and (24, 3): 2,200 labels.
+
+    Parameters
+    ----------
+    {points, radius}
+
+    References
+    ----------
+    .. [1] Z. Guo, L. Zhang and D. Zhang, "A completed modeling of local binary pattern operator
+       for texture classification", IEEE TIP 19(6), 2010. We follow secondary sources.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.CLBP(points=8, radius=1)).shape
+    (200,)
     """
 
+    ignores_rotation: ClassVar[bool] = True
     kernels: ClassVar[int] = 40
 
     @property
@@ -217,8 +383,27 @@ class CLBP(_Ring, name="clbp"):
 
 
 class MRELBP(Pattern, name="mrelbp"):
-    """Median robust extended LBP. By default it joins the radii 2, 4, 6 and 8: 800 labels."""
+    """Median robust extended LBP, on median-filtered images.
 
+    200 labels for each radius.
+
+    Parameters
+    ----------
+    radius : {2, 4, 6, 8}, optional
+        One ring. By default all four are joined.
+
+    References
+    ----------
+    .. [1] L. Liu et al., "Median robust extended local binary pattern for texture
+       classification", IEEE TIP 25(3), 2016. We follow secondary sources.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.MRELBP()).shape
+    (800,)
+    """
+
+    ignores_rotation: ClassVar[bool] = True
     kernels: ClassVar[int] = 40
     radius: int | None = option(number("2, 4, 6 or 8", lambda r: r in (2, 4, 6, 8)), default=None)
 
@@ -242,12 +427,4 @@ def parse_pattern(pattern: str | Pattern) -> Pattern:
     """A pattern from its text form, or itself."""
     if isinstance(pattern, Pattern):
         return pattern
-    return _parse_text(str(pattern))
-
-
-@lru_cache(maxsize=256)
-def _parse_text(text: str) -> Pattern:
-    kinds: dict[str, type[Spec]] = {
-        n: k for n, k in Spec.registry.items() if issubclass(k, Pattern)
-    }
-    return parse(text, kinds, "pattern")
+    return parse(str(pattern), Pattern, "pattern")

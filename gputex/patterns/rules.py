@@ -1,6 +1,7 @@
 """Rules: what a pattern asks of a backend. Each backend implements every rule once."""
 
 from dataclasses import dataclass
+from enum import Flag, auto
 from fractions import Fraction
 from functools import cached_property
 from math import ceil
@@ -15,6 +16,17 @@ SQUARE = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))
 """``(dy, dx)`` of neighbours 0 to 7, clockwise from the top left."""
 
 
+class Invariance(Flag):
+    """Changes to a tile that leave a feature as it is."""
+
+    OFFSET = auto()
+    """Adding a constant, as brighter light does."""
+    GAIN = auto()
+    """Multiplying by a constant, as another bit depth does."""
+    ROTATION = auto()
+    """Exactly so for quarter turns."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """Gives each pixel a label below ``size``, from the pixels within ``reach`` of it."""
@@ -26,6 +38,16 @@ class Rule:
     def cost(self) -> float:
         """The rough work for a pixel, where a 3×3 pattern is 1."""
         return 1
+
+    @property
+    def invariances(self) -> Invariance:
+        """The changes of grey level that leave every label as it is."""
+        return Invariance.OFFSET | Invariance.GAIN
+
+    @property
+    def needs_tile(self) -> bool:
+        """Whether a label also depends on the whole tile's range or means."""
+        return False
 
     def label_type(self, masked: bool) -> np.dtype:
         """The smallest type for the labels. A masked pixel has the label ``size``."""
@@ -50,6 +72,12 @@ class Ternary(Rule):
     table: np.ndarray
     sigma: Fraction = Fraction(0)
     threshold: float = 0
+
+    @property
+    def invariances(self) -> Invariance:
+        if self.sigma or self.threshold:
+            return Invariance.OFFSET if self.threshold else Invariance.GAIN
+        return super().invariances
 
     def band(self, centre: Array) -> tuple[Array, Array]:
         """The band's ends. For unsigned pixels they have the pixels' type and are both included."""
@@ -78,6 +106,14 @@ class Bins(Rule):
 
     low: float | None
     high: float | None
+
+    @property
+    def invariances(self) -> Invariance:
+        return super().invariances if self.low is None and self.high is None else Invariance(0)
+
+    @property
+    def needs_tile(self) -> bool:
+        return not self.is_fixed
 
     def ends(self, least: Array, most: Array) -> tuple[Array, Array]:
         """The range for pixels that run from ``least`` to ``most``."""
@@ -135,6 +171,10 @@ class Joint(Rule):
     @property
     def cost(self) -> float:
         return self.taps.points
+
+    @property
+    def needs_tile(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)

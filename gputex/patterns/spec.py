@@ -1,13 +1,22 @@
 """Frozen, validated settings with a text form, such as ``riu2:points=24:radius=3``."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from typing import Any, ClassVar, dataclass_transform
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
 
 Reader = Callable[[Any], Any]
 """Turns a value or its text into the stored value, or raises ``ValueError`` with what it wants."""
+
+
+class UnknownNameError(ValueError):
+    """No pattern or feature, or no option of one, has this name."""
 
 
 def option(reader: Reader, *, default: Any, kw_only: bool = False) -> Any:
@@ -43,6 +52,17 @@ def flag(value: Any) -> bool:
     return text in ("true", "1")
 
 
+def one_of(*choices: str) -> Reader:
+    """A reader of one of these words."""
+
+    def read(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(" or ".join(choices))
+        return str(value)
+
+    return read
+
+
 def several(reader: Reader) -> Reader:
     """A reader of distinct values, given as a sequence or as text joined by ``+``."""
 
@@ -62,14 +82,36 @@ def several(reader: Reader) -> Reader:
 class Spec:
     """Base of patterns and features. A subclass is a frozen dataclass; a name registers it."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "unnamed"
     registry: ClassVar[dict[str, type["Spec"]]] = {}
 
     def __init_subclass__(cls, name: str = "") -> None:
         dataclass(frozen=True, repr=False)(cls)
-        if name:
-            cls.name = name
-            Spec.registry[name] = cls
+        if not name:
+            return
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise ValueError(f"a name is lower-case letters, digits and _, not {name!r}.")
+        if not cls.is_built_in():
+            import_module("gputex.descriptors")  # so that every built-in name is known
+            if name in Spec.registry and Spec.registry[name].is_built_in():
+                raise ValueError(f"{name} is built in; give {cls.__name__} another name.")
+        cls.name, Spec.registry[name] = name, cls
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("gputex.")
+
+    def lacks_range(self, dtype: np.dtype) -> bool:
+        """Whether it bins grey levels, and would have to guess their range for such pixels."""
+        return False
+
+    def with_range(self, ends: tuple[float, float] | None) -> Self:
+        """The same, with these ends for any that it lacks; or, for None, each tile's own."""
+        return self
+
+    def with_own_range(self, ends: tuple[float, float]) -> Self:
+        """The same with ``range=tile`` settled, for the pieces of a tile that has these ends."""
+        return self
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -98,21 +140,29 @@ def _text(value: Any) -> str:
     return "+".join(map(_text, value)) if isinstance(value, tuple) else str(value).lower()
 
 
-def parse(text: str, kinds: dict[str, type[Spec]], noun: str) -> Any:
-    """Build the spec that ``name:option=value:...`` stands for."""
+def parse(text: str, base: type[Spec], noun: str) -> Any:
+    """Build the spec, of a subclass of ``base``, that ``name:option=value:...`` stands for."""
     name, *settings = (part.strip() for part in text.lower().split(":"))
-    if name not in kinds:
+    if not issubclass(Spec.registry.get(name, object), base):
+        kinds = [each for each, kind in Spec.registry.items() if issubclass(kind, base)]
         guess = "".join(f" (did you mean {n}?)" for n in get_close_matches(name, kinds, 1))
-        raise ValueError(f"unknown {noun} {name!r}{guess}; choose from {', '.join(kinds)}.")
-    known = [f.name for f in fields(kinds[name])]
+        raise UnknownNameError(f"unknown {noun} {name!r}{guess}; choose from {', '.join(kinds)}.")
+    kind: Any = Spec.registry[name]
+    return _build(kind, *settings)
+
+
+@lru_cache(maxsize=256)
+def _build(kind: Any, *settings: str) -> Spec:
+    name = kind.name
+    known = [f.name for f in fields(kind)]
     values: dict[str, str] = {}
     for setting in settings:
         key, equals, value = (part.strip() for part in setting.partition("="))
         if key not in known:
-            raise ValueError(
+            raise UnknownNameError(
                 f"{name} has no option {key!r}; it takes {', '.join(known) or 'none'}."
             )
         if not equals or key in values:
             raise ValueError(f"{name}: give {key} one value, as in {name}:{key}=VALUE.")
         values[key] = value
-    return kinds[name](**values)
+    return kind(**values)

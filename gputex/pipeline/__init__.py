@@ -1,5 +1,6 @@
 """From folders of images to tables of features."""
 
-from gputex.pipeline.api import Report, collect, extract, extract_to, stream
+from gputex.pipeline.api import collect, extract, extract_to
+from gputex.pipeline.report import Report
 
-__all__ = ["Report", "collect", "extract", "extract_to", "stream"]
+__all__ = ["Report", "collect", "extract", "extract_to"]

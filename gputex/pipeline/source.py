@@ -1,14 +1,12 @@
-"""An open image with its mask, and how it is cut into parts of bounded size."""
+"""An open image with its mask, as a helper holds it."""
 
 from contextlib import ExitStack
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
+from gputex.files.read import Image, ImageError, Page, Reading, open_image
 
-from gputex.files.images import open_image
-from gputex.files.page import ImageError, Page
-
-PART_PIXELS = 1 << 24
+Channel: TypeAlias = int | Literal["all"] | None
 
 
 class Part(NamedTuple):
@@ -32,31 +30,31 @@ class Item(NamedTuple):
 class Source:
     """The pages of an image and of its mask. The last page asked for stays decoded."""
 
-    def __init__(self, item: Item, max_pixels: int) -> None:
-        self.pages = open_image(item.path, max_pixels=max_pixels)
-        self.masks = None
+    def __init__(self, item: Item, reading: Reading) -> None:
+        self.image = open_image(item.path, reading)
+        self.masks: Image | None = None
         if item.mask:
+            axes = reading.axes and reading.axes.replace("C", "")
             with ExitStack() as on_failure:
-                on_failure.enter_context(self.pages)
-                self.masks = on_failure.enter_context(open_image(item.mask, max_pixels=max_pixels))
-                if len(self.masks) not in (1, len(self.pages)):
-                    counts = f"has {len(self.masks)} pages, but the image has {len(self.pages)}."
-                    raise ImageError(self.masks.path, counts)
+                on_failure.push(self.image)
+                self.masks = open_image(item.mask, Reading(axes, None, reading.max_pixels))
+                on_failure.push(self.masks)
+                self.masks = _planes_as_pages(self.masks, self.image)
                 on_failure.pop_all()
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
 
     def page(self, index: int) -> Page:
         if self._page is None or self._page[0] != index:
-            self._page = index, self.pages[index]
+            self._page = index, self.image[index]
         return self._page[1]
 
     def mask(self, index: int) -> Page | None:
-        """The mask of a page. A mask of one page serves them all."""
+        """The mask of a page."""
         if self.masks is None:
             return None
         height, width = self.page(index).shape
-        index %= len(self.masks)
+        index = self._mask_index(self.masks, index)
         if self._mask is None or self._mask[0] != index:
             self._mask = index, self.masks[index]
         mask = self._mask[1]
@@ -66,65 +64,54 @@ class Source:
         return mask
 
     def close(self) -> None:
-        self.pages.close()
+        self.image.close()
         if self.masks:
             self.masks.close()
+
+    def _mask_index(self, masks: Image, index: int) -> int:
+        """A mask has a page for each of the image's, for each depth or time, or one for all."""
+        if len(masks) in (1, len(self.image)):
+            return index % len(masks)
+        page = self.page(index)
+        fits = [axis for axis in "ZT" if self.image.page_axes.get(axis) == len(masks)]
+        match fits if len(fits) < 2 else [*masks.page_axes]:
+            case ["Z"]:
+                return page.z or 0
+            case ["T"]:
+                return page.t or 0
+        raise ImageError(
+            masks.path, f"has {len(masks)} pages, but the image has {len(self.image)}."
+        )
+
+
+def _planes_as_pages(masks: Image, image: Image) -> Image:
+    """Writers take a bare stack of masks for channels, but a label image has only one."""
+    first, lengths = masks[0], (len(image), *image.page_axes.values())
+    if len(masks) > 1 or not 1 < len(first.planes) == first.samples or first.samples not in lengths:
+        return masks
+
+    def make(index: int) -> Page:
+        return replace(first, planes=[first.planes[index]], samples=1, kind="grey", alpha=None)
+
+    return replace(masks, count=first.samples, make=make)
 
 
 _held: dict[tuple[object, ...], Source] = {}
 
 
-def open_source(item: Item, max_pixels: int) -> Source:
+def open_source(item: Item, reading: Reading) -> Source:
     """Open an item's file, which stays open for its next part until another file is opened.
 
     Only helper processes call this, and they have one thread.
     """
-    key = (item.path, item.mask, item.stamp, max_pixels)
+    key = (item.path, item.mask, item.stamp, reading)
     if key not in _held:
         while _held:
             _held.popitem()[1].close()
-        _held[key] = Source(item, max_pixels)
+        _held[key] = Source(item, reading)
     return _held[key]
 
 
-def tile_grid(page: Page, tile: int | None, stride: int | None) -> tuple[int, int]:
-    """The rows and columns of whole tiles on a page. Partial tiles at the edges are left out."""
-    if tile is None or stride is None:
-        return 1, 1
-    height, width = page.shape
-    return (height - tile) // stride + 1, (width - tile) // stride + 1
-
-
-def cut_page(page: Page, index: int, grid: tuple[int, int], stride: int, cost: int) -> list[Part]:
-    """Cut a page, in the order of its rows, into parts. A tile costs ``cost`` pixels."""
-    rows, columns = grid
-    block_height = page.block_shape[0]
-    # A part spans whole strips or rows of stored tiles, so that none is decoded twice.
-    budget = min(max(PART_PIXELS, block_height * page.shape[1]), page.max_pixels)
-    fit = max(1, budget // cost)
-    pages = range(index, index + 1)
-    if fit < columns:
-        return [
-            Part(pages, range(row, row + 1), range(column, min(column + fit, columns)))
-            for row in range(rows)
-            for column in range(0, columns, fit)
-        ]
-    step = fit // columns
-    if step < rows and stride <= block_height <= step * stride:
-        step -= step % (block_height // stride)
-    return [
-        Part(pages, range(row, min(row + step, rows)), range(columns))
-        for row in range(0, rows, step)
-    ]
-
-
-def read_page(
-    path: str, index: int, channel: int | None, max_pixels: int, room: int
-) -> tuple[np.ndarray | None, int, int]:
-    """One whole page as (H, W) if it has room, the number of pages, and the bytes it needs."""
-    source = open_source(Item(path), max_pixels)
-    page = source.page(index)
-    page.check_window(*page.shape)
-    # The pixels are copied to be sent, and their labels to be saved.
-    need = page.block_bytes + page.shape[0] * page.shape[1] * (3 * page.sample_bytes + 4)
-    return page.channel(channel) if need <= room else None, len(source.pages), need
+def channels_of(page: Page, channel: Channel) -> list[int | None]:
+    """The channels that an option stands for on this page. None is the grey values."""
+    return [*page.bands] if channel == "all" else [channel]

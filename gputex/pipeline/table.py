@@ -5,22 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from gputex.files.tables import Batches, describe, repeated_text, with_description
-from gputex.pipeline.settings import KEYS, Settings
-from gputex.pipeline.store import Store
+from gputex.files.tables import describe
+from gputex.files.write.tables import Batches, repeated_text, with_description
+from gputex.pipeline.resume.store import Store
+from gputex.pipeline.settings import KEYS, NONE, Settings
 
 _BATCH_ROWS = 1 << 14
 _BATCH_BYTES = 1 << 26
 
 
 def stored_table(store: Store, settings: Settings) -> Batches:
-    names = settings.names
+    names, axes = settings.features.names, store.summary().axes
     fields = [("path", pa.string()), *((key, pa.int64()) for key in ("page", "y", "x"))]
     fields.append(("label", pa.string()))
     if settings.masks:
         fields.append(("object", pa.int64()))
     if settings.channel == "all":
         fields.append(("channel", pa.int64()))
+    fields += [(axis, pa.int64()) for axis in "zt" if axis in axes]
     fields += [(name, pa.float64()) for name in names]
     schema = with_description(pa.schema(fields), describe(settings.recorded()))
     row_bytes = settings.row_bytes
@@ -31,7 +33,8 @@ def stored_table(store: Store, settings: Settings) -> Batches:
         rows = np.frombuffer(b"".join(blobs), "<f8").reshape(-1, row_bytes // 8)
         columns = {"path": repeated_text(paths, counts), "label": repeated_text(labels, counts)}
         for index, key in enumerate(KEYS):
-            columns[key] = _numbers(rows[:, index].astype(np.int64))
+            numbers = rows[:, index].astype(np.int64)
+            columns[key] = _numbers(numbers, numbers != NONE if key in axes else None)
         leading = [columns[name] for name in schema.names[: -len(names)]]
         values = np.ascontiguousarray(rows[:, len(KEYS) :].T, np.float64)
         return pa.RecordBatch.from_arrays([*leading, *map(_numbers, values)], schema=schema)
@@ -50,6 +53,8 @@ def stored_table(store: Store, settings: Settings) -> Batches:
     return Batches(schema, batches)
 
 
-def _numbers(values: np.ndarray) -> pa.Array:
+def _numbers(values: np.ndarray, known: np.ndarray | None = None) -> pa.Array:
+    """``pa.array`` would import pandas to make it."""
+    valid = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
     kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    return pa.Array.from_buffers(kind, len(values), [valid, pa.py_buffer(values)])

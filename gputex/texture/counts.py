@@ -1,19 +1,4 @@
-"""Labels, histograms, co-occurrence matrices and Haralick features of one pattern.
-
-Every function takes ``(..., H, W)`` tiles and these keywords:
-
-mask
-    Nonzero where a pixel counts; the tiles' shape, or one tile's. NaN pixels never count.
-border
-    ``"valid"`` labels only pixels whose neighbourhood lies in the tile. ``"reflect"`` mirrors
-    the tile about its edge pixels and labels all.
-channel_axis
-    The axis of a colour array, which is then made grey.
-device
-    ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. The result is wherever the tiles were.
-threads
-    How many CPU threads to use; by default all.
-"""
+"""Labels, histograms, co-occurrence matrices and Haralick features of one pattern."""
 
 from collections.abc import Sequence
 from operator import index
@@ -21,23 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
-from gputex.backends import Backend
+from gputex.arrays import Array, join
 from gputex.backends.block import Block
-from gputex.backends.cells import Offsets, layout
+from gputex.backends.cells import Offsets
+from gputex.descriptors import formulas
+from gputex.descriptors.cooccurrence import DIRECTIONS, haralick_of
+from gputex.descriptors.histogram import counts
+from gputex.docstrings import shared_parameters
 from gputex.patterns import Pattern, parse_pattern
 from gputex.patterns.rules import Rule
 from gputex.patterns.spec import several
-from gputex.texture import formulas
 from gputex.texture.lazy import over_chunks
+from gputex.texture.ranges import check_range
 from gputex.texture.stack import Stack
 
-DIRECTIONS: Offsets = ((0, 1), (-1, 1), (-1, 0), (-1, -1))
-"""``(dy, dx)`` at 0°, 45°, 90° and 135°."""
 MAX_LEVELS = 256
 
 
 @over_chunks
+@shared_parameters
 def encode(
     tiles: Any,
     pattern: str | Pattern,
@@ -48,12 +35,25 @@ def encode(
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
-    """Label images, ``(..., H - 2r, W - 2r)`` for a pattern that reaches r pixels.
+    """Give each pixel a label.
 
-    They have the smallest unsigned type that fits. A pixel whose neighbourhood touches a masked
-    or NaN pixel gets the label ``pattern.size``, one above the last.
+    Parameters
+    ----------
+    {tiles, pattern, mask, border, channel_axis, device, threads}
 
-    >>> encode([[73, 35, 55], [22, 40, 25], [57, 20, 11]], "lbp")
+    Returns
+    -------
+    array of unsigned integers, shape (..., H - 2r, W - 2r)
+        For a pattern that reaches r pixels, in the smallest type that fits. A pixel whose
+        neighbourhood touches a masked or NaN pixel gets ``pattern.size``, one above the last label.
+
+    See Also
+    --------
+    OLTP, LBP : Each pattern's own definition and reference.
+
+    Examples
+    --------
+    >>> gputex.encode([[73, 35, 55], [22, 40, 25], [57, 20, 11]], "lbp")
     array([[69]], dtype=uint8)
     """
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
@@ -65,13 +65,14 @@ def encode(
     backend = stack.backend(device, threads, pattern.cost, pattern.kernels)
     return stack.apply(
         backend,
-        lambda block: backend.labels(bordered(block, rule.reach, border), rule, dtype),
+        lambda block: backend.counting.labels(block.bordered(rule.reach, border), rule, dtype),
         (stack.shape[-2] - lost, stack.shape[-1] - lost),
         dtype,
     )
 
 
 @over_chunks
+@shared_parameters
 def histogram(
     tiles: Any,
     pattern: str | Pattern,
@@ -82,24 +83,39 @@ def histogram(
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
-    """How often each label occurs in each tile: ``(..., labels)`` int64.
+    """Count how often each label occurs in each tile.
 
-    >>> histogram(np.zeros((5, 5), np.uint8), "riu2")
+    Parameters
+    ----------
+    {tiles, pattern, mask, border, channel_axis, device, threads}
+
+    Returns
+    -------
+    array of int64, shape (..., labels)
+
+    See Also
+    --------
+    features : The same as fractions.
+
+    Examples
+    --------
+    >>> gputex.histogram(np.zeros((5, 5), np.uint8), "riu2")
     array([0, 0, 0, 0, 0, 0, 0, 0, 9, 0])
     """
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
-    bins, rules = pattern.bins, [part.rule(stack.dtype) for part in pattern.parts]
     backend = stack.backend(device, threads, pattern.cost, pattern.kernels)
-
-    def count(block: Block) -> Array:
-        return join(
-            [backend.histogram(bordered(block, rule.reach, border), rule) for rule in rules]
-        )
-
-    return stack.apply(backend, count, (bins,), np.int64)
+    for part in pattern.parts:  # an empty stack is checked too
+        part.rule(stack.dtype)
+    return stack.apply(
+        backend,
+        lambda block: join(list(counts(backend.counting, block, pattern, border))),
+        (pattern.bins,),
+        np.int64,
+    )
 
 
 @over_chunks
+@shared_parameters
 def cooccurrence(
     tiles: Any,
     pattern: str | Pattern,
@@ -112,12 +128,26 @@ def cooccurrence(
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
-    """Co-occurrence matrices: ``(..., offsets, labels, labels)`` int64.
+    """Count the pairs of labels in each tile.
 
-    Cell ``[i, j]`` counts the pixels labelled i that have a j at the offset ``(dy, dx)``. In a
-    symmetric matrix each pair counts both ways.
+    Parameters
+    ----------
+    {tiles, pattern, offsets, symmetric, mask, border, channel_axis, device, threads}
 
-    >>> cooccurrence([[0, 0, 1]], "gray:levels=2", offsets=[(0, 1)], symmetric=False)
+    Returns
+    -------
+    array of int64, shape (..., offsets, labels, labels)
+        Cell ``[i, j]`` counts the pixels labelled i that have a j at the offset.
+
+    References
+    ----------
+    .. [1] R. M. Haralick, K. Shanmugam and I. Dinstein, "Textural features for image
+       classification", IEEE Transactions on Systems, Man, and Cybernetics 3(6), 1973.
+
+    Examples
+    --------
+    >>> row = np.uint8([[0, 0, 255]])
+    >>> gputex.cooccurrence(row, "gray:levels=2", offsets=[(0, 1)], symmetric=False)
     array([[[1, 1],
             [0, 0]]])
     """
@@ -127,12 +157,13 @@ def cooccurrence(
     backend = stack.backend(device, threads, pattern.cost + len(steps), pattern.kernels)
 
     def count(block: Block) -> Array:
-        return backend.matrices(bordered(block, rule.reach, border), rule, steps, symmetric)
+        return backend.counting.matrices(block.bordered(rule.reach, border), rule, steps, symmetric)
 
     return stack.apply(backend, count, shape, np.int64)
 
 
 @over_chunks
+@shared_parameters
 def haralick(
     tiles: Any,
     pattern: str | Pattern,
@@ -147,12 +178,29 @@ def haralick(
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
-    """Haralick features of each co-occurrence matrix: ``(..., offsets, features)`` float64.
+    """Haralick features of each co-occurrence matrix: by default, the 13 of the ULBPM paper.
 
-    The features are the 13 of the ULBPM paper; with ``full``, those and the rest of IBSI's 25; or
-    the ``names`` given. They are NaN where a matrix is empty.
+    Parameters
+    ----------
+    {tiles, pattern, offsets, symmetric, full}
+    names : sequence of str, optional
+        Give just these features. ``gputex list glcm`` shows their names.
+    {mask, border, channel_axis, device, threads}
 
-    >>> haralick([[0, 1, 0]], "gray:levels=2", offsets=[(0, 1)], names=["contrast", "entropy"])
+    Returns
+    -------
+    array of float64, shape (..., offsets, features)
+        NaN where a matrix is empty.
+
+    References
+    ----------
+    .. [1] R. M. Haralick, K. Shanmugam and I. Dinstein, "Textural features for image
+       classification", IEEE Transactions on Systems, Man, and Cybernetics 3(6), 1973.
+
+    Examples
+    --------
+    >>> row = np.uint8([[0, 255, 0]])
+    >>> gputex.haralick(row, "gray:levels=2", offsets=[(0, 1)], names=["contrast", "entropy"])
     array([[1., 1.]])
     """
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
@@ -166,36 +214,18 @@ def haralick(
     backend = stack.backend(device, threads, pattern.cost + len(steps), pattern.kernels)
     return stack.apply(
         backend,
-        lambda block: block_haralick(
-            backend, bordered(block, rule.reach, border), rule, steps, chosen, bool(symmetric)
+        lambda block: haralick_of(
+            backend.counting,
+            block.bordered(rule.reach, border),
+            rule,
+            steps,
+            chosen,
+            bool(symmetric),
         ),
         (len(steps), len(chosen)),
         np.float64,
         scratch=3 * len(steps) * len(chosen),
     )
-
-
-def block_haralick(
-    backend: Backend,
-    block: Block,
-    rule: Rule,
-    offsets: Offsets,
-    names: tuple[str, ...],
-    symmetric: bool = True,
-) -> Array:
-    """``(tiles, offsets, names)`` features of a block."""
-    recipe, cells = formulas.recipe(names, symmetric), layout(rule.size, symmetric)
-    return recipe.features(backend.pair_sums(block, rule, offsets, cells, recipe.sums))
-
-
-def bordered(block: Block, reach: int, border: str) -> Block:
-    """The block that a rule of this reach is applied to."""
-    return block.padded(reach) if border == "reflect" and reach else block
-
-
-def join(parts: list[Array]) -> Array:
-    """The arrays side by side on their last axis."""
-    return parts[0] if len(parts) == 1 else namespace(parts[0]).concatenate(parts, axis=-1)
 
 
 def pair_rule(pattern: Pattern, dtype: np.dtype) -> Rule:
@@ -229,4 +259,5 @@ def _check(
     pattern = parse_pattern(pattern)
     stack = Stack(tiles, mask, channel_axis)
     stack.check_size(pattern.reach, pattern, border)
+    check_range(stack, pattern)
     return stack, pattern

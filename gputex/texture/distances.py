@@ -7,21 +7,41 @@ import numpy as np
 
 from gputex.arrays import Array, namespace, on_gpu
 from gputex.backends import Backend, select
-from gputex.backends.block import batches
 from gputex.backends.sums import row_totals
 from gputex.backends.threads import spread
+from gputex.docstrings import shared_parameters
+from gputex.slices import batches
 from gputex.texture.tensors import as_array, like
 
 METRICS = ("g", "chi2", "euclidean", "manhattan")
 
 
+@shared_parameters
 def g_statistic(samples: Any, models: Any, *, device: str = "auto") -> Array:
     """The log-likelihood ratio G of each sample histogram against each model histogram.
 
-    ``(..., bins)`` samples and ``(models, bins)`` models give ``(..., models)``; two single
-    histograms give one number. G is 0 for histograms in proportion, and grows as they differ.
+    G is 0 for histograms in proportion, and grows as they differ.
 
-    >>> g_statistic([[10, 0], [3, 3]], [[5, 5]]).round(3)
+    Parameters
+    ----------
+    samples : array_like, shape (..., bins)
+        Counts or fractions.
+    models : array_like, shape (models, bins) or (bins,)
+        The same.
+    {device}
+
+    Returns
+    -------
+    array of float64, shape (..., models)
+        Two single histograms give one number.
+
+    References
+    ----------
+    .. [1] R. R. Sokal and F. J. Rohlf, "Biometry", W. H. Freeman, 1969.
+
+    Examples
+    --------
+    >>> gputex.g_statistic([[10, 0], [3, 3]], [[5, 5]]).round(3)
     array([[8.63],
            [0.  ]])
     """
@@ -30,7 +50,7 @@ def g_statistic(samples: Any, models: Any, *, device: str = "auto") -> Array:
 
 def pairwise(samples: Any, models: Any, metric: str, *, device: str = "auto") -> Array:
     """The distance from each sample to each model, shaped as by :func:`g_statistic`."""
-    job = _Job(samples, models, metric, device)
+    job = _Comparison(samples, models, metric, device)
     table = job.reduce(lambda distances: distances, len(job.models))
     return like(table.reshape(job.shape), samples)[()]
 
@@ -39,7 +59,7 @@ def nearest(
     samples: Any, models: Any, metric: str, k: int = 1, *, device: str = "auto"
 ) -> tuple[Array, Array]:
     """``(samples, k)`` distances to the nearest models, and their indices; the first wins ties."""
-    job = _Job(samples, models, metric, device)
+    job = _Comparison(samples, models, metric, device)
     if not 1 <= k <= len(job.models):
         raise ValueError(f"k must be from 1 to the number of models, {len(job.models)}, not {k}.")
 
@@ -66,7 +86,7 @@ def _least(distances: Array, k: int) -> Array:
     return xp.stack(picked, axis=1)
 
 
-class _Job:
+class _Comparison:
     def __init__(self, samples: Any, models: Any, metric: str, device: str) -> None:
         if metric not in METRICS:
             raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}.")

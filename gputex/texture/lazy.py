@@ -7,8 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from gputex.texture.pixels import channels_last
-from gputex.texture.stack import tile_shape
+from gputex.texture.stack import arrange
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,9 +57,10 @@ def over_chunks(function: Function) -> Function:
 def with_channels(tiles: Any, mask: Any, channel_axis: int | None) -> tuple[Any, Any]:
     """Dask tiles and their mask, each as ``(..., H, W, channels)``."""
     da = sys.modules["dask.array"]
-    if channel_axis is None:
-        tile_shape(tiles.shape, is_colour=False)
-    tiles = tiles[..., None] if channel_axis is None else channels_last(tiles, channel_axis)
+    tiles, mask, is_colour = arrange(
+        tiles, None if mask is None else da.asarray(mask), channel_axis
+    )
+    tiles = tiles if is_colour else tiles[..., None]
     if mask is not None:
-        mask = da.broadcast_to(da.asarray(mask), tiles.shape[:-1])[..., None]
+        mask = da.broadcast_to(mask, tiles.shape[:-1])[..., None]
     return tiles, mask

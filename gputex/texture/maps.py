@@ -1,20 +1,24 @@
 """Dense maps: the features of the window round every pixel."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gputex.arrays import Array, on_gpu
-from gputex.backends.block import batches
+from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
+from gputex.docstrings import shared_parameters
+from gputex.pixels import to_gray
+from gputex.slices import mirror_source
 from gputex.texture.lazy import is_lazy, with_channels
-from gputex.texture.map_job import MapJob, Reader, map_shape, needs_range, pixels_under, span
-from gputex.texture.pixels import to_gray
+from gputex.texture.map_job import MapJob, MapPlan, Reader, Rectangle
+from gputex.texture.ranges import Range, check_range
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import like
-from gputex.texture.vectors import DEFAULT_FEATURES, Features, parse_features
 
 
+@shared_parameters
 def feature_map(
     image: Any,
     features: Features = DEFAULT_FEATURES,
@@ -26,22 +30,58 @@ def feature_map(
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
-    """The features of a window at every ``step``-th pixel: ``(H / step, W / step, columns)``.
+    """The features of a square window at every pixel, or at every `step`-th.
 
-    Position ``(i, j)`` holds what :func:`gputex.features` gives for the window whose top left is
-    pixel ``(i * step - window // 2, j * step - window // 2)``. The image is mirrored about its
-    edge pixels, and its grey levels are binned once, over the whole image.
+    Position ``(i, j)`` holds what `features` gives for the window whose top left is pixel
+    ``(i * step - window // 2, j * step - window // 2)``. The image is mirrored about its edge
+    pixels, and its grey levels are binned once: ``range=tile`` means the whole image's range.
 
-    >>> feature_map(np.zeros((40, 50), np.uint8), "glcm:levels=32", window=15, step=2).shape
+    Parameters
+    ----------
+    image : array_like, shape (H, W)
+        As the tiles of `features`.
+    {features}
+    window : int
+        The side of the window, up to 1,024.
+    step : int
+        The distance between positions.
+    {mask, channel_axis, device, threads}
+
+    Returns
+    -------
+    array of float64, shape (ceil(H / step), ceil(W / step), columns)
+        The columns are named by `feature_names`.
+
+    See Also
+    --------
+    features : The same for whole tiles.
+
+    Examples
+    --------
+    >>> image = np.zeros((40, 50), np.uint8)
+    >>> gputex.feature_map(image, "glcm:levels=32", window=15, step=2).shape
     (20, 25, 13)
     """
-    options: dict[str, Any] = {"window": window, "step": step, "device": device, "threads": threads}
+    chosen = parse_features(features)
     if is_lazy(image):
-        return _lazy_map(*with_channels(image, mask, channel_axis), features, options)
+        image, mask = with_channels(image, mask, channel_axis)
+        _check(Stack(np.empty((0, 1, 1), image.dtype)), chosen)
+        return _lazy_map(
+            image, mask, MapPlan(image.shape[:-1], chosen, window, step), device, threads
+        )
     stack = Stack(image, mask, channel_axis)
-    _check_one_image(stack.shape)
-    job = MapJob(stack.shape, stack.dtype, _reader(stack), features, near=stack.pixels, **options)
-    return like(job.compute(slice(None), slice(None), to_host=not on_gpu(stack.pixels)), image)
+    plan = MapPlan(stack.shape, chosen, window, step)
+    _check(stack, chosen)
+    job = MapJob(plan, _reader(stack), plan.backend(device, threads, stack.pixels))
+    if chosen.has_own_range:
+        chosen = chosen.with_own_range(job.extent())
+    return like(job.compute(chosen, plan.whole, to_host=not on_gpu(stack.pixels)), image)
+
+
+def _check(stack: Stack, chosen: FeatureSet) -> None:
+    for feature in chosen:
+        check_range(stack, feature)
+        feature.check(stack.dtype)
 
 
 def _reader(stack: Stack, top: int = 0, left: int = 0) -> Reader:
@@ -57,67 +97,48 @@ def _reader(stack: Stack, top: int = 0, left: int = 0) -> Reader:
     return read
 
 
-def _lazy_map(image: Any, mask: Any, features: Features, options: dict[str, Any]) -> Any:
+def _lazy_map(image: Any, mask: Any, plan: MapPlan, device: str, threads: int | None) -> Any:
     """A Dask map of an ``(H, W, channels)`` Dask image, in chunks like the image's."""
     import dask
     import dask.array as da
 
-    size, dtype, chosen = image.shape[:-1], image.dtype, parse_features(features)
-    _check_one_image(size)
-    window, step = options["window"], options["step"]
-    shape = map_shape(size, dtype, chosen, window, step)
-    options = options | {"threads": options["threads"] or 1}  # Dask supplies the threads
+    def task(function: Any, pixels: Rectangle, *more: Any) -> Any:
+        kept = None if mask is None else mask[(*pixels, 0)]
+        return dask.delayed(partial(function, plan, pixels))(image[pixels], kept, *more)
 
-    def cut(rows: slice, columns: slice) -> Any:
-        kept = None if mask is None else mask[rows, columns, 0]
-        return dask.delayed(Stack)(image[rows, columns], kept, -1)
+    def chunk(part: Rectangle) -> Any:
+        rows, columns = map(mirror_source, plan.under(part), plan.size)
+        # Dask supplies the threads.
+        values = task(_chunk, (rows, columns), part, extents, device, threads or 1)
+        return da.from_delayed(values, (*(s.stop - s.start for s in part), plan.shape[2]), float)
 
-    def part(rows: slice, columns: slice, extent: Any) -> Any:
-        ys, xs = (
-            span(pixels_under(p, n, window, step))
-            for p, n in zip((rows, columns), size, strict=True)
-        )
-        task = dask.delayed(_part)(
-            cut(ys, xs), ys.start, xs.start, size, chosen, options, extent, rows, columns
-        )
-        return da.from_delayed(
-            task, (rows.stop - rows.start, columns.stop - columns.start, shape[2]), float
-        )
-
-    extent = None
-    if any(needs_range(feature, dtype) for feature in chosen):
-        ys, xs = (batches(n, most) for n, most in zip(size, image.chunksize, strict=False))
-        extent = dask.delayed(_widest)([dask.delayed(_extent)(cut(y, x)) for y in ys for x in xs])
-    side = math.isqrt(2**24 // shape[2])  # at most 128 MiB a chunk
-    ys, xs = (batches(shape[k], min(side, -(-image.chunksize[k] // step))) for k in (0, 1))
-    return da.block([[[part(y, x, extent)] for x in xs] for y in ys])
+    extents = None
+    if plan.features.has_own_range:
+        every_pixel = slice(0, plan.size[0]), slice(0, plan.size[1])
+        blocks = plan.cut(every_pixel, *image.chunksize[:2])
+        extents = dask.delayed([task(_extent, block) for block in blocks])
+    side = math.isqrt(2**24 // plan.shape[2])  # at most 128 MiB a chunk
+    tall, wide = (min(side, -(-length // plan.step)) for length in image.chunksize[:2])
+    bands = plan.cut(plan.whole, tall, plan.shape[1])
+    return da.block([[[chunk(part)] for part in plan.cut(band, tall, wide)] for band in bands])
 
 
-def _extent(stack: Stack) -> tuple[float, float]:
-    return MapJob(
-        stack.shape, stack.dtype, _reader(stack), "gray:low=0:high=1", window=1, threads=1
-    ).extent()
+def _extent(plan: MapPlan, where: Rectangle, pixels: Array, mask: Array | None) -> Range:
+    read = _reader(Stack(pixels, mask, -1), where[0].start, where[1].start)
+    return MapJob(plan, read, plan.backend("cpu", 1)).extent(where)
 
 
-def _widest(extents: list[tuple[float, float]]) -> tuple[float, float]:
-    return min(low for low, _ in extents), max(high for _, high in extents)
-
-
-def _part(
-    stack: Stack,
-    top: int,
-    left: int,
-    size: tuple[int, int],
-    features: Features,
-    options: dict[str, Any],
-    extent: tuple[float, float] | None,
-    rows: slice,
-    columns: slice,
+def _chunk(
+    plan: MapPlan,
+    where: Rectangle,
+    pixels: Array,
+    mask: Array | None,
+    part: Rectangle,
+    extents: list[Range] | None,
+    device: str,
+    threads: int,
 ) -> np.ndarray:
-    job = MapJob(size, stack.dtype, _reader(stack, top, left), features, extent=extent, **options)
-    return job.compute(rows, columns)
-
-
-def _check_one_image(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        raise ValueError(f"a map is made of one (H, W) image, not of an array of shape {shape}.")
+    chosen, read = plan.features, _reader(Stack(pixels, mask, -1), where[0].start, where[1].start)
+    if extents:
+        chosen = chosen.with_own_range((min(e[0] for e in extents), max(e[1] for e in extents)))
+    return MapJob(plan, read, plan.backend(device, threads)).compute(chosen, part)

@@ -7,19 +7,14 @@ import numpy as np
 
 from gputex.arrays import Array, to_host
 from gputex.backends import Backend
-from gputex.backends.block import Block, batches
+from gputex.backends.block import Block
+from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
+from gputex.docstrings import shared_parameters
+from gputex.objects import Runs, whole_labels
+from gputex.slices import batches
+from gputex.texture.ranges import check_range
 from gputex.texture.stack import Stack
-from gputex.texture.tensors import as_array, like
-from gputex.texture.vectors import (
-    DEFAULT_FEATURES,
-    Features,
-    block_features,
-    effort,
-    min_side,
-    parse_features,
-    scratch,
-    width,
-)
+from gputex.texture.tensors import as_labels, like
 
 
 class RegionFeatures(NamedTuple):
@@ -29,6 +24,7 @@ class RegionFeatures(NamedTuple):
     """``(objects, columns)`` float64."""
 
 
+@shared_parameters
 def region_features(
     image: Any,
     regions: Any,
@@ -39,56 +35,71 @@ def region_features(
     device: str = "auto",
     threads: int | None = None,
 ) -> RegionFeatures:
-    """A feature vector for each object of an ``(H, W)`` label image, in which 0 is background.
+    """A feature vector for each object of a label image.
 
     An object's row is ``features(image, mask=regions == id)``: NaN if it is too thin to hold a
     whole neighbourhood.
 
+    Parameters
+    ----------
+    image : array_like, shape (H, W)
+        As the tiles of `features`.
+    regions : array_like of whole numbers, shape (H, W)
+        0 is background, and each other value is an object.
+    {features, mask, channel_axis, device, threads}
+
+    Returns
+    -------
+    ids : array, shape (objects,)
+        The labels that occur, ascending.
+    values : array of float64, shape (objects, columns)
+        The columns are named by `feature_names`.
+
+    See Also
+    --------
+    features : The same for whole tiles.
+
+    Examples
+    --------
     >>> regions = np.kron([[7, 0, 2]], np.ones((8, 8), int))
-    >>> ids, values = region_features(np.zeros((8, 24), np.uint8), regions, "riu2")
+    >>> ids, values = gputex.region_features(np.zeros((8, 24), np.uint8), regions, "riu2")
     >>> ids, values.shape
     (array([2, 7]), (2, 10))
     """
     chosen, stack = parse_features(features), Stack(image, mask, channel_axis)
-    regions = as_array(regions)
-    if stack.front or regions.shape != stack.shape:
+    labels = whole_labels(to_host(as_labels(regions)))
+    if labels is None:
+        raise ValueError("the regions hold fractions; pass whole numbers, with 0 for background.")
+    if stack.front or labels.shape != stack.shape:
         raise ValueError(
-            f"the image has shape {stack.shape} and the regions {regions.shape}; "
+            f"the image has shape {stack.shape} and the regions {labels.shape}; "
             "pass one (H, W) image and a label image of the same size."
         )
-    if regions.dtype.kind not in "bui":
-        raise ValueError(f"the regions are {regions.dtype}; pass integer labels, 0 for background.")
-    ids, corners, sizes = _boxes(to_host(regions))
-    columns = sum(map(width, chosen))
-    with stack.backend(device, threads, *effort(chosen)) as backend:
-        whole, regions = stack.block(backend, slice(0, 1)), backend.put(regions)
-        values = backend.xp.full((len(ids), columns), np.nan)
-        side = min_side(chosen)
-        for shape, members in _groups(np.maximum(sizes, side)):
-            item_bytes = max(16 * shape[0] * shape[1], 8 * (columns + scratch(chosen)))
-            for batch in batches(len(members), backend.batch_bytes // item_bytes):
+    for feature in chosen:
+        check_range(stack, feature)
+    runs = Runs.of(labels)
+    if problem := runs.problem():
+        raise ValueError(f"the label image {problem}")
+    backend = stack.backend(device, threads, chosen.cost, chosen.kernels)
+    values = object_features(backend, stack, labels, runs, chosen)
+    return RegionFeatures(like(runs.ids, image), like(values, image))
+
+
+def object_features(
+    backend: Backend, stack: Stack, labels: np.ndarray, runs: Runs, chosen: FeatureSet
+) -> Array:
+    """``(objects, columns)`` in the backend's memory, for arguments that have been checked."""
+    ids, (corners, sizes), counting = runs.ids, runs.boxes(), backend.counting
+    with backend:
+        whole, regions = stack.block(backend, slice(0, 1)), backend.put(labels)
+        values = backend.xp.full((len(ids), chosen.width), np.nan)
+        for shape, members in _groups(np.maximum(sizes, chosen.min_side)):
+            item_bytes = max(16 * shape[0] * shape[1], 8 * (chosen.width + chosen.scratch))
+            for batch in batches(len(members), counting.batch_bytes // item_bytes):
                 some = members[batch]
                 block = _cut(backend, whole, regions, ids[some], corners[some], shape)
-                values[backend.put(some)] = block_features(backend, block, chosen)
-        return RegionFeatures(like(ids, image), like(values, image))
-
-
-def _boxes(regions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ids, and the ``(objects, 2)`` corners and sizes of their boxes, from runs along rows."""
-    height, width = regions.shape
-    fresh = np.ones((height, width + 1), bool)  # a run starts here; the last column ends each row
-    np.not_equal(regions[:, 1:], regions[:, :-1], out=fresh[:, 1:-1])
-    y, x = np.divmod(np.flatnonzero(fresh), width + 1)
-    runs = np.flatnonzero(x < width)
-    runs = runs[regions[y[runs], x[runs]] != 0]
-    ids, owner = np.unique(regions[y[runs], x[runs]], return_inverse=True)
-    if len(ids) and ids[0] < 0:
-        raise ValueError(f"the regions hold the label {ids[0]}; use 0 for background.")
-    start, stop = np.full((2, len(ids)), height + width), np.zeros((2, len(ids)), np.int64)
-    for axis, (first, last) in enumerate([(y[runs], y[runs] + 1), (x[runs], x[runs + 1])]):
-        np.minimum.at(start[axis], owner, first)
-        np.maximum.at(stop[axis], owner, last)
-    return ids.astype(np.uint8) if ids.dtype == bool else ids, start.T, (stop - start).T
+                values[backend.put(some)] = chosen.compute(counting, block)
+    return values
 
 
 def _groups(sizes: np.ndarray) -> Iterator[tuple[tuple[int, int], np.ndarray]]:

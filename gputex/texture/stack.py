@@ -10,8 +10,8 @@ import numpy as np
 from gputex.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.backends import Backend, select
 from gputex.backends.block import Block
-from gputex.texture.pixels import channels_last, check_type, to_gray
-from gputex.texture.tensors import as_array, like
+from gputex.pixels import channels_last, check_type, may_end_in_channels, to_gray
+from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
 
 BORDERS = ("valid", "reflect")
 
@@ -20,17 +20,18 @@ class Stack:
     """Tiles and their mask. Nothing is copied or converted until a batch is asked for."""
 
     def __init__(self, tiles: Any, mask: Any = None, channel_axis: int | None = None) -> None:
-        self.source, self.pixels = tiles, as_array(tiles)
-        check_type(self.pixels)
-        self.dtype = self.pixels.dtype
-        self.is_colour = channel_axis is not None
-        if channel_axis is not None:
-            self.pixels = channels_last(self.pixels, channel_axis)
-        self.shape = tile_shape(self.pixels.shape, self.is_colour)
+        if is_picture(tiles):  # they say themselves what their channels are
+            tiles, channel_axis = of_pictures(tiles), None
+        self.source, pixels = tiles, as_array(tiles)
+        check_type(pixels)
+        mask = None if mask is None else as_labels(mask)
+        self.pixels, mask, self.is_colour = arrange(pixels, mask, channel_axis)
+        self.dtype, self.shape = pixels.dtype, self.pixels.shape[: -1 if self.is_colour else None]
         self.front, self.count = self.shape[:-2], math.prod(self.shape[:-2])
-        self.mask = None if mask is None else self._fit(as_array(mask))
+        self.mask = None if mask is None else self._fit(mask)
         if hasattr(tiles, "mask") and np.ma.is_masked(tiles):
-            hidden = tiles.mask if channel_axis is None else tiles.mask.any(channel_axis)
+            hidden = arrange(tiles.mask, None, channel_axis)[0]
+            hidden = hidden.any(-1) if self.is_colour else hidden
             self.mask = ~hidden if self.mask is None else np.logical_and(~hidden, self.mask)
 
     def _fit(self, mask: Array) -> Array:
@@ -59,8 +60,12 @@ class Stack:
             return True
         if self.dtype.kind != "f" or not self.pixels.size:
             return False
-        with self.backend("auto" if on_gpu(self.pixels) else "cpu"):
+        with self.own_backend():
             return math.isnan(self.pixels.min())
+
+    def own_backend(self) -> Backend:
+        """The backend in whose memory the pixels are."""
+        return select("auto", self.pixels)
 
     def backend(
         self, device: str, threads: int | None = None, cost: float = 1, kernels: int = 10
@@ -117,15 +122,24 @@ class Stack:
             return like(out.reshape(*self.front, *shape), self.source)
 
 
-def tile_shape(shape: tuple[int, ...], is_colour: bool) -> tuple[int, ...]:
-    """The shape of the grey tiles in an array whose channels, if any, come last."""
-    if is_colour:
-        return shape[:-1]
+def arrange(pixels: Array, mask: Any, channel_axis: int | None) -> tuple[Array, Any, bool]:
+    """The pixels as ``(..., H, W)`` or, if they are colour, ``(..., H, W, channels)``.
+
+    Also their mask, and whether they are colour. More than four channels become tiles.
+    """
+    shape = pixels.shape
+    if channel_axis is not None:
+        pixels = channels_last(pixels, channel_axis)
+        if pixels.shape[-1] <= 4:
+            return pixels, mask, True
+        if mask is not None and 2 < mask.ndim < pixels.ndim:
+            mask = mask[..., None, :, :]
+        return pixels.swapaxes(-1, -2).swapaxes(-2, -3), mask, False
     if len(shape) < 2:
         raise ValueError(f"an array of shape {shape} is no image; pass (H, W) or (..., H, W).")
-    if len(shape) > 2 and shape[-1] in (3, 4) and shape[-2] > 4 and shape[-3] > 1:
+    if may_end_in_channels(shape):
         raise ValueError(
-            f"an array of shape {shape} looks like colour; pass channel_axis=-1, or "
+            f"the last axis of an array of shape {shape} may be channels; pass channel_axis=-1, or "
             f"array[..., None, :, :] if these are tiles {shape[-1]} pixels wide."
         )
-    return shape
+    return pixels, mask, False

@@ -8,6 +8,8 @@ import numpy as np
 from gputex.arrays import Array, is_cupy, on_gpu, to_host
 from gputex.backends import select
 
+_SIZES_DIFFER = "the tiles differ in size; pass one size at a time, or use TextureFeatures."
+
 
 def as_array(value: Any) -> Array:
     """A NumPy array or, without a copy, a CuPy array for anything that is on a GPU.
@@ -16,6 +18,8 @@ def as_array(value: Any) -> Array:
     """
     if type(value) is np.ndarray and value.dtype.kind != "V":
         return value
+    if is_picture(value):
+        return np.asarray(of_pictures(value))
     if _is_torch(value):
         value = value.detach()  # a tensor that records gradients cannot be exported
         value = value.float() if _is_short_float(value) else value
@@ -31,9 +35,41 @@ def as_array(value: Any) -> Array:
     try:
         return np.asarray(value)
     except ValueError:
-        raise ValueError(
-            "the tiles differ in size; pass one size at a time, or use TextureFeatures."
-        ) from None
+        raise ValueError(_SIZES_DIFFER) from None
+
+
+def as_labels(value: Any) -> Array:
+    """The same for a mask or a label image. What is NaN or masked in it becomes 0."""
+    if is_picture(value):
+        return of_pictures(value, as_labels=True)
+    array = as_array(value.filled(0) if isinstance(value, np.ma.MaskedArray) else value)
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"a mask or label image is an array of numbers, not {value!r:.60}.")
+    if array.dtype.kind != "f":
+        return array
+    with select("auto", array) as backend:
+        return backend.xp.where(backend.xp.isnan(array), 0, array)
+
+
+def is_picture(value: Any) -> bool:
+    """Whether this is a Pillow image, or a list of them."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def of_pictures(value: Any, as_labels: bool = False) -> np.ndarray:
+    """Pillow images as their files are read: upright, grey, and masked where they have no data."""
+    from gputex.files.read.pillow import opened_page
+
+    if isinstance(value, list | tuple):
+        if len({each.size for each in value}) > 1:
+            raise ValueError(_SIZES_DIFFER)
+        stack = np.stack if as_labels else np.ma.stack
+        return stack([of_pictures(each, as_labels) for each in value])
+    if as_labels:
+        return opened_page(value).labels()
+    values, valid = opened_page(value).read()
+    return values if valid is None else np.ma.array(values, mask=~valid)
 
 
 def as_host_array(value: Any) -> Any:

@@ -19,11 +19,11 @@ from scipy import ndimage
 
 from gputex import TextureClassifier, TextureFeatures, train
 from gputex.augment import equalize, rotate
-from gputex.files.images import read_image
-from gputex.learning.recipe import RECIPE
+from gputex.files.read import read_image
+from gputex.learning.classify.recipe import RECIPE
 from gputex.learning.segmentation import segment
 from gputex.learning.training import train_strokes
-from gputex.texture.pixels import tile_view
+from gputex.pixels import tile_view
 
 Row = dict[str, Any]
 Scans = dict[int, np.ndarray]

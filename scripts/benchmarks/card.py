@@ -152,12 +152,12 @@ def against_plain(bench: Bench) -> Iterator[Row]:
 
     def median(tiles: Array, device: str = "cuda") -> Array:
         with select(device, tiles) as backend:
-            return backend.median(tiles, 3)
+            return backend.counting.median(tiles, 3)
 
     def magnitudes(tiles: Array, device: str = "cuda") -> Array:
         rule: Any = parse_pattern("clbp:points=8:radius=1").parts[0].rule(tiles.dtype)
         with select(device, tiles) as backend:
-            return backend.magnitudes(Block(tiles), rule, backend.xp.ones(len(tiles)))[0]
+            return backend.counting.magnitudes(Block(tiles), rule, backend.xp.ones(len(tiles)))[0]
 
     def row(name: str, rate: float, theirs: float, unit: str = "pixels") -> Row:
         target = Target(rate / theirs, 10, "× plain CuPy")

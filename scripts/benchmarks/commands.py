@@ -25,6 +25,7 @@ MAP = "--features glcm:levels=32:only=contrast --step 2"
 TRAIN = "train photos -o model.gputex"
 LINES = (
     "info",
+    "list",
     "demo",
     "encode photos -o labels",
     "extract scene.png --masks masks -o cells.parquet",

@@ -105,7 +105,7 @@ def textures(size: int) -> list[np.ndarray]:
 
 
 def write_originals(scratch: Path, shape: tuple[int, ...], kind: str) -> list[Path]:
-    from gputex.texture.pixels import tile_view
+    from gputex.pixels import tile_view
 
     pictures = textures(512)
     if len(shape) == 2:
@@ -199,7 +199,7 @@ def peer_features(path: str) -> np.ndarray:
 
 
 def decode_only(path: str) -> int:
-    from gputex.files.images import read_image
+    from gputex.files.read import read_image
 
     return read_image(path).size
 

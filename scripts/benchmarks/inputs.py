@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gputex import synthetic
-from gputex.files.images import read_image
-from gputex.texture.pixels import tile_view
+from gputex.files.read import read_image
+from gputex.pixels import tile_view
 
 PLATE = 512
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from gputex.arrays import Array, namespace
 from gputex.backends.cells import pair_slices
+from gputex.descriptors.cooccurrence import DIRECTIONS
 from gputex.patterns import parse_pattern
 from gputex.patterns.circle import UNIT, taps
 from gputex.patterns.rules import SQUARE
-from gputex.texture.counts import DIRECTIONS
 
 ULBP, OLTP = (cast(Any, parse_pattern(p).rule(np.dtype(np.uint8))).table for p in ("ulbp", "oltp"))
 

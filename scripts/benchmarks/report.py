@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from gputex import __version__
-from gputex.files.drawing import drawing
 from gputex.machine import cpu_count
+from gputex.plotting.figure import drawing
 from scripts.benchmarks import inputs, peers
 from scripts.benchmarks.rows import Row, number, table, target_table
 
@@ -57,7 +57,7 @@ def chart(rows: list[Row], path: Path) -> None:
     worst = [row for row in compared if not row.target][:3]
     shown = [row for row in compared if row.target or row in worst]
     ratios = [row.ratio or 0 for row in shown]
-    with drawing(path, 9, 1 + 0.24 * len(shown)) as figure:
+    with drawing(path, "benchmark", 9, 1 + 0.24 * len(shown)) as figure:
         panel = figure.subplots()
         colours = ["#2b6cb0" if row.target else "#a0aec0" for row in shown]
         panel.barh([row.name for row in shown], [r - 1 for r in ratios], left=1, color=colours)

@@ -101,8 +101,8 @@ def glcm(levels: int, source: Input) -> Job:
         Peer(name, partial(loop, levels=levels), same_haralick, tiles=2000 // levels + 10)
         for name, loop in loops.items()
     ]
-    spec = f"glcm:levels={levels}"
-    return Job(f"features {spec}", source, ours(gputex.features, spec), rivals)
+    spec, own = f"glcm:levels={levels}", ":range=tile" * (source.dtype != "uint8")  # as peers bin
+    return Job(f"features {spec}", source, ours(gputex.features, spec + own), rivals)
 
 
 def cooccurrence(levels: int, source: Input) -> Job:

@@ -12,8 +12,8 @@ import gputex
 from gputex import compat
 from gputex.backends import gpu_problem, select
 from gputex.backends.cuda import backend, card, probe, transfer
+from gputex.descriptors import parse_features
 from gputex.texture.stack import Stack
-from gputex.texture.vectors import effort, parse_features
 from tests import samples
 from tests.emulator import arrays, kernels
 from tests.samples import assert_close
@@ -59,14 +59,16 @@ def test_integer_tiles_on_the_card_never_wait_for_it(emulator):
     tiles, mask = emulator.asarray(TILES[:2].astype(np.uint16)), samples.mask((20, 24))
     assert gpu_problem() is None
     with arrays.recorded() as steps:
-        gputex.features(tiles, "glcm,clbp:radius=1,mrelbp:radius=2,ulbpf,cdtm", mask=mask)
+        gputex.features(
+            tiles, "glcm:range=tile,clbp:radius=1,mrelbp:radius=2,ulbpf,cdtm", mask=mask
+        )
     assert steps
     assert "wait" not in steps
 
 
 def test_large_tiles_are_surveyed_row_by_row(cupy):
     stack, mask = samples.tiles((2, 260, 256), "float32"), samples.mask((260, 256))
-    for spec, kept in [("gray", None), ("gray,clbp:radius=1", mask)]:
+    for spec, kept in [("gray:range=tile", None), ("gray:range=tile,clbp:radius=1", mask)]:
         found = gputex.features(cupy.asarray(stack), spec, mask=kept).get()
         assert_close(found, gputex.features(stack, spec, mask=kept, device="cpu"))
 
@@ -168,7 +170,8 @@ def test_a_second_card(emulator):
 def test_auto_decides_from_the_job_alone(emulator):
     def chosen(tiles, spec, threads=1):
         stack = Stack(np.broadcast_to(np.uint8(0), (tiles, 64, 64)))
-        return stack.backend("auto", threads, *effort(parse_features(spec))).name
+        chosen = parse_features(spec)
+        return stack.backend("auto", threads, chosen.cost, chosen.kernels).name
 
     # 2,000 tiles of clbp take a core about a second, and its first compile takes seven.
     jobs = [(2000, "clbp"), (50_000, "clbp"), (50_000, "clbp", 16), (10**6, "oltp"), (64, "oltp")]

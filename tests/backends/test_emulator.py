@@ -73,7 +73,7 @@ def test_offsets_past_32_bits(shape, emulator, monkeypatch):
     pixels = emulator.zeros(shape, np.uint8)
     corner = samples.tiles((1, 64, 64))
     pixels[-1:, -64:, -64:] = emulator.asarray(corner)
-    backend = gputex.backends.select("cuda")
+    backend = gputex.backends.select("cuda").counting
     block, rule = gputex.backends.block.Block(pixels), gputex.RIU2().rule(corner.dtype)
     labels = backend.labels(block, rule, np.dtype(np.uint8))
     assert (labels[-1, -1, -62:].get() == gputex.encode(corner, "riu2")[0, -1]).all()

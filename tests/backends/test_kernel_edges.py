@@ -37,7 +37,8 @@ def test_packed_rules(function, spec, cupy):
 
 
 @pytest.mark.parametrize(
-    "spec", ["ulbp", "oltp", "gray", "ulbp:points=12", "clbp:radius=2", "mrelbp:radius=4"]
+    "spec",
+    ["ulbp", "oltp", "gray:range=tile", "ulbp:points=12", "clbp:radius=2", "mrelbp:radius=4"],
 )
 @pytest.mark.parametrize("function", [gputex.encode, gputex.histogram, gputex.haralick])
 def test_scalar_rules(function, spec, cupy):

@@ -9,7 +9,7 @@ import pytest
 
 from gputex.backends.cuda import fusion
 from gputex.backends.cuda.source import VARIANTS, compile_offline, folder, source
-from gputex.texture import formulas
+from gputex.descriptors import formulas
 
 
 @pytest.fixture(params=["sm_75", "sm_80", "sm_90"])
@@ -42,7 +42,7 @@ def test_variants_compile_without_spills(kernel, architecture):
 
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_fused_formulas_compile_without_spills(symmetric, architecture):
-    recipe = formulas.recipe(formulas.FULL, symmetric)
+    recipe = formulas.steps(formulas.FULL, symmetric)
     code, _ = fusion.source(recipe.columns, tuple(recipe.sums))
     assert "formulas" in compile_cleanly(code, ["formulas"], architecture)
 

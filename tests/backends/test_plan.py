@@ -6,7 +6,7 @@ import pytest
 from gputex.backends.cells import layout
 from gputex.backends.cuda import plan
 from gputex.backends.cuda.backend import MOST_TILES
-from gputex.texture.counts import DIRECTIONS
+from gputex.descriptors.cooccurrence import DIRECTIONS
 
 CARDS = [plan.Limits(64 * 1024, 40), plan.Limits(163 * 1024, 108), plan.Limits(227 * 1024, 132)]
 SHAPES = [(MOST_TILES, 3, 3), (10**6, 64, 64), (1, 60_000, 60_001), (1, 3, 10**9), (1, 10**9, 3)]
@@ -27,7 +27,7 @@ def check(launch, limits):
 )
 def test_plans_fit_the_card_and_cover_the_labels(size, packed, limits):
     for shape in SHAPES:
-        job = plan.Job(shape, 1, size, packed)
+        job = plan.Labelling(shape, 1, size, packed)
         for cut, launch, *_ in (
             plan.labels(job, 1 + (size > 256), limits),
             plan.histogram(job, limits),
@@ -51,7 +51,7 @@ def test_plans_fit_the_card_and_cover_the_labels(size, packed, limits):
 
 @pytest.mark.parametrize("limits", CARDS)
 def test_small_tiles_share_blocks_and_are_fused_even_at_256_levels(limits):
-    job = plan.Job((1000, 64, 64), 0, 256, 256)
+    job = plan.Labelling((1000, 64, 64), 0, 256, 256)
     assert plan.labels(job, 1, limits)[1].blocks < 1000
     assert plan.haralick(job, DIRECTIONS, limits) is not None
     assert plan.haralick(job._replace(shape=(1, 512, 512)), DIRECTIONS, limits) is None

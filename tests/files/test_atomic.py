@@ -1,6 +1,6 @@
 import pytest
 
-from gputex.files.atomic import atomic_write
+from gputex.files.write.atomic import atomic_write
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

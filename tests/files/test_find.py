@@ -3,7 +3,8 @@ from collections import Counter
 
 import pytest
 
-from gputex.files.find import find_images, read_list
+from gputex.files.find import find_images
+from gputex.files.paths import read_list
 
 
 def make(root, *names, content=b""):
@@ -32,7 +33,7 @@ def test_hidden_files_and_non_images_are_counted(tmp_path):
     passed = Counter()
     found = listed(tmp_path, exclude=[tmp_path / "out"], passed_over=passed)
     assert found == [("a.png", None), ("scan.001", None)]
-    assert passed == {"hidden": 3, "not images": 4}
+    assert passed == {"hidden": 3, "not images": 3, ".nef": 1}
 
 
 def test_links_are_followed_once_and_loops_end(tmp_path):

@@ -11,8 +11,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from gputex.files.images import open_image, read_image
-from gputex.files.page import ImageError
+from gputex.files.read import ImageError, Reading, open_image, read_image
 from tests.samples import read_labels
 
 rng = np.random.default_rng(0)
@@ -136,7 +135,7 @@ def test_every_lossless_form_gives_the_same_pixels(tmp_path, form):
     np.testing.assert_array_equal(read_image(path), expected, strict=True)
     with open_image(path) as pages:
         window = slice(5, 33), slice(17, 49)
-        np.testing.assert_array_equal(pages[0].grey(*window), expected[window])
+        np.testing.assert_array_equal(pages[0].read(None, *window).values, expected[window])
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -215,7 +214,7 @@ def test_a_flipped_bit_in_a_png_is_an_error(tmp_path):
     damaged = bytearray(path.read_bytes())
     damaged[-30] ^= 1
     path.write_bytes(damaged)
-    with pytest.raises(ImageError, match="checksum"):
+    with pytest.raises(ImageError, match="corrupt"):
         read_image(path)
 
 
@@ -231,7 +230,7 @@ def test_orientation_is_applied_to_any_window(tmp_path, kind, orientation):
     with open_image(path) as pages:
         assert pages[0].shape == expected.shape
         np.testing.assert_array_equal(
-            pages[0].grey(slice(3, 20), slice(9, None)), expected[3:20, 9:]
+            pages[0].read(None, slice(3, 20), slice(9, None)).values, expected[3:20, 9:]
         )
 
 
@@ -242,14 +241,14 @@ def test_every_page_is_read_and_a_lost_page_is_an_error(tmp_path, kind):
     first, *rest = map(Image.fromarray, stack)
     first.save(path, kind, save_all=True, append_images=rest, lossless=True)
     with open_image(path) as pages:
-        np.testing.assert_array_equal([pages[i].grey() for i in (2, 0, 1)], stack[[2, 0, 1]])
+        np.testing.assert_array_equal([pages[i].read().values for i in (2, 0, 1)], stack[[2, 0, 1]])
     with pytest.raises(ImageError, match="3 pages"):
         read_image(path)
     whole = path.read_bytes()
     for length in range(200, len(whole) - 100, 97):
         path.write_bytes(whole[:length])
         with pytest.raises(ImageError), open_image(path) as pages:
-            [page.grey() for page in pages]
+            [page.read().values for page in pages]
 
 
 def test_thumbnails_are_not_pages(tmp_path):
@@ -262,10 +261,10 @@ def test_thumbnails_are_not_pages(tmp_path):
 def test_an_imagej_stack_that_lists_one_page_gives_them_all(tmp_path):
     stack = np.moveaxis(DEEP, 2, 0)
     tifffile.imwrite(
-        tmp_path / "a.tif", stack, imagej=True, truncate=True, photometric="minisblack"
+        tmp_path / "a.tif", stack, imagej=True, truncate=True, metadata={"axes": "ZYX"}
     )
     with open_image(tmp_path / "a.tif") as pages:
-        np.testing.assert_array_equal([page.grey() for page in pages], stack)
+        np.testing.assert_array_equal([page.read().values for page in pages], stack)
 
 
 def test_small_tiffs_of_one_size_keep_their_own_pixels_and_meaning(tmp_path):
@@ -279,7 +278,7 @@ def test_bands_need_a_channel(tmp_path):
     path, bands = tmp_path / "a.tif", np.dstack([RGB, RGB[..., :2] // 2])
     tifffile.imwrite(path, bands, photometric="minisblack", planarconfig="contig")
     np.testing.assert_array_equal(read_image(path, channel=4), bands[..., 4])
-    with pytest.raises(ImageError, match=r"5 channels.*--channel"):
+    with pytest.raises(ImageError, match=r"5 channels.*`channel=`"):
         read_image(path)
     with pytest.raises(ImageError, match=r"no channel 5.*0 to 4"):
         read_image(path, channel=5)
@@ -294,12 +293,12 @@ def test_a_window_of_a_tiff_costs_only_its_own_memory(tmp_path, layout):
     image = np.tile(GREY, (60, 60))
     tifffile.imwrite(tmp_path / "a.tif", image, **layout)
     tracemalloc.start()
-    with open_image(tmp_path / "a.tif", max_pixels=100_000) as pages:
-        window = pages[0].grey(slice(1000, 1100), slice(2900, 3000))
+    with open_image(tmp_path / "a.tif", Reading(max_pixels=100_000)) as pages:
+        window = pages[0].read(None, slice(1000, 1100), slice(2900, 3000)).values
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        with pytest.raises(ImageError, match="--max-pixels"):
-            pages[0].grey()
+        with pytest.raises(ImageError, match="`max_pixels=`"):
+            pages[0].read()
     np.testing.assert_array_equal(window, image[1000:1100, 2900:3000])
     assert peak < image.nbytes / 10
 
@@ -311,13 +310,13 @@ def test_large_pages_are_converted_band_by_band(tmp_path):
     for name in ("a.tif", "a.bmp"):
         with open_image(tmp_path / name) as pages:
             np.testing.assert_array_equal(
-                pages[0].grey(slice(7, None)), np.tile(GREY, (45, 20))[7:]
+                pages[0].read(None, slice(7, None)).values, np.tile(GREY, (45, 20))[7:]
             )
 
 
 def test_a_claim_past_the_limit_is_refused_before_any_decoding(tmp_path):
     (tmp_path / "a.png").write_bytes(png_bytes(100_000, 100_000, 8, [b"\0"]))
-    with pytest.raises(ImageError, match=r"100,000×100,000.*160,000,000.*--max-pixels"):
+    with pytest.raises(ImageError, match=r"100,000×100,000.*160,000,000.*`max_pixels=`"):
         read_image(tmp_path / "a.png")
 
 
@@ -370,7 +369,7 @@ def test_public_samples_agree_with_other_decoders_and_each_other(data):
     for path in folder.glob("png/*.png"):
         with open_image(path) as pages:
             if pages[0].orientation == 1:
-                pixels = pages[0].read()
+                pixels = np.dstack([each.values for each in pages[0].read_channels(pages[0].bands)])
                 expected = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
                 np.testing.assert_array_equal(pixels, expected[..., : pixels.shape[2]], path.name)
     for name in ("bmp/*.bmp", "*/*.jpg", "tiff/cmyk*", "tiff/capitol.tif", "tiff/tiled-jpeg*"):

@@ -10,7 +10,8 @@ import pytest
 from pyarrow import parquet
 
 import gputex
-from gputex.files.tables import read_description, repeated_text, write_table
+from gputex.files.tables import read_description
+from gputex.files.write.tables import repeated_text, write_table
 
 PATHS = ["=1+1.png", "a,'b.png", 'say "hi"\\.png', "two\nlines %{}?.png", "木.png", "-1.png"]
 LABELS = ["@sum", "x y", None, "?", "-1", "x y"]
@@ -24,22 +25,22 @@ WEKA = Path(os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar"))
 @pytest.mark.parametrize("table", [TABLE, TABLE.schema.empty_table()], ids=["rows", "empty"])
 def test_settings_and_versions_travel_with_the_table(tmp_path, extension, table):
     path = tmp_path / f"t.{extension}"
-    write_table(table, path, settings={"tile": 64}, features=["a", "b"])
-    expected = {"format_version": 1, "version": gputex.__version__, "settings": {"tile": 64}}
+    write_table(table, path, "test", settings={"tile": 64}, features=["a", "b"])
+    expected = {"format_version": 2, "version": gputex.__version__, "settings": {"tile": 64}}
     assert read_description(path) == expected
     (tmp_path / f"other.{extension}").write_text("mine")
     assert read_description(tmp_path / f"other.{extension}") is None
 
 
 def test_parquet_is_exact(tmp_path):
-    write_table(TABLE, tmp_path / "t.parquet")
+    write_table(TABLE, tmp_path / "t.parquet", "test")
     np.testing.assert_equal(
         parquet.read_table(tmp_path / "t.parquet").to_pydict(), WHOLE.to_pydict()
     )
 
 
 def test_csv_keeps_every_digit_and_holds_no_formula(tmp_path):
-    write_table(TABLE, tmp_path / "t.csv")
+    write_table(TABLE, tmp_path / "t.csv", "test")
     with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["path"] for row in rows] == ["./=1+1.png", *PATHS[1:5], "./-1.png"]
@@ -48,7 +49,7 @@ def test_csv_keeps_every_digit_and_holds_no_formula(tmp_path):
 
 
 def test_npz_loads_without_pickle_and_joins_the_features(tmp_path):
-    write_table(TABLE, tmp_path / "t.npz", features=["a", "b"])
+    write_table(TABLE, tmp_path / "t.npz", "test", features=["a", "b"])
     with np.load(tmp_path / "t.npz") as arrays:
         assert arrays["path"].tolist() == PATHS
         assert arrays["label"].tolist() == [label or "" for label in LABELS]
@@ -58,7 +59,7 @@ def test_npz_loads_without_pickle_and_joins_the_features(tmp_path):
 
 
 def test_arff_quotes_text_and_ends_with_a_nominal_class(tmp_path):
-    write_table(TABLE, tmp_path / "t.arff")
+    write_table(TABLE, tmp_path / "t.arff", "test")
     header, rows = (tmp_path / "t.arff").read_text("utf-8").split("\n\n@data\n")
     assert header.endswith("@attribute 'label' {'-1','?','@sum','x y'}")
     assert rows.splitlines()[1] == r"'a,\'b.png',1,?,Infinity,'x y'"
@@ -66,7 +67,7 @@ def test_arff_quotes_text_and_ends_with_a_nominal_class(tmp_path):
 
 @pytest.mark.skipif(not (shutil.which("java") and WEKA.exists()), reason="needs Java and Weka")
 def test_weka_reads_the_arff(tmp_path):
-    write_table(TABLE, tmp_path / "t.arff")
+    write_table(TABLE, tmp_path / "t.arff", "test")
     command = ["java", "-Dfile.encoding=UTF-8", "-cp", WEKA, "weka.filters.AllFilter", "-i"]
     echo = subprocess.check_output([*command, tmp_path / "t.arff"], encoding="utf-8")
     header, rows = echo.split("@data")
@@ -84,7 +85,7 @@ def test_weka_reads_the_arff(tmp_path):
 
 def test_an_unknown_extension_lists_the_known(tmp_path):
     with pytest.raises(ValueError, match=r"\.parquet, \.csv, \.npz or \.arff"):
-        write_table(TABLE, tmp_path / "t.xlsx")
+        write_table(TABLE, tmp_path / "t.xlsx", "test")
 
 
 def test_repeated_text():

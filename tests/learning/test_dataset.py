@@ -5,11 +5,16 @@ import pytest
 from PIL import Image
 
 import gputex
-from gputex.learning import dataset
-from gputex.learning.dataset import load_dataset, load_splittable
-from gputex.learning.layout import read_layout
-from gputex.learning.splits import Origins
+from gputex.learning.data import dataset
+from gputex.learning.data.dataset import load_dataset, load_splittable
+from gputex.learning.data.layout import open_layout
+from gputex.learning.data.splits import Origins
 from tests.learning.scenes import CLASSES, class_folders
+
+
+def read_layout(folder, **options):
+    with open_layout(folder, workers=1, **options) as layout:
+        return layout
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -36,10 +41,11 @@ def test_no_split_shares_an_image_or_a_pixel(seed):
 
 
 def test_samples_are_read_again_as_they_were_measured(photos):
-    data = load_dataset(read_layout(photos), "oltp", tile=24, stride=20, workers=1)
+    data = load_dataset(read_layout(photos, stride=20), "oltp", tile=24)
     assert (data.classes, len(data)) == (list(CLASSES), 12 * 9)
     wanted = np.array([100, 3, 4, 40])
-    rows, tiles = map(np.concatenate, zip(*data.stacks(wanted), strict=True))
+    stacks = [(rows, tiles.values) for rows, tiles in data.stacks(wanted)]
+    rows, tiles = map(np.concatenate, zip(*stacks, strict=True))
     assert rows.tolist() == sorted(wanted)
     np.testing.assert_array_equal(gputex.features(tiles, "oltp"), data.values[rows])
 
@@ -49,7 +55,7 @@ def test_what_cannot_be_learnt_from_is_left_out_and_reported(photos):
     np.save(photos / "grain/blank.npy", np.full((64, 64), np.nan))
     np.save(photos / "weave/half.npy", np.where(np.arange(64) < 32, np.eye(64), np.nan))
     shutil.copy(photos / "cells/0.png", photos / "loose.png")
-    data = load_dataset(read_layout(photos), "oltp", tile=32, workers=1)
+    data = load_dataset(read_layout(photos), "oltp", tile=32)
     assert np.bincount(data.labels).tolist() == [16, 16, 18]
     assert [name for name, _ in data.report.failures] == ["cells/broken.png", "grain/blank.npy"]
     assert data.report.passed_over == {"outside the class folders": 1}
@@ -68,7 +74,7 @@ def test_wrong_layouts_are_named(photos):
         read_layout(photos)
     (photos / "slate/1.png").write_text("no picture")
     with pytest.raises(ValueError, match=r"class 'slate' can be used; slate/1\.png"):
-        load_dataset(read_layout(photos), "oltp", workers=1)
+        load_dataset(read_layout(photos), "oltp")
     for name in ("slate", "grain", "weave"):
         shutil.rmtree(photos / name)
     with pytest.raises(ValueError, match="only one class, 'cells'"):
@@ -76,9 +82,9 @@ def test_wrong_layouts_are_named(photos):
 
 
 def test_a_class_of_one_sample_cannot_be_tested(tmp_path):
-    data = load_dataset(read_layout(class_folders(tmp_path, images=1)), "oltp", workers=1)
+    data = load_dataset(read_layout(class_folders(tmp_path, images=1)), "oltp")
     assert list(data.lone_images) == list(CLASSES)
-    with pytest.raises(ValueError, match=r"'cells' has one image.*--tile"):
+    with pytest.raises(ValueError, match=r"'cells' has one image.*`tile=`"):
         data.splits()
 
 
@@ -88,7 +94,7 @@ def test_copies_stay_with_their_original(photos, tile):
         Image.open(path).save(path.with_name(f"copy of {path.stem}.tif"))
     # One level makes all rows equal, so only the pixels can tell copies from other images.
     for features in ("oltp", "gray:levels=2:low=300:high=400"):
-        data = load_dataset(read_layout(photos), features, tile=tile, workers=1)
+        data = load_dataset(read_layout(photos), features, tile=tile)
         pictures = np.array([name[:-4].replace("copy of ", "") for name in data.names])[data.images]
         splits = data.splits()
         assert len(splits) == 4
@@ -100,14 +106,14 @@ def test_a_class_left_with_one_picture_is_tiled(photos, second):
     (photos / "notes.txt").write_text("no picture")
     for seed in (1, 2, 3):
         shutil.copy(photos / "cells" / second, photos / f"cells/{seed}.png")
-    data = load_splittable(read_layout(photos), lambda _: "oltp", None, workers=1)
+    data = load_splittable(read_layout(photos), lambda _: "oltp", None)
     assert (data.tile, list(data.lone_images), len(data.splits())) == (32, ["cells"], 4)
 
 
 def test_too_many_samples_are_refused_before_any_work(photos, monkeypatch):
-    layout, options = read_layout(photos), {"tile": 24, "stride": 20, "workers": 1}
+    layout, options = read_layout(photos, stride=20), {"tile": 24}
     monkeypatch.setattr(dataset, "MAX_BYTES", 108 * 25 * 8)
     assert len(load_dataset(layout, "oltp", **options)) == 108
-    monkeypatch.delattr(dataset, "stream")
+    monkeypatch.delattr(dataset, "Extraction")
     with pytest.raises(ValueError, match=r"108 samples.*at most 54"):
         load_dataset(layout, "oltp", versions=2, **options)

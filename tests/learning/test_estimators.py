@@ -10,12 +10,11 @@ from sklearn.pipeline import make_pipeline
 
 import gputex
 from gputex import TextureClassifier, TextureFeatures
-from gputex.files.images import read_image
-from gputex.learning.recipe import INVARIANT, default_features
-from gputex.learning.subspace import METHODS
+from gputex.files.read import read_image
+from gputex.learning.classify.discriminant import METHODS
+from gputex.learning.classify.recipe import INVARIANT, Recipe
+from gputex.pixels import tile_view
 from gputex.synthetic import textures
-from gputex.texture.pixels import tile_view
-from gputex.texture.vectors import min_side
 from tests.learning.scenes import QUICK
 
 
@@ -88,7 +87,7 @@ def test_ulbpf_is_the_power_spectrum_of_the_rooted_arcs():
 
 @pytest.mark.parametrize("tile", [3, 8, 16, 32, 64])
 def test_the_default_features_fit_the_tile(tile):
-    assert min_side(default_features(tile)) <= tile
+    assert Recipe.of(None, tile).features.min_side <= tile
 
 
 @pytest.mark.parametrize("method", METHODS)

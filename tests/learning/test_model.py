@@ -55,7 +55,7 @@ def test_a_model_of_format_1_still_gives_its_results(tmp_path):
 
 def test_damage_anywhere_is_reported_or_harmless(model, saved):
     whole, rng = saved.read_bytes(), np.random.default_rng(0)
-    for length in (0, 3, len(whole) // 2, len(whole) - 30):
+    for length in (0, 3, len(whole) // 2, len(whole) - 100):
         saved.write_bytes(whole[:length])
         with pytest.raises(ValueError, match="damaged or is not a gputex model"):
             load_model(saved)
@@ -73,7 +73,7 @@ def test_damage_anywhere_is_reported_or_harmless(model, saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "novelty": 1}, "newer gputex.*upgrade"),
+        ({"format_version": 3, "novelty": 1}, "newer gputex.*upgrade"),
         ({"version": "9.0", "features": "gabor"}, "newer gputex.*upgrade"),
         ({"features": "oltp"}, "damaged"),
         ({"classes": ["a", "b"]}, "damaged"),

@@ -4,7 +4,7 @@ from scipy.stats import chi2_contingency
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from gputex.learning.neighbors import METRICS, NearestNeighbors
+from gputex.learning.classify.neighbors import METRICS, NearestNeighbors
 
 REFERENCES = {
     "g": lambda a, b: chi2_contingency([a, b], False, "log-likelihood").statistic,

@@ -5,12 +5,12 @@ import pytest
 import tifffile
 from PIL import Image, ImageDraw
 
-from gputex.files.images import read_image
+from gputex.files.read import read_image
 from gputex.learning import segmentation
-from gputex.learning.potts import beliefs
 from gputex.learning.prediction import predict
+from gputex.learning.segment.potts import beliefs
+from gputex.learning.segment.strokes import read_strokes
 from gputex.learning.segmentation import segment
-from gputex.learning.strokes import read_strokes
 from gputex.learning.training import train, train_strokes
 from gputex.synthetic import textures
 from tests.learning.scenes import mosaic, save

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import gputex
+from gputex.descriptors import parse_features
 from gputex.patterns import parse_pattern
-from gputex.texture.vectors import format_features, min_side, parse_features
 
 
 @pytest.mark.parametrize(
@@ -21,8 +21,8 @@ from gputex.texture.vectors import format_features, min_side, parse_features
     ],
 )
 def test_text_and_object_are_the_same_thing(text, feature):
-    assert parse_features(text) == (feature,)
-    assert format_features(feature) == text
+    assert parse_features(text) == parse_features(feature)
+    assert str(parse_features(feature)) == text
     assert pickle.loads(pickle.dumps(feature)) == feature
     assert (
         eval(repr(feature), {name: getattr(gputex, name) for name in [type(feature).__name__]})
@@ -31,8 +31,8 @@ def test_text_and_object_are_the_same_thing(text, feature):
 
 
 def test_text_may_have_spaces_capitals_and_defaults():
-    assert format_features(" OLTP:sigma=.05, ulbpm ") == "oltp,ulbpm"
-    assert format_features(["oltp,lbp", gputex.TS()]) == "oltp,lbp,ts"
+    assert str(parse_features(" OLTP:sigma=.05, ulbpm ")) == "oltp,ulbpm"
+    assert str(parse_features(["oltp,lbp", gputex.TS()])) == "oltp,lbp,ts"
     assert gputex.OLTP(np.float32(0.05)) == gputex.OLTP()
 
 
@@ -72,7 +72,12 @@ def test_sizes_and_reaches():
     sizes = {"lbp": 256, "ulbp": 59, "riu2": 10, "oltp": 25, "ltp": 46, "ts": 6561, "gray": 256}
     sizes |= {"clbp": 2200, "mrelbp": 800}
     assert {name: parse_pattern(name).size for name in sizes} == sizes
-    assert [min_side(text) for text in ("glcm", "oltp", "clbp,oltp", "mrelbp")] == [1, 3, 7, 25]
+    assert [parse_features(text).min_side for text in ("glcm", "oltp", "clbp,oltp", "mrelbp")] == [
+        1,
+        3,
+        7,
+        25,
+    ]
 
 
 def test_column_names():

@@ -3,22 +3,24 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from gputex.pipeline.budget import Budget, read_size
-from gputex.pipeline.decode import decode
-from gputex.pipeline.helpers import Helpers
+from gputex.pipeline.rows.decode import decode
 from gputex.pipeline.settings import Settings
 from gputex.pipeline.source import Item
+from gputex.pipeline.workers.budget import Budget, read_size
+from gputex.pipeline.workers.helpers import Helpers
+from gputex.pipeline.workers.pool import Room, _measured
 
 
 @pytest.fixture(autouse=True)
 def many_cores(monkeypatch):
-    monkeypatch.setattr("gputex.pipeline.budget.cpu_count", lambda: 64)
-    monkeypatch.setattr("gputex.pipeline.budget.available_memory", lambda: 4e9)
+    monkeypatch.setattr("gputex.pipeline.workers.budget.cpu_count", lambda: 64)
+    monkeypatch.setattr("gputex.pipeline.workers.budget.available_memory", lambda: 4e9)
 
 
 def test_calls_together_stay_within_the_bound_and_a_huge_one_runs_alone():
@@ -56,7 +58,7 @@ def test_calls_together_stay_within_the_bound_and_a_huge_one_runs_alone():
     ],
 )
 def test_as_many_calls_run_side_by_side_as_fit(available, options, need, together, monkeypatch):
-    monkeypatch.setattr("gputex.pipeline.budget.available_memory", lambda: available)
+    monkeypatch.setattr("gputex.pipeline.workers.budget.available_memory", lambda: available)
     budget, barrier = Budget(**options), threading.Barrier(together, timeout=30)
 
     def attempt(room, _threads):
@@ -65,7 +67,7 @@ def test_as_many_calls_run_side_by_side_as_fit(available, options, need, togethe
     with ThreadPoolExecutor(together) as pool:
         places = pool.map(budget.within, [attempt] * together, [99] * together)
         assert sorted(places) == [*range(together)]
-    assert budget._fit(max(need, 4_000_000)) == together
+    assert budget.fit(max(need, 4_000_000)) == together
 
 
 def test_sizes():
@@ -80,9 +82,9 @@ def test_an_image_is_decoded_only_when_it_has_room(photos):
     photos.add("a.png")
     Image.new("RGB", (2000, 1000)).save(photos.path / "b.png")
     items = [Item(str(photos.path / name)) for name in ("a.png", "b.png")]
-    settings = Settings.check("riu2", None, None, None, None, 10**8)
+    work = partial(decode, Settings.check("riu2"))
     with Helpers(1) as helpers:
-        first = helpers.call(decode, settings, items, 10**6)
-        assert (first.count, len(first.stacks)) == (1, 1)
-        assert 5 * 2000 * 1000 < first.need < 8 * 2000 * 1000
-        assert helpers.call(decode, settings, items, first.need).count == 2
+        first, need = helpers.call(_measured, work, items, Room(10**6, 1))
+        assert (len(first), len(first.batches)) == (1, 1)
+        assert 5 * 2000 * 1000 < need < 8 * 2000 * 1000
+        assert len(helpers.call(work, items, Room(need, 1))) == 2

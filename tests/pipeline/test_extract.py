@@ -10,12 +10,15 @@ import tifffile
 from PIL import Image
 
 import gputex
+from gputex.backends import select
 from gputex.pipeline import collect
-from gputex.pipeline.compute import compute
-from gputex.pipeline.decode import decode
-from gputex.pipeline.helpers import Helpers
+from gputex.pipeline.rows.compute import compute
+from gputex.pipeline.rows.decode import decode
+from gputex.pipeline.rows.outcomes import Rows
 from gputex.pipeline.settings import Settings
 from gputex.pipeline.source import Item
+from gputex.pipeline.workers.helpers import Helpers
+from gputex.pipeline.workers.pool import Failed, Room
 
 
 def tiles_of(pixels, tile, stride):
@@ -57,13 +60,13 @@ def test_a_row_for_each_page_without_a_tile(photos, device):
     np.save(photos.path / "b.npy", stack)
     expected = [("a.tif", index, page, None) for index, page in enumerate(pages)]
     expected += [("b.npy", index, page, None) for index, page in enumerate(stack)]
-    spec = "riu2,glcm:levels=8"
+    spec = "riu2,glcm:levels=8:range=tile"
     assert_rows(gputex.extract(photos, spec, device=device), ["path", "page"], expected, spec)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_batching_mixed_sizes_changes_no_bit(photos, dtype):
-    spec = "oltp,ulbpm,glcm:levels=16,spectrum,clbp,mrelbp"
+    spec = "oltp,ulbpm,glcm:levels=16:range=tile,spectrum,clbp,mrelbp"
     for index, shape in enumerate(photos.rng.integers(25, 45, (12, 2))):
         photos.add(f"{index:02}.png", shape, dtype)
     table = gputex.extract(photos, spec, device="cpu")
@@ -98,12 +101,12 @@ def test_files_that_are_larger_than_they_look_are_all_done(photos):
 @pytest.mark.parametrize("channel", [1, "all"])
 def test_channels_of_colour_bands_and_planes(photos, channel):
     bands = photos.rng.integers(0, 256, (12, 24, 5), np.uint8)
-    Image.fromarray(bands[..., :4]).save(photos.path / "a.png")
+    Image.fromarray(bands[..., :4] | np.uint8([0, 0, 0, 1])).save(photos.path / "a.png")
     tifffile.imwrite(photos.path / "b.tif", bands, photometric="minisblack", planarconfig="contig")
     planes = np.moveaxis(bands[..., :2], 2, 0)
     tifffile.imwrite(photos.path / "c.ome.tif", planes, metadata={"axes": "CYX"})
     expected = sorted(
-        (name, index * (name == "c.ome.tif"), x, index)
+        (name, 0, x, index)
         for name, count in [("a.png", 3), ("b.tif", 5), ("c.ome.tif", 2)]
         for x in (0, 12)
         for index in range(count)
@@ -130,11 +133,11 @@ def test_each_bad_file_is_named_and_costs_no_other_its_rows(photos, watch):
     reasons = {
         "crash.png": "crashed its decoder",
         "cut.jpg": "truncated",
-        "link.png": "No such file",
+        "link.png": "is a link to nowhere",
         "long.npy": "32 bits",
         "small.png": "is 2×40, smaller than the 3×3",
-        "wide.bmp": "tiled TIFF and read it in pieces with --tile, or raise --max-pixels",
-        "wide.tif": "; read it in pieces with --tile, or raise --max-pixels",
+        "wide.bmp": "tiled TIFF and read it in pieces with `tile=`, or raise `max_pixels=`",
+        "wide.tif": "; read it in pieces with `tile=`, or raise `max_pixels=`",
     }
     assert [name for name, _ in report.failures] == list(reasons)
     for name, reason in report.failures:
@@ -153,7 +156,7 @@ def test_extract_warns_of_failures_and_may_return_no_rows(photos):
     [
         ({"tile": 2}, "at least 3"),
         ({"tile": 6.5}, "whole number"),
-        ({"stride": 8}, "tile size too"),
+        ({"stride": 8}, "`tile=` too"),
         ({"features": "oltq"}, "oltq"),
         ({"channel": "red"}, "channel"),
         ({"workers": 0}, "workers"),
@@ -192,13 +195,15 @@ def test_cuda_all_feeds_every_card(photos, cupy, monkeypatch):
 def test_tasks_that_queued_for_a_card_each_get_their_own_rows(photos):
     for name, shape in {"a": (8, 8), "b": (2, 2), "c": (9, 8), "d": (8, 8)}.items():
         photos.add(f"{name}.png", shape)
-    settings = Settings.check("riu2", None, None, None, None, 1000)
+    settings, cpu = Settings.check("riu2"), select("cpu")
     items = [Item(str(photos.path / name)) for name in photos.pixels]
     with Helpers(1) as helpers:
-        tasks = [helpers.call(decode, settings, some) for some in (items[:2], items[2:])]
-    together = compute(settings, tasks, "cpu")
-    assert together == [compute(settings, [task], "cpu")[0] for task in tasks]
-    assert [[type(outcome) for outcome in task] for task in together] == [[bytes, str], [bytes] * 2]
+        tasks = [
+            helpers.call(decode, settings, some, Room(10**9, 1)) for some in (items[:2], items[2:])
+        ]
+    together = compute(settings, tasks, cpu)
+    assert together == [compute(settings, [task], cpu)[0] for task in tasks]
+    assert [list(map(type, task)) for task in together] == [[Rows, Failed], [Rows, Rows]]
 
 
 def save_mask(photos, name, labels):

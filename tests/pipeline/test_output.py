@@ -12,7 +12,7 @@ from pyarrow import parquet
 import gputex
 from gputex.files.tables import read_description
 from gputex.pipeline import extract_to
-from gputex.pipeline.store import Store
+from gputex.pipeline.resume.store import Store
 
 
 def test_a_second_run_computes_only_what_changed(photos, watch):
@@ -62,7 +62,7 @@ def test_nothing_is_replaced_without_overwrite(photos, tmp_path, extension):
 
     def refused(message, paths=photos, **options):
         before = {path: path.read_bytes() for path in [out]}
-        with pytest.raises(FileExistsError, match=f"{message}.*--overwrite"):
+        with pytest.raises(FileExistsError, match=f"{message}.*`overwrite=True`"):
             extract_to(out, paths, **{"tile": 16} | options)
         assert before == {path: path.read_bytes() for path in before}
 
@@ -71,8 +71,8 @@ def test_nothing_is_replaced_without_overwrite(photos, tmp_path, extension):
     assert not list(tmp_path.glob("*.resume"))
     extract_to(out, photos, tile=16, overwrite=True)
     assert read_description(out)["settings"]["tile"] == 16
-    refused(r"other settings \(--tile 16", tile=8)
-    refused("--features oltp,ulbpm", features="oltp:sigma=0.03,ulbpm")
+    refused(r"other settings \(`tile=16`", tile=8)
+    refused("features='oltp,ulbpm'", features="oltp:sigma=0.03,ulbpm")
     refused("other images", photos.path / "a")
     refused("other images", photos.path / "a/1.png")
     assert extract_to(out, photos, tile=16).unchanged == 2
@@ -151,6 +151,6 @@ def test_state_that_is_damaged_or_newer_gets_a_message(photos, tmp_path):
     with pytest.raises(ValueError, match="newer gputex"):
         extract_to(out, photos)
     state.write_text("something else entirely")
-    with pytest.raises(ValueError, match=r"damaged.*--overwrite"):
+    with pytest.raises(ValueError, match=r"damaged.*`overwrite=True`"):
         extract_to(out, photos)
     assert extract_to(out, photos, overwrite=True).rows == 1

@@ -79,7 +79,7 @@ def test_a_full_disk_loses_neither_the_old_table_nor_the_work(photos, unbroken, 
         assert (status, said.count("\n")) == (1, 1)
         assert "same command again" in said
 
-    run_with_room_for(100_000)  # the state does not fit
+    run_with_room_for(230_000)  # the rows would fit, but not with their names
     assert finish(start(photos, out))[0] == 0
     whole = out.read_bytes()
     assert whole.count(b"\n") == 1 + unbroken.num_rows

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import gputex
-from gputex.backends.cpu import CpuBackend, backend
-from gputex.texture.pixels import tile_view, to_gray
+from gputex.backends.cpu import counting
+from gputex.pixels import tile_view, to_gray
 from tests import samples
 from tests.samples import assert_close
 
@@ -66,14 +66,14 @@ def test_results_share_no_memory_with_the_input():
 @pytest.mark.parametrize("threads", [1, 3])
 def test_small_pieces_and_batches_change_nothing(threads, monkeypatch):
     stack, mask = samples.tiles((3, 70, 150), "uint16"), samples.mask((3, 70, 150), holes=0.001)
-    spec = "oltp,ulbpm:distances=1+9,glcm:levels=8,clbp,mrelbp:radius=4"
+    spec = "oltp,ulbpm:distances=1+9,glcm:levels=8:range=tile,clbp,mrelbp:radius=4"
     expected = (
         gputex.features(stack, spec, mask=mask),
         gputex.encode(stack, "clbp:radius=2", mask=mask),
     )
-    monkeypatch.setattr(backend, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(backend, "WHOLE_PIXELS", 1000)
-    monkeypatch.setattr(CpuBackend, "batch_bytes", 50_000)
+    monkeypatch.setattr(counting, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(counting, "WHOLE_PIXELS", 1000)
+    monkeypatch.setattr(counting.CpuCounting, "batch_bytes", 50_000)
     assert_close(gputex.features(stack, spec, mask=mask, threads=threads), expected[0])
     assert_array_equal(
         gputex.encode(stack, "clbp:radius=2", mask=mask, threads=threads), expected[1]
@@ -95,7 +95,8 @@ GREY = np.zeros((8, 8), np.uint8)
         (lambda: gputex.encode(np.full((3, 3), 2**40), "oltp"), "more than 32 bits"),
         (lambda: gputex.features(np.zeros((8, 8, 3))), "channel_axis=-1"),
         (lambda: gputex.features(np.zeros((2, 8, 8, 4))), "channel_axis=-1"),
-        (lambda: gputex.features(np.zeros((8, 8, 7)), channel_axis=2), "7 channels"),
+        (lambda: gputex.features(np.zeros((100, 120, 7))), "channel_axis=-1"),
+        (lambda: gputex.features(GREY, mask="m"), "array of numbers"),
         (lambda: gputex.features(GREY, channel_axis=0), "leave it out"),
         (lambda: gputex.features(GREY, mask=GREY[1:]), r"mask has shape \(7, 8\)"),
         (lambda: gputex.encode(GREY, "ulbpm"), "unknown pattern 'ulbpm'"),
@@ -108,7 +109,7 @@ GREY = np.zeros((8, 8), np.uint8)
         (lambda: gputex.cooccurrence(GREY, "ts"), "at most 256"),
         (lambda: gputex.cooccurrence(GREY, "lbp", offsets=[(0.5, 1)]), "whole numbers"),
         (lambda: gputex.haralick(GREY, "lbp", offsets=[]), "whole numbers"),
-        (lambda: gputex.haralick(GREY, "lbp", names=["mean"]), "among asm"),
+        (lambda: gputex.haralick(GREY, "lbp", names=["fuzz"]), "among asm"),
     ],
 )
 def test_bad_input_gets_a_sentence(call, message):
@@ -136,3 +137,19 @@ def test_dask_arrays_stay_lazy(function):
     )
     with pytest.raises(ValueError, match="unknown"):
         function(colour, "nonsense")
+
+
+def test_more_than_four_channels_are_taken_one_by_one(device):
+    bands, mask = samples.tiles((2, 7, 30, 32)), samples.mask((2, 30, 32))
+    expected = gputex.features(bands, mask=mask[:, None], device="cpu")
+    last = np.moveaxis(bands, 1, -1)
+    assert_close(gputex.features(last, mask=mask, channel_axis=-1, device=device), expected)
+    assert_close(gputex.features(last[0], mask=mask[0], channel_axis=2, device=device), expected[0])
+
+
+def test_nan_in_a_mask_does_not_count(device):
+    image, kept = samples.tiles((12, 12)), samples.mask((12, 12))
+    expected = gputex.histogram(image, "lbp", mask=kept)
+    for mask in (np.where(kept, 0.5, np.nan), np.ma.array(np.ones((12, 12)), mask=~kept)):
+        assert_array_equal(gputex.histogram(image, "lbp", mask=mask, device=device), expected)
+    assert not gputex.histogram(image, "lbp", mask=np.full((12, 12), np.nan), device=device).any()

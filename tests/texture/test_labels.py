@@ -22,7 +22,8 @@ SQUARES = [
     "ltp:threshold=0.75",
     "ts",
 ]
-GRAYS = ["gray", "gray:levels=6", "gray:levels=16:low=10:high=99.5", "gray:levels=32:low=20"]
+OWN = "gray:range=tile"
+GRAYS = [OWN, f"{OWN}:levels=6", "gray:levels=16:low=10:high=99.5", f"{OWN}:levels=32:low=20"]
 CIRCLES = [
     "lbp:points=12:radius=1.5",
     "ulbp:points=24:radius=3",
@@ -46,7 +47,9 @@ def check(stack, spec, device, mask=None):
 
 @pytest.mark.parametrize("dtype", samples.TYPES)
 def test_square_and_grey_patterns_of_every_type(dtype, device):
-    for spec in SQUARES + GRAYS:
+    for spec in (
+        SQUARES + GRAYS + ["gray", "gray:levels=32:low=0.5"] * (np.dtype(dtype).itemsize == 1)
+    ):
         check(samples.tiles((2, 11, 21), dtype), spec, device)
 
 
@@ -62,7 +65,7 @@ def test_wide_median_rings(spec, device):
     check(samples.tiles((2, 29, 31)), spec, device)
 
 
-@pytest.mark.parametrize("spec", ["lbp", "oltp", "ts", "gray", "riu2:radius=1.5", *JOINT[::2]])
+@pytest.mark.parametrize("spec", ["lbp", "oltp", "ts", OWN, "riu2:radius=1.5", *JOINT[::2]])
 def test_masks_and_nan(spec, device):
     mask = samples.mask((3, 14, 15))
     mask[2] = False
@@ -125,7 +128,7 @@ def test_denormal_floats_are_not_flushed(spec, device):
     assert_array_equal(gputex.encode(tiny, spec, device=device), reference.labels(tiny, spec))
 
 
-@pytest.mark.parametrize("spec", ["lbp", "oltp", "ts", "gray", "riu2:radius=2", *JOINT[::2]])
+@pytest.mark.parametrize("spec", ["lbp", "oltp", "ts", OWN, "riu2:radius=2", *JOINT[::2]])
 def test_infinity_is_a_value_and_the_same_everywhere(spec, device):
     image = samples.tiles((12, 12), "float32")
     image[3, 3], image[8, 7] = np.inf, -np.inf
@@ -205,6 +208,6 @@ def test_labels_have_the_smallest_type_that_fits(device):
 def test_pixels_beyond_a_given_end_go_to_that_ends_bin(dtype, device):
     image = np.array([[200, 210, 255]], dtype)
     for option, label in [("high=100", 3), ("high=-5", 3), ("low=300", 0)]:
-        spec = f"gray:levels=4:{option}"
+        spec = f"gray:levels=4:{option}" + ":range=tile" * (dtype != "uint8")
         assert (gputex.encode(image, spec, device=device) == label).all()
         assert (gputex.feature_map(image, spec, window=1, device=device)[..., label] == 1).all()

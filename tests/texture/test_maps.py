@@ -6,8 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
 import gputex
+from gputex.descriptors.formulas import FULL
 from gputex.texture import map_job
-from gputex.texture.formulas import FULL
 from tests import samples
 from tests.samples import assert_close
 
@@ -75,18 +75,20 @@ def test_grey_levels_are_binned_once_and_nan_is_no_data(device):
     image = samples.tiles((20, 25), "float32") + np.arange(25, dtype=np.float32) * 100
     image[4, 7] = np.nan
     fixed = f"glcm:levels=16:low={np.nanmin(image)}:high={np.nanmax(image)}"
-    found = gputex.feature_map(image, "glcm:levels=16", window=7, device=device)
+    found = gputex.feature_map(image, "glcm:levels=16:range=tile", window=7, device=device)
     assert_close(found, brute_force(image, fixed, 7))
-    flat = gputex.feature_map(np.full((5, 5), 0.3), "gray:levels=4", window=3, device=device)
+    flat = gputex.feature_map(
+        np.full((5, 5), 0.3), "gray:levels=4:range=tile", window=3, device=device
+    )
     assert (flat == [1, 0, 0, 0]).all()
     assert np.isnan(
-        gputex.feature_map(np.full((5, 5), np.nan), "glcm", window=3, device=device)
+        gputex.feature_map(np.full((5, 5), np.nan), "glcm:range=tile", window=3, device=device)
     ).all()
 
 
 @pytest.mark.parametrize(("window", "step"), [(8, 1), (9, 2), (4, 7)])
 def test_a_tiny_memory_budget_gives_the_same_bits(window, step, monkeypatch, device):
-    image, spec = samples.tiles((41, 50), "uint16"), "oltp,glcm:levels=8"
+    image, spec = samples.tiles((41, 50), "uint16"), "oltp,glcm:levels=8:range=tile"
     options = {
         "window": window,
         "step": step,
@@ -108,17 +110,21 @@ def test_dask_images_stay_lazy():
     da = pytest.importorskip("dask.array")
     colour, mask = samples.tiles((3, 40, 45), "uint16"), samples.mask((40, 45))
     options = {"window": 8, "step": 2, "mask": mask, "channel_axis": 0}
-    lazy = gputex.feature_map(da.from_array(colour, (1, 13, 21)), "riu2,glcm:levels=8", **options)
+    lazy = gputex.feature_map(
+        da.from_array(colour, (1, 13, 21)), "riu2,glcm:levels=8:range=tile", **options
+    )
     assert isinstance(lazy, da.Array)
     assert lazy.npartitions > 4
-    assert_array_equal(lazy.compute(), gputex.feature_map(colour, "riu2,glcm:levels=8", **options))
+    assert_array_equal(
+        lazy.compute(), gputex.feature_map(colour, "riu2,glcm:levels=8:range=tile", **options)
+    )
 
 
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
         ((9, 20), {"window": 11}, "larger than the image, which is 9 high and 20 wide"),
-        ((9, 9), {"window": 2}, "from 3 to 1024"),
+        ((9, 9), {"window": 2}, "at least 3"),
         ((9, 9), {"window": 5, "step": 0}, "at least 1"),
         ((2, 9, 9), {"window": 5}, r"one \(H, W\) image"),
     ],

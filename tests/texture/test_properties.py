@@ -6,8 +6,9 @@ from numpy.testing import assert_array_equal
 
 import gputex
 from gputex.backends.cpu import tally
+from gputex.descriptors.formulas import FULL
 from gputex.patterns import parse_pattern
-from gputex.texture.formulas import FULL
+from gputex.pixels import may_end_in_channels
 from tests import reference, samples
 from tests.samples import assert_close
 
@@ -28,7 +29,9 @@ def check_random_job(seed, device):
     height, width = 2 * pattern.reach + (2 ** rng.uniform(0, 8.7, 2)).astype(int)
     width += 2 * (width in (3, 4))  # that would look like colour
     shape = int(rng.integers(1, 2 + min(40, 10**5 // (height * width)))), height, width
+    shape = (1, height, width) if may_end_in_channels(shape) else shape
     stack = samples.tiles(shape, rng.choice(["uint8", "uint8", "uint16", "float32"]), seed)
+    pattern = pattern.with_range(None) if pattern.lacks_range(stack.dtype) else pattern
     offsets = [tuple(step) for step in rng.integers(-4, 5, (rng.integers(1, 7), 2)) ** 3 // 4]
     options = {"mask": samples.mask(shape, seed) if seed % 3 == 0 else None, "device": device}
     pairs = {"offsets": offsets, "symmetric": bool(seed % 4), **options}
@@ -52,5 +55,5 @@ def check_random_job(seed, device):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_jobs(seed, device, monkeypatch):
-    monkeypatch.setattr(tally, "_scipy_pays", lambda keys: seed % 2)
+    monkeypatch.setattr(tally.Tally, "_is_sparse", lambda *_: seed % 2)
     check_random_job(seed, device)

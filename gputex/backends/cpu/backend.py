@@ -1,45 +1,23 @@
-"""The NumPy backend: pieces that fit the cache, spread over threads."""
+"""The NumPy backend: batches spread over threads."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from gputex.arrays import Array, to_host
-from gputex.backends import sums, survey
-from gputex.backends.base import Backend, Item, Result
-from gputex.backends.block import Block, Piece, batches, even_share, mark, working_type
-from gputex.backends.cells import Cells, Offsets
-from gputex.backends.cpu import circles, counting, labelling
-from gputex.backends.cpu.median import median
-from gputex.backends.cpu.sliding import box_sums, sliding_sums
+from gputex.backends.base import Backend, Item
+from gputex.backends.cpu.counting import CpuCounting
 from gputex.backends.threads import spread
-from gputex.backends.windows import Windows
-from gputex.patterns import rules
-
-PIECE_BYTES = 2**18
-"""The size of each temporary array: small for the cache, but enough to hide a call's cost."""
-THREADED_PIECES = 4
-"""Threads take pieces up to this many times larger, or they would queue for the interpreter."""
-OFFSETS_AT_ONCE = 4
-WHOLE_PIXELS = 2**17
-"""A tile up to this size has its pairs reduced to sums in one go."""
-
-_Inputs = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
-"""A piece's pixels, which of its labels count, and its tiles' limits."""
-
-# Once glibc has freed one large block, it keeps smaller ones for reuse instead of returning them
-# to the system, so temporaries stop costing a page fault for every 4 KiB. No page is touched here.
-np.empty(30 * 2**20, np.uint8)
+from gputex.slices import batches, even_share
 
 
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
-    batch_bytes = 2**24
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, threads: int, is_long: bool = False) -> None:
+        self.threads, self.counting = threads, CpuCounting(threads, is_long)
         self.description = f"CPU ({threads} thread{'s' * (threads > 1)})"
 
     def __enter__(self) -> Self:
@@ -65,7 +43,7 @@ class CpuBackend(Backend):
         item_bytes: int,
         to_host: bool,
     ) -> np.ndarray:
-        most = max(1, self.batch_bytes * min(self.threads, 8) // item_bytes)
+        most = max(1, self.counting.batch_bytes * min(self.threads, 8) // item_bytes)
         if 0 < shape[0] <= most:
             return compute(slice(0, shape[0]))
         out = np.empty(shape, dtype)
@@ -81,172 +59,3 @@ class CpuBackend(Backend):
             for batch in batches(shape[0], most):
                 fill(batch)
         return out
-
-    def over_pieces(
-        self, block: Block, reach: int, function: Callable[[Piece], Result], pixels: int = 0
-    ) -> Iterator[tuple[Piece, Result]]:
-        def work(piece: Piece) -> tuple[Piece, Result]:
-            if block.pixels.dtype.kind != "f":
-                return piece, function(piece)
-            with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity are valid input
-                return piece, function(piece)
-
-        pieces = block.pieces(reach, pixels or self._piece_pixels(block))
-        return spread(work, pieces, self.threads, "cpu")
-
-    def _piece_pixels(self, block: Block, rule: rules.Rule | None = None) -> int:
-        size = min(working_type(block.pixels.dtype).itemsize, 4)
-        if isinstance(rule, rules.Circle | rules.Joint):
-            size = min(2 * size, 4)
-        pixels = PIECE_BYTES // size
-        if self.threads == 1:
-            return pixels
-        return max(pixels, min(pixels * THREADED_PIECES, block.pixels.size // (2 * self.threads)))
-
-    def _reader(self, block: Block, rule: rules.Rule) -> Callable[[Piece], _Inputs]:
-        """A function from a piece to what the rule needs for it."""
-        limits = survey.limits(self, block, rule)
-
-        def read(piece: Piece) -> _Inputs:
-            return *block.read(rule.reach, piece), None if limits is None else limits[piece.tiles]
-
-        return read
-
-    def _labeller(
-        self, block: Block, rule: rules.Rule
-    ) -> Callable[[Piece], tuple[np.ndarray, np.ndarray | None]]:
-        """A function from a piece to its labels, and which of them count."""
-        read = self._reader(block, rule)
-
-        def label(piece: Piece) -> tuple[np.ndarray, np.ndarray | None]:
-            pixels, valid, limits = read(piece)
-            return labelling.labels(pixels, rule, limits), valid
-
-        return label
-
-    def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> np.ndarray:
-        out, label = np.empty(block.shape(rule.reach), dtype), self._labeller(block, rule)
-
-        def write(piece: Piece) -> None:
-            out[piece] = mark(*label(piece), rule.size)
-
-        list(self.over_pieces(block, rule.reach, write, self._piece_pixels(block, rule)))
-        return out
-
-    def histogram(self, block: Block, rule: rules.Rule) -> np.ndarray:
-        read = self._reader(block, rule)
-
-        def count(piece: Piece) -> np.ndarray:
-            pixels, valid, limits = read(piece)
-            return labelling.histogram(pixels, valid, rule, limits)
-
-        return self._add_up(block, rule, count, self._piece_pixels(block, rule), (rule.size,))
-
-    def _add_up(
-        self,
-        block: Block,
-        rule: rules.Rule,
-        count: Callable[[Piece], np.ndarray],
-        pixels: int,
-        shape: tuple[int, ...],
-    ) -> np.ndarray:
-        """``(tiles, *shape)`` int64: each tile's sum of its pieces' counts."""
-        if block.pixels.size <= pixels:
-            ((_, counts),) = self.over_pieces(block, rule.reach, count, pixels)
-            return counts.astype(np.int64, copy=False)
-        out = np.zeros((len(block.pixels), *shape), np.int64)
-        for piece, counts in self.over_pieces(block, rule.reach, count, pixels):
-            out[piece.tiles] += counts
-        return out
-
-    def pair_counts(
-        self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells
-    ) -> np.ndarray:
-        _, height, width = block.shape(rule.reach)
-        label = self._labeller(block, rule)
-        inside = [(abs(dy), abs(dx)) for dy, dx in offsets if abs(dy) < height and abs(dx) < width]
-        down, across = map(max, zip((0, 0), *inside, strict=True))
-
-        def count(piece: Piece) -> np.ndarray:
-            _, rows, columns = piece
-            wider = Piece(
-                piece.tiles,
-                slice(rows.start, min(rows.stop + down, height)),
-                slice(columns.start, min(columns.stop + across, width)),
-            )
-            own = rows.stop - rows.start, columns.stop - columns.start
-            found = label(wider)
-            groups = [offsets[some] for some in batches(len(offsets), OFFSETS_AT_ONCE)]
-            counts = [counting.pair_counts(*found, group, cells, own) for group in groups]
-            return counts[0] if len(counts) == 1 else np.concatenate(counts, axis=1)
-
-        # A piece must outweigh its matrices, and the labels that it borrows from the next pieces.
-        pixels = max(
-            self._piece_pixels(block, rule) // 2, 8 * cells.count, down * width, 32 * across
-        )
-        return self._add_up(block, rule, count, pixels, (len(offsets), cells.count))
-
-    def matrices(
-        self, block: Block, rule: rules.Rule, offsets: Offsets, symmetric: bool
-    ) -> np.ndarray:
-        if rule.size**2 <= 4 * block.pixels[0].size:
-            return super().matrices(block, rule, offsets, symmetric)
-        out = np.zeros((len(block.pixels), len(offsets), rule.size, rule.size), np.int64)
-        label = self._labeller(block, rule)
-
-        def count(piece: Piece) -> None:
-            counting.scatter_pairs(out[piece.tiles], *label(piece), offsets, bool(symmetric))
-
-        list(self.over_pieces(block, rule.reach, count, 4 * block.pixels[0].size))
-        return out
-
-    def pair_sums(
-        self,
-        block: Block,
-        rule: rules.Rule,
-        offsets: Offsets,
-        cells: Cells,
-        wanted: Collection[str],
-    ) -> sums.Sums:
-        area = block.pixels[0].size
-        if area > WHOLE_PIXELS:
-            return self.sums_through_counts(block, rule, offsets, cells, wanted)
-        label = self._labeller(block, rule)
-        out = {name: np.empty((len(block.pixels), len(offsets))) for name in wanted}
-
-        def reduce(piece: Piece) -> None:
-            labels, valid = label(piece)
-            for some in batches(len(offsets), OFFSETS_AT_ONCE):
-                found = counting.pair_sums(labels, valid, offsets[some], cells, wanted)
-                for name in wanted:
-                    out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
-
-        tiles = max(1, self._piece_pixels(block) // 2 // max(area, 2 * cells.levels))
-        list(self.over_pieces(block, rule.reach, reduce, tiles * area))
-        return out
-
-    def median(self, pixels: np.ndarray, window: int) -> np.ndarray:
-        return median(pixels, window)
-
-    def magnitudes(
-        self, block: Block, rule: rules.Completed, scale: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        def measure(piece: Piece) -> np.ndarray:
-            pixels, valid = block.read(rule.reach, piece)
-            steps = circles.magnitudes(pixels, rule.taps, scale[piece.tiles])
-            kept = steps if valid is None else steps * valid
-            return np.stack(
-                np.broadcast_arrays(kept.sum((1, 2)), survey.count_valid(kept, valid)), 1
-            )
-
-        pixels = self._piece_pixels(block, rule)
-        total, count = self._add_up(block, rule, measure, pixels, (2,)).T
-        return total, count
-
-    def box_sums(self, values: np.ndarray, windows: Windows) -> np.ndarray:
-        return box_sums(values, windows)
-
-    def sliding_sums(
-        self, keys: np.ndarray, windows: Windows, bins: int, doubled: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return sliding_sums(keys, windows, bins, doubled)

@@ -1,121 +1,208 @@
-"""Pairs of labels, reduced to sums by whichever way has less to look at: the cells or the pairs."""
+"""Counting in NumPy: pieces that fit the cache, spread over threads."""
 
-from collections.abc import Collection
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
-from gputex.backends import sums
-from gputex.backends.block import mark
-from gputex.backends.cells import Cells, Offsets, pair_slices, pair_up
-from gputex.backends.cpu.tally import count_all, grouper
+from gputex.backends import sums, tile_stats
+from gputex.backends.block import Block, Piece, mark, working_type
+from gputex.backends.cells import Cells, Offsets
+from gputex.backends.counting import Counting, Result
+from gputex.backends.cpu import circles, labelling, pairs
+from gputex.backends.cpu.median import median
+from gputex.backends.cpu.sliding import box_sums, sliding_sums
+from gputex.backends.cpu.tally import Tally
+from gputex.backends.grid import Windows
+from gputex.backends.threads import spread
+from gputex.patterns import rules
+from gputex.slices import batches
+
+PIECE_BYTES = 2**18
+"""The size of each temporary array: small for the cache, but enough to hide a call's cost."""
+THREADED_PIECES = 4
+"""Threads take pieces up to this many times larger, or they would queue for the interpreter."""
+OFFSETS_AT_ONCE = 4
+WHOLE_PIXELS = 2**17
+"""A tile up to this size has its pairs reduced to sums in one go."""
+
+_Inputs = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
+"""A piece's pixels, which of its labels count, and its tiles' limits."""
 
 
-def pairs(
-    labels: np.ndarray, valid: np.ndarray | None, offset: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The first labels, the second labels, and which of the pairs count."""
-    first, second = pair_up(labels, offset)
-    both = None if valid is None else np.logical_and(*pair_up(valid, offset))
-    return np.ascontiguousarray(first), np.ascontiguousarray(second), both
+class CpuCounting(Counting):
+    xp = np
+    batch_bytes = 2**24
 
+    def __init__(self, threads: int, is_long: bool) -> None:
+        self.threads, self.tally = threads, Tally(uses_scipy=is_long)
 
-def pair_counts(
-    labels: np.ndarray,
-    valid: np.ndarray | None,
-    offsets: Offsets,
-    cells: Cells,
-    own: tuple[int, int],
-) -> np.ndarray:
-    """``(tiles, offsets, cells)`` counts of the pairs whose box starts in the first ``own`` rows
-    and columns. The labels beyond those belong to other pieces of the image.
-    """
-    parts, (_, height, width) = [], labels.shape
-    wide = None if cells.symmetric else labels.astype(np.uint16)
-    scaled = None if wide is None else wide * cells.levels  # once for all offsets
-    for offset in offsets:
-        shape = min(height, own[0] + abs(offset[0])), min(width, own[1] + abs(offset[1]))
-        here, there = pair_slices(shape, offset)
-        if wide is None or scaled is None:
-            index = cells.index(labels[here].copy(), labels[there].copy())
-        else:
-            index = scaled[here] + wide[there]
-        parts.append((index, None if valid is None else valid[here] & valid[there]))
-    counts = count_all(parts, cells.count, np.int32)
-    return counts.reshape(len(offsets), len(labels), -1).swapaxes(0, 1)
+    def over_pieces(
+        self, block: Block, reach: int, function: Callable[[Piece], Result], pixels: int = 0
+    ) -> Iterator[tuple[Piece, Result]]:
+        def work(piece: Piece) -> tuple[Piece, Result]:
+            if block.pixels.dtype.kind != "f":
+                return piece, function(piece)
+            with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity are valid input
+                return piece, function(piece)
 
+        pieces = block.pieces(reach, pixels or self._piece_pixels(block))
+        return spread(work, pieces, self.threads, "cpu")
 
-def scatter_pairs(
-    out: np.ndarray, labels: np.ndarray, valid: np.ndarray | None, offsets: Offsets, both_ways: bool
-) -> None:
-    """Add to contiguous ``(tiles, offsets, levels, levels)`` counts, skipping empty cells."""
-    levels, line, one = out.shape[-1], out.reshape(-1), out.dtype.type(1)
-    column = labels.astype(np.intp)
-    row = column * levels
-    if len(out) > 1:
-        row += np.arange(0, out.size, out[0].size)[:, None, None]
-    for k, offset in enumerate(offsets):
-        here, there = pair_slices(labels.shape[1:], offset)
-        for first, second in [(here, there), (there, here)][: 1 + both_ways]:
-            index = row[first] + column[second]
-            index = index.reshape(-1) if valid is None else index[valid[here] & valid[there]]
-            np.add.at(line[k * levels * levels :], index, one)
+    def _piece_pixels(self, block: Block, rule: rules.Rule | None = None) -> int:
+        size = min(working_type(block.pixels.dtype).itemsize, 4)
+        if isinstance(rule, rules.Circle | rules.Joint):
+            size = min(2 * size, 4)
+        pixels = PIECE_BYTES // size
+        if self.threads == 1:
+            return pixels
+        return max(pixels, min(pixels * THREADED_PIECES, block.pixels.size // (2 * self.threads)))
 
+    def _reader(self, block: Block, rule: rules.Rule) -> Callable[[Piece], _Inputs]:
+        """A function from a piece to what the rule needs for it."""
+        limits = tile_stats.limits(self, block, rule)
 
-def pair_sums(
-    labels: np.ndarray,
-    valid: np.ndarray | None,
-    offsets: Offsets,
-    cells: Cells,
-    wanted: Collection[str],
-) -> sums.Sums:
-    """The wanted sums of each tile's pairs, each ``(offsets * tiles,)``."""
-    most = labels[0].size
-    each = (pairs(labels, valid, offset) for offset in offsets)
-    needs_cells = any(name.startswith("c_") for name in wanted)
-    if needs_cells and cells.count <= 4 * most:
-        counter = np.int32 if most < 2**14 else np.int64  # it must hold the sum of the squares
-        counts = count_all([(cells.index(a, b), both) for a, b, both in each], cells.count, counter)
-        return sums.of_counts(counts, cells, wanted, most, grouper(counts, 2 * most))
+        def read(piece: Piece) -> _Inputs:
+            return *block.read(rule.reach, piece), None if limits is None else limits[piece.tiles]
 
-    found = list(each)
+        return read
 
-    def marginal(kind: str) -> np.ndarray:
-        planes = zip(
-            *([(key, both) for key in cells.keys(kind, a, b)] for a, b, both in found), strict=True
-        )
-        return reduce(np.add, (count_all(list(parts), cells.bins(kind)) for parts in planes))
+    def _labeller(
+        self, block: Block, rule: rules.Rule
+    ) -> Callable[[Piece], tuple[np.ndarray, np.ndarray | None]]:
+        """A function from a piece to its labels, and which of them count."""
+        read = self._reader(block, rule)
 
-    result = sums.of_marginals(marginal, cells, wanted, most)
-    if needs_cells:
-        index = np.full((len(offsets), len(labels), most), cells.count, np.int32)
-        for rows, (first, second, both) in zip(index, found, strict=True):
-            rows[:, : first[0].size] = mark(cells.index(first, second), both, cells.count).reshape(
-                len(rows), -1
+        def label(piece: Piece) -> tuple[np.ndarray, np.ndarray | None]:
+            pixels, valid, limits = read(piece)
+            return labelling.labels(pixels, rule, limits), valid
+
+        return label
+
+    def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> np.ndarray:
+        out, label = np.empty(block.shape(rule.reach), dtype), self._labeller(block, rule)
+
+        def write(piece: Piece) -> None:
+            out[piece] = mark(*label(piece), rule.size)
+
+        list(self.over_pieces(block, rule.reach, write, self._piece_pixels(block, rule)))
+        return out
+
+    def histogram(self, block: Block, rule: rules.Rule) -> np.ndarray:
+        read = self._reader(block, rule)
+
+        def count(piece: Piece) -> np.ndarray:
+            pixels, valid, limits = read(piece)
+            return labelling.histogram(self.tally, pixels, valid, rule, limits)
+
+        return self._add_up(block, rule, count, self._piece_pixels(block, rule), (rule.size,))
+
+    def _add_up(
+        self,
+        block: Block,
+        rule: rules.Rule,
+        count: Callable[[Piece], np.ndarray],
+        pixels: int,
+        shape: tuple[int, ...],
+    ) -> np.ndarray:
+        """``(tiles, *shape)`` int64: each tile's sum of its pieces' counts."""
+        if block.pixels.size <= pixels:
+            ((_, counts),) = self.over_pieces(block, rule.reach, count, pixels)
+            return counts.astype(np.int64, copy=False)
+        out = np.zeros((len(block.pixels), *shape), np.int64)
+        for piece, counts in self.over_pieces(block, rule.reach, count, pixels):
+            out[piece.tiles] += counts
+        return out
+
+    def pair_counts(
+        self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells
+    ) -> np.ndarray:
+        _, height, width = block.shape(rule.reach)
+        label = self._labeller(block, rule)
+        inside = [(abs(dy), abs(dx)) for dy, dx in offsets if abs(dy) < height and abs(dx) < width]
+        down, across = map(max, zip((0, 0), *inside, strict=True))
+
+        def count(piece: Piece) -> np.ndarray:
+            _, rows, columns = piece
+            wider = Piece(
+                [
+                    piece.tiles,
+                    slice(rows.start, min(rows.stop + down, height)),
+                    slice(columns.start, min(columns.stop + across, width)),
+                ]
             )
-        result |= _sparse_sums(index.reshape(-1, most), cells)
-    return result
+            own = rows.stop - rows.start, columns.stop - columns.start
+            found = label(wider)
+            groups = [offsets[some] for some in batches(len(offsets), OFFSETS_AT_ONCE)]
+            counts = [pairs.pair_counts(self.tally, *found, group, cells, own) for group in groups]
+            return counts[0] if len(counts) == 1 else np.concatenate(counts, axis=1)
 
+        # A piece must outweigh its matrices, and the labels that it borrows from the next pieces.
+        pixels = max(
+            self._piece_pixels(block, rule) // 2, 8 * cells.count, down * width, 32 * across
+        )
+        return self._add_up(block, rule, count, pixels, (len(offsets), cells.count))
 
-def _sparse_sums(index: np.ndarray, cells: Cells) -> sums.Sums:
-    """The sums over a mostly empty matrix's cells, from the runs in its sorted pairs."""
-    rows, most = index.shape
-    index.sort(axis=1)
-    fresh = np.empty(index.shape, bool)
-    np.not_equal(index.reshape(-1)[1:], index.reshape(-1)[:-1], out=fresh.reshape(-1)[1:])
-    fresh[:, 0] = True
-    starts = np.flatnonzero(fresh)
-    cell, counts = index.reshape(-1).take(starts), np.diff(starts, append=index.size)
-    counts *= cell < cells.count
-    copies: Any = 1
-    if cells.symmetric:  # a cell of the triangle is two of the matrix, or one of twice the count
-        diagonal = cell < cells.levels
-        counts += counts * diagonal
-        copies = 2 - diagonal
-    firsts = np.searchsorted(starts, np.arange(rows) * most)
-    return {
-        "c_logs": np.add.reduceat(sums.c_log_c(counts, 2 * most) * copies, firsts),
-        "c_squares": np.add.reduceat(counts * counts * copies, firsts),
-        "c_max": np.maximum.reduceat(counts, firsts),
-    }
+    def matrices(
+        self, block: Block, rule: rules.Rule, offsets: Offsets, symmetric: bool
+    ) -> np.ndarray:
+        if rule.size**2 <= 4 * block.pixels[0].size:
+            return super().matrices(block, rule, offsets, symmetric)
+        out = np.zeros((len(block.pixels), len(offsets), rule.size, rule.size), np.int64)
+        label = self._labeller(block, rule)
+
+        def count(piece: Piece) -> None:
+            pairs.scatter_pairs(out[piece.tiles], *label(piece), offsets, bool(symmetric))
+
+        list(self.over_pieces(block, rule.reach, count, 4 * block.pixels[0].size))
+        return out
+
+    def pair_sums(
+        self,
+        block: Block,
+        rule: rules.Rule,
+        offsets: Offsets,
+        cells: Cells,
+        wanted: Collection[str],
+    ) -> sums.Sums:
+        area = block.pixels[0].size
+        if area > WHOLE_PIXELS:
+            return self.sums_through_counts(block, rule, offsets, cells, wanted)
+        label = self._labeller(block, rule)
+        out = {name: np.empty((len(block.pixels), len(offsets))) for name in wanted}
+
+        def reduce(piece: Piece) -> None:
+            labels, valid = label(piece)
+            for some in batches(len(offsets), OFFSETS_AT_ONCE):
+                found = pairs.pair_sums(self.tally, labels, valid, offsets[some], cells, wanted)
+                for name in wanted:
+                    out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
+
+        tiles = max(1, self._piece_pixels(block) // 2 // max(area, 2 * cells.levels))
+        list(self.over_pieces(block, rule.reach, reduce, tiles * area))
+        return out
+
+    def median(self, pixels: np.ndarray, window: int) -> np.ndarray:
+        return median(pixels, window)
+
+    def magnitudes(
+        self, block: Block, rule: rules.Completed, scale: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def measure(piece: Piece) -> np.ndarray:
+            pixels, valid = block.read(rule.reach, piece)
+            steps = circles.magnitudes(pixels, rule.taps, scale[piece.tiles])
+            kept = steps if valid is None else steps * valid
+            return np.stack(
+                np.broadcast_arrays(kept.sum((1, 2)), tile_stats.count_valid(kept, valid)), 1
+            )
+
+        pixels = self._piece_pixels(block, rule)
+        total, count = self._add_up(block, rule, measure, pixels, (2,)).T
+        return total, count
+
+    def box_sums(self, values: np.ndarray, windows: Windows) -> np.ndarray:
+        return box_sums(values, windows)
+
+    def sliding_sums(
+        self, keys: np.ndarray, windows: Windows, bins: int, doubled: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return sliding_sums(keys, windows, bins, doubled)

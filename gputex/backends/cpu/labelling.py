@@ -6,8 +6,8 @@ import numpy as np
 
 from gputex.backends.cells import Grouping
 from gputex.backends.cpu import circles, square
-from gputex.backends.cpu.tally import count
-from gputex.backends.survey import count_valid
+from gputex.backends.cpu.tally import Tally
+from gputex.backends.tile_stats import count_valid
 from gputex.patterns import rules
 
 
@@ -17,16 +17,20 @@ def labels(pixels: np.ndarray, rule: rules.Rule, limits: np.ndarray | None) -> n
 
 
 def histogram(
-    pixels: np.ndarray, valid: np.ndarray | None, rule: rules.Rule, limits: np.ndarray | None
+    tally: Tally,
+    pixels: np.ndarray,
+    valid: np.ndarray | None,
+    rule: rules.Rule,
+    limits: np.ndarray | None,
 ) -> np.ndarray:
     """``(tiles, rule.size)`` counts."""
     codes, table = _codes(pixels, rule, limits)
     if table is None or len(table) > 2 * codes[0].size or (fold := _fold(rule)) is None:
-        return count(_look_up(codes, table, rule), rule.size, valid)
+        return tally.count([(_look_up(codes, table, rule), valid)], rule.size)
     # Looks up each bin instead of each pixel. The label with the most codes gets what is left.
     grouping, commonest = fold
     counter = np.int16 if codes[0].size < 2**15 else np.int32
-    counts = grouping.sum(count(codes, len(table), valid, counter))
+    counts = grouping.sum(tally.count([(codes, valid)], len(table), counter))
     counts[:, commonest] += count_valid(codes, valid) - counts.sum(1)
     return counts
 

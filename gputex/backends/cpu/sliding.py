@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gputex.backends.block import batches
-from gputex.backends.windows import Windows, log_gains
+from gputex.backends.grid import Windows, log_gains
+from gputex.slices import batches
 
 DOUBLING_SIDE = 255
 """Up to this side, at most 14 vector additions beat NumPy's running sum, which is scalar."""

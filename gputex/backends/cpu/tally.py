@@ -1,7 +1,7 @@
 """A histogram for each row of keys, in one call for a whole piece."""
 
-import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -10,46 +10,44 @@ import numpy as np
 from gputex.backends.block import mark
 from gputex.backends.cells import Grouping
 
+Parts = list[tuple[np.ndarray, np.ndarray | None]]
+"""Arrays of ``(rows, ...)`` keys, each with its mask or all with none."""
 SPARSE_KEYS = 2**16
 """From this many keys on, SciPy's loop gains more over ``bincount`` than setting it up costs."""
-IMPORT_KEYS = 2**26
-"""SciPy is imported once so many keys have been counted without it, so short jobs never wait."""
-_keys_so_far = 0
 
 
-def count(
-    keys: np.ndarray, bins: int, valid: np.ndarray | None = None, least: type = np.int64
-) -> np.ndarray:
-    """``(rows, bins)``: how often each key occurs in each row of ``(rows, ...)`` keys.
+@dataclass
+class Tally:
+    """``uses_scipy`` counts a third faster, but its import takes as long as a short job."""
 
-    The counts are int64, or of the narrower type ``least`` where that is quicker.
-    """
-    return count_all([(keys, valid)], bins, least)
+    uses_scipy: bool
 
+    def count(self, parts: Parts, bins: int, least: type = np.int64) -> np.ndarray:
+        """``(rows, bins)``: how often each key occurs in each row of the parts, one after another.
 
-def count_all(
-    parts: list[tuple[np.ndarray, np.ndarray | None]], bins: int, least: type = np.int64
-) -> np.ndarray:
-    """The same for several arrays of keys, each with its mask or all with none, row after row."""
-    slots = bins + (parts[0][1] is not None)
-    arrays = [mark(keys, valid, bins).reshape(len(keys), -1) for keys, valid in parts]
-    if _scipy_pays(sum(keys.size for keys in arrays)):
-        return _by_scipy(arrays, slots, least)[:, :bins]
-    counts = [_by_bincount(keys, slots) for keys in arrays]
-    return (counts[0] if len(counts) == 1 else np.concatenate(counts))[:, :bins]
+        The counts are int64, or of the narrower type ``least`` where that is quicker.
+        """
+        slots = bins + (parts[0][1] is not None)
+        arrays = [mark(keys, valid, bins).reshape(len(keys), -1) for keys, valid in parts]
+        if self._is_sparse(sum(keys.size for keys in arrays)):
+            return _by_scipy(arrays, slots, least)[:, :bins]
+        counts = [_by_bincount(keys, slots) for keys in arrays]
+        return (counts[0] if len(counts) == 1 else np.concatenate(counts))[:, :bins]
 
+    def grouper(self, counts: np.ndarray, most: int) -> Callable[[Grouping], np.ndarray] | None:
+        """Gives groupings' sums, up to ``most``, of many rows of counts at once, where that pays.
 
-def grouper(counts: np.ndarray, most: int) -> Callable[[Grouping], np.ndarray] | None:
-    """Gives groupings' sums, up to ``most``, of many rows of counts at once, where that pays.
+        With the rows side by side, a sparse product adds whole vectors of them.
+        """
+        if len(counts) < 32 or not self._is_sparse(counts.size):
+            return None
+        columns = counts.T.astype(np.int16 if most < 2**15 else np.int32, order="C")
+        return lambda grouping: (_matrix(grouping, len(columns), columns.dtype) @ columns).T.astype(
+            np.int64, order="C"
+        )
 
-    With the rows side by side, a sparse product adds whole vectors of them.
-    """
-    if len(counts) < 32 or not _scipy_pays(counts.size):
-        return None
-    columns = counts.T.astype(np.int16 if most < 2**15 else np.int32, order="C")
-    return lambda grouping: (_matrix(grouping, len(columns), columns.dtype) @ columns).T.astype(
-        np.int64, order="C"
-    )
+    def _is_sparse(self, keys: int) -> bool:
+        return self.uses_scipy and SPARSE_KEYS <= keys < 2**22  # more would need too many ones
 
 
 @lru_cache(maxsize=64)
@@ -59,14 +57,6 @@ def _matrix(grouping: Grouping, columns: int, dtype: np.dtype) -> Any:
     order = np.arange(grouping.length) if grouping.order is None else grouping.order
     entries = np.ones(grouping.length, dtype), order, np.append(grouping.starts, grouping.length)
     return csr_array(entries, shape=(len(grouping.starts), columns))
-
-
-def _scipy_pays(keys: int) -> bool:
-    global _keys_so_far
-    if not SPARSE_KEYS <= keys < 2**22:  # more would need too many ones
-        return False
-    _keys_so_far += keys
-    return _keys_so_far >= IMPORT_KEYS or "scipy.sparse" in sys.modules
 
 
 def _by_bincount(keys: np.ndarray, slots: int) -> np.ndarray:

@@ -76,7 +76,7 @@ class Boxes(NamedTuple):
     stretch: int
 
 
-class Job(NamedTuple):
+class Labelling(NamedTuple):
     """A stack to be labelled."""
 
     shape: tuple[int, int, int]
@@ -95,7 +95,7 @@ def each(items: int) -> Launch:
     return Launch(max(1, _up(items, THREADS)), (THREADS, 1), 0)
 
 
-def patches(job: Job, least_team: int = 1, run: int = 8) -> tuple[Shape, Launch]:
+def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, Launch]:
     """Cut the labels into patches, each for a team whose threads take about ``run`` turns."""
     height, width = job.labels
     strip = STRIP if job.packed_bytes else 1
@@ -112,13 +112,13 @@ def patches(job: Job, least_team: int = 1, run: int = 8) -> tuple[Shape, Launch]
     return shape, Launch(_up(count, teams), (team, teams), job.packed_bytes)
 
 
-def _least_team(job: Job, limits: Limits) -> int:
+def _least_team(job: Labelling, limits: Limits) -> int:
     """Tiles too few to fill the card each get a whole block, which shortens the wait."""
     return THREADS if job.shape[0] < limits.processors else 1
 
 
 @lru_cache(maxsize=256)
-def labels(job: Job, label_bytes: int, limits: Limits) -> tuple[Shape, Launch]:
+def labels(job: Labelling, label_bytes: int, limits: Limits) -> tuple[Shape, Launch]:
     run = 8 // label_bytes if job.packed_bytes else 8
     shape, launch = patches(job, _least_team(job, limits), run)
     if not job.packed_bytes:
@@ -129,7 +129,7 @@ def labels(job: Job, label_bytes: int, limits: Limits) -> tuple[Shape, Launch]:
 
 
 @lru_cache(maxsize=256)
-def histogram(job: Job, limits: Limits) -> tuple[Shape, Launch, int]:
+def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     """Also the number of copies of a team's histogram, which is 0 if not even one fits."""
     one_copy = 4 * (job.size + 1)
     if job.packed_bytes + _padded(one_copy) > limits.shared_bytes:
@@ -149,7 +149,7 @@ def histogram(job: Job, limits: Limits) -> tuple[Shape, Launch, int]:
 
 @lru_cache(maxsize=256)
 def haralick(
-    job: Job, offsets: Offsets, limits: Limits
+    job: Labelling, offsets: Offsets, limits: Limits
 ) -> tuple[Shape, Launch, int, tuple[int, ...]] | None:
     """Also the pitch of the labels' rows and each offset's shift; None if a tile does not fit."""
     height, width = job.labels

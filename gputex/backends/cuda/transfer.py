@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gputex.arrays import Array, unbroadcast
-from gputex.backends.block import chunks
 from gputex.backends.cuda.card import Card
 from gputex.backends.threads import runs_inline, spread
+from gputex.slices import chunks
 
 Item = TypeVar("Item")
 

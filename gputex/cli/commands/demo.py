@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gputex.cli import folders, options
+from gputex.cli import messages, options
 
 
 @click.command()
@@ -22,7 +22,7 @@ def command(output: Path, device: str) -> int:
 
     photos, table, picture, report = demo.run(output.expanduser(), device)
     click.echo(f"Made synthetic textures, not photographs, in {click.format_filename(photos)}.")
-    status = folders.close(report, f"{folders.counted(report.rows, 'row')} from", table)
+    status = messages.close(report, f"{messages.counted(report.rows, 'row')} from", table)
     click.echo(f"Drew tiles, labels and spectra in {click.format_filename(picture)}.")
     click.echo(f"For your own images: gputex extract FOLDER -o features.parquet --tile {demo.TILE}")
     return status

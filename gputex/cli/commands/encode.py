@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import folders
+from gputex.cli import messages, options, process
 
 
 @click.command()
@@ -26,17 +26,11 @@ from gputex.cli import folders
     help="Label inner pixels only, or keep the image's size.",
 )
 @click.option("--preview", is_flag=True, help="Also write NAME.preview.png, in colour.")
-@click.option(
-    "--channel",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="One channel, from 0.  [default: colour turns grey]",
-)
-@folders.device
-@folders.workers
-@folders.memory
-@folders.max_pixels
-@click.option("--overwrite", is_flag=True, help="Replace files that were made otherwise.")
+@options.channel
+@options.devices
+@options.workers
+@options.reading
+@options.overwrite
 def command(paths: tuple[str, ...], output: Path, pattern: str, **chosen: Any) -> int:
     """Write each image's pattern labels as a lossless image.
 
@@ -46,10 +40,10 @@ def command(paths: tuple[str, ...], output: Path, pattern: str, **chosen: Any) -
     Example:
       gputex encode photos/ -o labels/ --pattern oltp --preview
     """
-    folders.reserve_little()
+    process.limit_address_space()
 
-    from gputex.pipeline.labels import encode_files
+    from gputex.pipeline.encode import encode_files
 
-    chosen = {name: value for name, value in chosen.items() if value is not None}
+    chosen = options.given(chosen)
     report = encode_files(paths, output, pattern, progress=True, **chosen)
-    return folders.close(report, "the labels of", output)
+    return messages.close(report, "the labels of", output)

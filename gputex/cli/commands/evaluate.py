@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import folders, learning, options
+from gputex.cli import messages, options
 
 
 @click.command()
@@ -29,21 +29,20 @@ from gputex.cli import folders, learning, options
     "--classifier",
     "classifiers",
     multiple=True,
-    type=learning.CLASSIFIERS,
+    type=options.CLASSIFIERS,
     help="Repeat it to compare several.  [default: all]",
 )
-@learning.tile
-@learning.stride
+@options.tile
+@options.stride
 @click.option(
     "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many splits."
 )
-@learning.channel
+@options.channel
 @options.seed
-@folders.device
-@folders.workers
-@folders.memory
-@folders.max_pixels
-@learning.overwrite
+@options.devices
+@options.workers
+@options.reading
+@options.overwrite
 def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     """Cross-validate features and classifiers on a folder with a subfolder for each class.
 
@@ -56,7 +55,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
       gputex evaluate photos/ --tile 64
     """
     from gputex.learning.evaluation import evaluate
-    from gputex.learning.findings import claim_folder, save_findings
+    from gputex.learning.evaluation_files import claim_folder, save_evaluation
 
     started, target = time.perf_counter(), claim_folder(output, overwrite)
     if target.resolve().is_relative_to(folder.resolve()):
@@ -64,9 +63,9 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
             f"{click.format_filename(output)} would become a class of "
             f"{click.format_filename(folder)}; give -o a folder outside it."
         )
-    found = evaluate(folder, progress=True, **learning.given(chosen))
-    save_findings(found, target, chosen["seed"])
-    data, best, recipe = found.data, found.trials[0], found.default
+    found = evaluate(folder, progress=True, **options.given(chosen))
+    save_evaluation(found, target, chosen["seed"])
+    data, best = found.data, found.trials[0]
 
     samples = f"tiles of {data.tile}×{data.tile}" if data.tile else "images"
     click.echo(f"{len(data):,} {samples} in {len(data.classes):,} classes, {found.folds} folds.")
@@ -75,7 +74,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
             f"Copies of other images: {copies:,}. Each stays on its original's side of a split."
         )
     if single := list(data.lone_images):
-        which = "Each class" if single == data.classes else f"Each of {learning.listed(single)}"
+        which = "Each class" if single == data.classes else f"Each of {messages.listed(single)}"
         click.echo(
             f"{which} has one image, so it is split by region: no pixel is on both sides, but new "
             "images may score lower."
@@ -83,16 +82,18 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     click.echo("\nrank  balanced  accuracy  classifier  features")
     for rank, trial in enumerate(found.trials, 1):
         scores = f"{trial.balanced_accuracy:8.1%}  {trial.accuracy:8.1%}"
-        name = "(default)" if trial.features == recipe else trial.features
+        name = "(default)" if trial.is_default else trial.features
         click.echo(f"{rank:4}  {scores}  {trial.classifier:10}  {name}")
 
-    wanted = {name: chosen[name] for name in ("stride", "channel")} | {"tile": data.tile}
+    wanted = {name: chosen[name] for name in ("stride", "channel", "axes", "nodata")} | {
+        "tile": data.tile
+    }
     wanted["max-pixels"] = chosen["max_pixels"]
-    wanted["features"] = None if best.features == recipe else best.features
+    wanted["features"] = None if best.is_default else best.features
     wanted["classifier"] = None if best.classifier == "kernel" else best.classifier
-    words = [word for k, v in learning.given(wanted).items() for word in (f"--{k}", str(v))]
+    words = [word for k, v in options.given(wanted).items() for word in (f"--{k}", str(v))]
     path = click.format_filename(folder)
     line = ["gputex", "train", "./" * path.startswith("-") + path, *words, "-o", "model.gputex"]
     click.echo(f"\nTo train the best: {shlex.join(line)}")
     data.report.seconds = time.perf_counter() - started
-    return folders.close(data.report, "the ranking, confusion matrix and mistakes for", output)
+    return messages.close(data.report, "the ranking, confusion matrix and mistakes for", output)

@@ -1,11 +1,12 @@
 """``gputex extract``: a folder of images in, a table of features out."""
 
+import logging
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 
-from gputex.cli import folders, options
+from gputex.cli import messages, options, process
 
 
 def _channel(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -26,8 +27,8 @@ def _channel(_context: click.Context, _option: click.Parameter, text: str | None
     help="The table: .parquet, .csv, .npz or .arff.",
 )
 @options.features("oltp,ulbpm")
-@click.option("--tile", type=int, metavar="N", help="A row for each whole N×N tile.")
-@click.option("--stride", type=int, metavar="N", help="Step between tiles.  [default: the tile]")
+@options.tile
+@options.stride
 @click.option(
     "--channel",
     callback=_channel,
@@ -42,12 +43,11 @@ def _channel(_context: click.Context, _option: click.Parameter, text: str | None
     type=click.File("rb"),
     help="Read more paths from this file, one a line, or from - for standard input.",
 )
-@folders.device
-@folders.workers
-@folders.memory
+@options.devices
+@options.workers
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@folders.max_pixels
-@click.option("--overwrite", is_flag=True, help="Replace the output, whatever made it.")
+@options.reading
+@options.overwrite
 def command(
     paths: tuple[str, ...], output: Path, features: str, files_from: BinaryIO | None, **chosen: Any
 ) -> int:
@@ -60,11 +60,10 @@ def command(
     Example:
       gputex extract photos/ -o features.parquet --tile 64
     """
-    import logging
+    process.limit_address_space()
 
-    folders.reserve_little()
-
-    from gputex.files.find import find_images, read_list
+    from gputex.files.find import find_images
+    from gputex.files.paths import read_list
     from gputex.pipeline import extract_to
 
     find_images(paths)  # a typed path must exist; a listed one that does not is that file's error
@@ -72,6 +71,8 @@ def command(
     if not inputs:
         raise click.UsageError("Give a folder or some image files, or a list that names some.")
     logging.getLogger("distributed.client").disabled = True  # a lost cluster gets one sentence
-    chosen = {name: value for name, value in chosen.items() if value is not None}
-    report = extract_to(output, inputs, features, progress=True, missing_ok=True, **chosen)
-    return folders.close(report, f"{folders.counted(report.rows, 'row')} from", output)
+    chosen = options.given(chosen)
+    report = extract_to(
+        output, inputs, features, progress=True, missing_ok=True, reword=messages.as_flags, **chosen
+    )
+    return messages.close(report, f"{messages.counted(report.rows, 'row')} from", output)

@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from gputex.cli import folders, learning
+from gputex.cli import messages, options
+
+_ORIGIN = "predictions"
 
 
 @click.command()
@@ -24,12 +26,14 @@ from gputex.cli import folders, learning
     metavar="N",
     help="A row for each N×N tile, or with 0 for each image.  [default: as in training]",
 )
-@learning.stride
-@folders.device
-@folders.workers
-@folders.memory
-@folders.max_pixels
-@learning.overwrite
+@options.stride
+@click.option(
+    "--channel", type=click.IntRange(min=0), metavar="N", help="[default: as in training]"
+)
+@options.devices
+@options.workers
+@options.reading
+@options.overwrite
 def command(
     model_path: Path, paths: tuple[str, ...], output: Path, overwrite: bool, **chosen: Any
 ) -> int:
@@ -41,26 +45,23 @@ def command(
     """
     from pyarrow import compute
 
-    from gputex.files import tables
-    from gputex.files.outputs import claim, is_as_written
+    from gputex.files.tables import table_format
+    from gputex.files.write.ownership import claim
+    from gputex.files.write.tables import write_table
     from gputex.learning.model import load_model
     from gputex.learning.prediction import predict
 
-    def holds_predictions(path: Path) -> bool:
-        unedited = tables.table_format(path) != "csv" or is_as_written(path, path)
-        return unedited and "classes" in (tables.read_description(path) or {})["settings"]
-
-    tables.table_format(output)
-    model, chosen = load_model(model_path), learning.given(chosen)
-    target = claim(output, overwrite, holds_predictions, inputs=[model_path, *paths])
+    table_format(output)
+    model, chosen = load_model(model_path), options.given(chosen)
+    target = claim(output, _ORIGIN, overwrite, [model_path, *paths])
     chosen["tile"] = chosen.get("tile", model.tile) or None
     table, report = predict(model, paths, progress=True, **chosen)
     settings = {"classes": model.classes, "features": model.features, "tile": chosen["tile"]}
-    tables.write_table(table, target, settings=settings)
+    write_table(table, target, _ORIGIN, settings=settings)
     known = table.filter(compute.field("label").isin(model.classes))
     if (
         share := compute.mean(compute.equal(known["label"], known["predicted"])).as_py()
     ) is not None:
-        rows = folders.counted(len(known), "row")
+        rows = messages.counted(len(known), "row")
         click.echo(f"{share:.1%} of the {rows} from class folders match their folder.")
-    return folders.close(report, f"{folders.counted(len(table), 'prediction')} for", output)
+    return messages.close(report, f"{messages.counted(len(table), 'prediction')} for", output)

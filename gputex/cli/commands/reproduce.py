@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gputex.cli import options
-from gputex.cli.folders import SOME_FAILED
+from gputex.cli.messages import SOME_FAILED
 
 if TYPE_CHECKING:
     from gputex.experiments import Results
@@ -41,6 +41,7 @@ report_folder = click.option(
 @click.option("--weka", type=_FILE, metavar="JAR", help="For ulbpm: run real Weka from this jar.")
 @options.seed
 @options.device
+@options.overwrite
 def command(
     paper: str,
     data: Path | None,
@@ -49,6 +50,7 @@ def command(
     weka: Path | None,
     seed: int,
     device: str,
+    overwrite: bool,
 ) -> int:
     """Run a paper's experiments and report which of its claims hold.
 
@@ -59,15 +61,17 @@ def command(
     from gputex.experiments import reproduce_oltp, reproduce_ulbpm
 
     run = reproduce_oltp if paper == "oltp" else partial(reproduce_ulbpm, weka=weka)
-    return report(lambda: run(data, choices=choices, seed=seed, device=device), output)
+    return report(
+        paper, lambda: run(data, choices=choices, seed=seed, device=device), output, overwrite
+    )
 
 
-def report(experiment: Callable[[], "Results"], output: Path) -> int:
+def report(name: str, experiment: Callable[[], "Results"], output: Path, overwrite: bool) -> int:
     """Run an experiment, save its report, print its summary, and return the exit status."""
-    from gputex.files.outputs import claim
+    from gputex.experiments.report import claim_page
 
-    claim(output / "report.html", overwrite=True)  # try the folder now, not after the work
+    claim_page(name, output, overwrite)  # try the folder now, not after the work
     results = experiment()
-    page = results.save(output)
+    page = results.save(output, overwrite)
     click.echo(f"{results.summary()}\n\nReport: {click.format_filename(page)}")
     return 0 if results.complete else SOME_FAILED

@@ -5,20 +5,22 @@ from typing import Any
 
 import click
 
-from gputex.cli import folders, learning, options
+from gputex.cli import options
 from gputex.cli.commands.reproduce import report, report_folder
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 @options.features("riu2,oltp,ulbpm")
-@learning.tile
-@learning.channel
+@options.tile
+@options.channel
 @report_folder
 @options.seed
 @options.device
-@folders.max_pixels
-def command(folder: Path, output: Path, **chosen: Any) -> int:
+@options.workers
+@options.reading
+@options.overwrite
+def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     """Draw accuracy against rotation, equalisation and noise.
 
     FOLDER holds a folder of images for each class. Each feature gets a curve of its own.
@@ -31,4 +33,6 @@ def command(folder: Path, output: Path, **chosen: Any) -> int:
         )
     from gputex.experiments import robustness
 
-    return report(lambda: robustness(folder, **learning.given(chosen)), output)
+    return report(
+        "robustness", lambda: robustness(folder, **options.given(chosen)), output, overwrite
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import folders, learning, options
+from gputex.cli import messages, options
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -30,13 +30,13 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     default=1.0,
     help="More gives larger regions, and less keeps smaller ones.",
 )
-@learning.channel
+@options.channel
 @click.option(
     "--seed", type=click.IntRange(min=0), help="Seed of the search for --clusters.  [default: 0]"
 )
 @options.device
-@folders.max_pixels
-@learning.overwrite
+@options.reading
+@options.overwrite
 def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chosen: Any) -> None:
     """Write the class of each pixel, and a coloured overlay with a legend beside it.
 
@@ -53,12 +53,12 @@ def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chose
     from gputex.learning.segmentation import segment
 
     started, model = time.perf_counter(), clusters or load_model(files[0])
-    found = segment(model, files[-1], output, progress=True, **learning.given(chosen))
+    found = segment(model, files[-1], output, progress=True, **options.given(chosen))
     score = found.score
     click.echo("value   share  class")
     for value, share, name in zip(found.values, found.shares, found.classes, strict=True):
         paired = f"  (truth: {score.pairs.get(name, 'none')})" if score and score.pairs else ""
-        click.echo(f"{value:5}  {share:6.1%}  {learning.safe(name)}{paired}")
+        click.echo(f"{value:5}  {share:6.1%}  {messages.safe(name)}{paired}")
     if score:
         how = "by name" if score.pairs is None else "one to one, by greatest overlap"
         click.echo(

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import folders, learning, options
+from gputex.cli import messages, options
 
 _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers", "memory")
 
@@ -22,9 +22,9 @@ _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers"
 @click.option(
     "--features", help="For predict: features joined by commas.  [default: the general recipe]"
 )
-@click.option("--classifier", type=learning.CLASSIFIERS, help="For predict.  [default: kernel]")
-@learning.tile
-@learning.stride
+@click.option("--classifier", type=options.CLASSIFIERS, help="For predict.  [default: kernel]")
+@options.tile
+@options.stride
 @click.option(
     "--augment",
     is_flag=False,
@@ -33,13 +33,12 @@ _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers"
     help="Also learn from changed copies: any of rotate,scale,noise,equalize.  "
     "[alone: rotate,scale]",
 )
-@learning.channel
+@options.channel
 @options.seed
 @options.device
-@folders.workers
-@folders.memory
-@folders.max_pixels
-@learning.overwrite
+@options.workers
+@options.reading
+@options.overwrite
 def command(
     source: Path, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any
 ) -> int:
@@ -52,12 +51,12 @@ def command(
       gputex train photos/ -o model.gputex
       gputex train scene.tif --strokes strokes.png -o model.gputex
     """
-    from gputex.files.outputs import claim
-    from gputex.learning.model import is_model
+    from gputex.files.write.ownership import claim
+    from gputex.learning.model import ORIGIN
     from gputex.learning.training import train, train_strokes
 
-    started, chosen = time.perf_counter(), learning.given(chosen)
-    target = claim(output, overwrite, is_model, inputs=[source, strokes])
+    started, chosen = time.perf_counter(), options.given(chosen)
+    target = claim(output, ORIGIN, overwrite, [source, strokes])
     if strokes:
         if source.is_dir():
             raise click.UsageError("With --strokes, give the image that they were painted on.")
@@ -66,7 +65,7 @@ def command(
         model = train_strokes(source, strokes, **chosen)
         model.save(target)
         click.echo(
-            f"Wrote a model of {len(model.classes)} classes ({learning.listed(model.classes)}) to "
+            f"Wrote a model of {len(model.classes)} classes ({messages.listed(model.classes)}) to "
             f"{click.format_filename(output)} in {time.perf_counter() - started:.1f} s."
         )
         return 0
@@ -77,7 +76,7 @@ def command(
     elif chosen.keys() & {"features", "classifier"}:
         click.echo("--features and --classifier shape `gputex predict`; `segment` has its own.")
     data.report.seconds = time.perf_counter() - started
-    wrote = f"a model of {len(model.classes):,} classes ({learning.listed(model.classes)}) from"
+    wrote = f"a model of {len(model.classes):,} classes ({messages.listed(model.classes)}) from"
     if data.tile:
         wrote += f" {len(data):,} tiles of {data.tile}×{data.tile} in"
-    return folders.close(data.report, wrote, output)
+    return messages.close(data.report, wrote, output)

@@ -5,12 +5,12 @@ from os import PathLike
 
 from tqdm import tqdm
 
-from gputex.experiments.figures import Picture
 from gputex.experiments.oltp import labels, paper, tiles, windows
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import Overrides, Plates
 from gputex.experiments.results import Results, Run, beside_paper
 from gputex.experiments.tables import Table
+from gputex.plotting.papers import Picture
 
 
 def reproduce_oltp(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputex.experiments.claims import Case, Test, along, beats, check, reaches
 from gputex.experiments.tables import AVERAGE, ERRORS, Table, cells, with_average
-from gputex.learning.classifiers import STAND_INS
+from gputex.experiments.ulbpm.stand_ins import STAND_INS
 
 CITATION = (
     "The paper that proposes the uniform local binary pattern matrix (ULBPM). Its figures are "

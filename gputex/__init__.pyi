@@ -1,0 +1,42 @@
+from . import augment as augment, compat as compat, synthetic as synthetic
+from .descriptors import (
+    CDTM as CDTM,
+    GLCM as GLCM,
+    OLTPM as OLTPM,
+    ULBPF as ULBPF,
+    ULBPM as ULBPM,
+    Spectrum as Spectrum,
+)
+from .errors import DeviceError as DeviceError
+from .learning.classify.estimators import (
+    TextureClassifier as TextureClassifier,
+    TextureFeatures as TextureFeatures,
+)
+from .learning.classify.neighbors import NearestNeighbors as NearestNeighbors
+from .learning.model import load_model as load_model
+from .learning.training import train as train
+from .patterns import (
+    CLBP as CLBP,
+    LBP as LBP,
+    LTP as LTP,
+    MRELBP as MRELBP,
+    OLTP as OLTP,
+    RIU2 as RIU2,
+    TS as TS,
+    ULBP as ULBP,
+    Gray as Gray,
+)
+from .pipeline import extract as extract
+from .texture.counts import (
+    cooccurrence as cooccurrence,
+    encode as encode,
+    haralick as haralick,
+    histogram as histogram,
+)
+from .texture.distances import g_statistic as g_statistic
+from .texture.maps import feature_map as feature_map
+from .texture.ranges import gray_range as gray_range
+from .texture.regions import region_features as region_features
+from .texture.vectors import feature_names as feature_names, features as features
+
+__version__: str

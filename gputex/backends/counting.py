@@ -1,0 +1,102 @@
+"""What each backend can count. Everything above this package is written once, against this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gputex.arrays import Array
+from gputex.backends.block import Block, Piece
+from gputex.backends.cells import Cells, Offsets, layout
+from gputex.backends.grid import Windows
+from gputex.backends.sums import Sums, of_counts
+from gputex.patterns import rules
+from gputex.slices import batches
+
+Result = TypeVar("Result")
+
+
+class Counting(ABC):
+    """The per-pixel work. It takes and gives arrays in one device's memory."""
+
+    xp: Any
+    """``numpy`` or ``cupy``."""
+    batch_bytes: int
+    """About how much input, or output, to work on at once."""
+
+    @abstractmethod
+    def over_pieces(
+        self, block: Block, reach: int, function: Callable[[Piece], Result]
+    ) -> Iterator[tuple[Piece, Result]]:
+        """Apply array operations to a block in pieces of the size that suits this backend."""
+
+    @abstractmethod
+    def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> Array:
+        """``(tiles, h, w)`` labels, and ``rule.size`` where they do not count."""
+
+    @abstractmethod
+    def histogram(self, block: Block, rule: rules.Rule) -> Array:
+        """``(tiles, rule.size)`` int64 counts."""
+
+    @abstractmethod
+    def pair_counts(self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells) -> Array:
+        """``(tiles, offsets, cells.count)`` int64 counts."""
+
+    def matrices(self, block: Block, rule: rules.Rule, offsets: Offsets, symmetric: bool) -> Array:
+        """``(tiles, offsets, labels, labels)`` int64 co-occurrence matrices."""
+        counts = self.pair_counts(block, rule, offsets, layout(rule.size, False))
+        counts = counts.reshape(-1, len(offsets), rule.size, rule.size)
+        return counts + counts.swapaxes(2, 3) if symmetric else counts
+
+    @abstractmethod
+    def pair_sums(
+        self,
+        block: Block,
+        rule: rules.Rule,
+        offsets: Offsets,
+        cells: Cells,
+        wanted: Collection[str],
+    ) -> Sums:
+        """At least the wanted sums of :mod:`gputex.backends.sums`, each ``(tiles, offsets)``."""
+
+    def sums_through_counts(
+        self,
+        block: Block,
+        rule: rules.Rule,
+        offsets: Offsets,
+        cells: Cells,
+        wanted: Collection[str],
+    ) -> Sums:
+        """:meth:`pair_sums` by way of whole matrices, a bounded number at a time."""
+        most = self.batch_bytes // (8 * len(offsets) * cells.count)
+        parts = []
+        for batch in batches(len(block.pixels), most):
+            counts = self.pair_counts(block[batch], rule, offsets, cells)
+            parts.append(of_counts(counts.reshape(-1, cells.count), cells, wanted))
+        return {
+            name: self.xp.concatenate([part[name] for part in parts]).reshape(-1, len(offsets))
+            for name in wanted
+        }
+
+    @abstractmethod
+    def median(self, pixels: Array, window: int) -> Array:
+        """The median of every whole window of contiguous ``(tiles, H, W)`` pixels."""
+
+    @abstractmethod
+    def magnitudes(self, block: Block, rule: rules.Completed, scale: Array) -> tuple[Array, Array]:
+        """Each tile's sum of ``floor(abs(sample) * scale)``, and how many labels count."""
+
+    @abstractmethod
+    def box_sums(self, values: Array, windows: Windows) -> Array:
+        """Each window's sum of ``(H, W, ...)`` unsigned values, whose type must hold it."""
+
+    @abstractmethod
+    def sliding_sums(
+        self, keys: Array, windows: Windows, bins: int, doubled: int
+    ) -> tuple[Array, Array]:
+        """Two int64 sums over the histogram of each window of ``(H, W)`` keys below ``bins``.
+
+        The first is of :func:`gputex.backends.grid.fixed_logs`. The second, which is needed
+        only if ``doubled`` > 0, is of c², with the keys below ``doubled`` counted twice.
+        """

@@ -1,0 +1,98 @@
+"""What every feature declares and does. Nothing outside this package knows one from another."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from gputex.arrays import Array
+from gputex.backends import Counting
+from gputex.backends.block import Block
+from gputex.patterns import Pattern
+from gputex.patterns.rules import Invariance
+from gputex.patterns.spec import Spec
+
+
+class Feature(Spec):
+    """Some numbers that describe a tile.
+
+    A subclass gives ``columns`` and ``compute``, and gets a text form from ``name=`` in its bases.
+    The rest has defaults that are always right, if not always quick.
+    """
+
+    dimensions: ClassVar[tuple[int, ...]] = (2,)
+    """How many axes a tile may have."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The endings of the column names."""
+        raise NotImplementedError
+
+    def compute(self, counting: Counting, block: Block, border: str) -> Array:
+        """``(tiles, columns)`` float64, in the memory that the block is in."""
+        raise NotImplementedError
+
+    def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
+        """``(rows, columns, width)`` for one tile's windows; None if each is best done alone."""
+        return None
+
+    def check(self, dtype: np.dtype) -> None:
+        """Refuse pixels of a type that it is not defined for."""
+
+    @cached_property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.columns)
+
+    @property
+    def reach(self) -> int:
+        """How many pixels on each side of a pixel it looks at."""
+        return 0
+
+    @property
+    def invariances(self) -> Invariance:
+        return Invariance(0)
+
+    @property
+    def histograms(self) -> int:
+        """How many histograms its columns are; 0 if they are other numbers."""
+        return 0
+
+    @property
+    def cost(self) -> float:
+        """The rough work for a pixel, where a 3×3 pattern is 1."""
+        return 1
+
+    @property
+    def kernels(self) -> int:
+        """About how many kernels, CuPy's included, its first use on a card compiles."""
+        return 25
+
+    @property
+    def scratch(self) -> int:
+        """How many values are held for a tile on the way."""
+        return 2 * self.width
+
+
+class OfLabels(Feature):
+    """A feature of a pattern's labels, which shares the pattern's reach and invariances."""
+
+    @property
+    def pattern(self) -> Pattern:
+        raise NotImplementedError
+
+    def check(self, dtype: np.dtype) -> None:
+        for part in self.pattern.parts:
+            part.rule(dtype)
+
+    @property
+    def reach(self) -> int:
+        return self.pattern.reach
+
+    @property
+    def invariances(self) -> Invariance:
+        return self.pattern.invariances
+
+    @property
+    def cost(self) -> float:
+        return self.pattern.cost

@@ -1,0 +1,79 @@
+"""The Fourier power of a circle's ``ulbp`` histogram, which does not depend on orientation."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gputex.arrays import Array, namespace
+from gputex.descriptors.feature import Invariance
+from gputex.descriptors.histogram import OfHistogram, fractions
+from gputex.patterns import ULBP, Pattern, tables
+from gputex.patterns.catalog import POINTS, RADIUS
+from gputex.patterns.spec import option
+
+
+class ULBPF(OfHistogram, name="ulbpf"):
+    """The ``ulbp`` histogram of a circle, with its orientation taken out.
+
+    Turning an image shifts the bins of each arc length round, which leaves the power spectrum of
+    their square roots as it was. The powers keep how directional a texture is, and sum to 1.
+    38 columns for 8 points.
+
+    Parameters
+    ----------
+    points : int
+        How many points, from 4 to 32, to sample on the circle.
+    radius : float
+        Its radius in pixels.
+
+    References
+    ----------
+    .. [1] Our variant of T. Ahonen et al., "Rotation invariant image description with local binary
+       pattern histogram Fourier features", SCIA, 2009.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.ULBPF(points=16, radius=2)).shape
+    (138,)
+    """
+
+    points: int = option(POINTS, default=8)
+    radius: float = option(RADIUS, default=1)
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return ULBP(self.points, self.radius)
+
+    @property
+    def columns(self) -> list[str]:
+        """Each arc length's powers by frequency, then the three labels that have no direction."""
+        arcs, waves = range(1, self.points), range(self.points // 2 + 1)
+        return [*(f"{ones}_{k}" for ones in arcs for k in waves), "none", "all", "mixed"]
+
+    def of_counts(self, counts: Array) -> Array:
+        return _powers(fractions(counts), self.points)
+
+    @property
+    def invariances(self) -> Invariance:
+        return super().invariances | (Invariance(0) if self.points % 4 else Invariance.ROTATION)
+
+    @property
+    def histograms(self) -> int:
+        return 1
+
+
+def _powers(shares: Array, points: int) -> Array:
+    """``(..., labels)`` fractions to ``(..., names)``, which have the same sum."""
+    xp, labels = namespace(shares), tables.circle_ulbp(points).astype(np.intp)
+    arcs = labels[points : points**2].reshape(points - 1, points)
+    roots = xp.sqrt(shares[..., xp.asarray(arcs)])
+    waves = np.arange(points // 2 + 1)
+    turns = 2j * np.pi * np.arange(points)[:, None] * waves / points
+    weights = np.exp(turns) * np.sqrt(np.where(2 * waves % points, 2, 1) / points)
+    real, imaginary = (
+        sum(roots[..., p, None] * part[p] for p in range(points))
+        for part in (xp.asarray(weights.real), xp.asarray(weights.imag))
+    )
+    power = xp.reshape(real * real + imaginary * imaginary, (*shares.shape[:-1], -1))
+    rest = shares[..., xp.asarray(labels[[0, points**2, points**2 + 1]])]
+    return xp.concatenate([power, rest], axis=-1)

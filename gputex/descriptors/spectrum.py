@@ -1,0 +1,141 @@
+"""Features made from the texture spectrum, the histogram of ``ts``."""
+
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from gputex.arrays import Array, namespace, on_gpu
+from gputex.backends import sums
+from gputex.backends.cells import layout
+from gputex.descriptors import formulas
+from gputex.descriptors.cooccurrence import Haralick
+from gputex.descriptors.feature import Invariance
+from gputex.descriptors.histogram import OfHistogram
+from gputex.docstrings import shared_parameters
+from gputex.patterns import TS, Pattern
+from gputex.patterns.tables import rings
+
+NAMES = ("bws", "gs", "dd", "mhs", "mvs", "mds1", "mds2", "cs")
+_SIDES = (
+    ((0, 1, 2), (4, 5, 6)),
+    ((2, 3, 4), (6, 7, 0)),
+    ((7, 0, 1), (3, 4, 5)),
+    ((1, 2, 3), (5, 6, 7)),
+)
+
+
+class Spectrum(OfHistogram, name="spectrum"):
+    """He and Wang's features of the texture spectrum.
+
+    8 columns: two symmetries, the degree of direction, four micro-structures, central symmetry.
+
+    References
+    ----------
+    .. [1] D.-C. He and L. Wang, "Texture features based on texture spectrum", Pattern
+       Recognition 24(5), 1991. We follow secondary sources.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.Spectrum()).shape
+    (8,)
+    """
+
+    @property
+    def pattern(self) -> Pattern:
+        return TS()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(NAMES)
+
+    def of_counts(self, counts: Array) -> Array:
+        return _features(counts)
+
+
+@shared_parameters
+class CDTM(Haralick, OfHistogram, name="cdtm"):
+    """Haralick features of the cross-diagonal texture matrix.
+
+    13 columns. Its four directions are the ring's quarter turns.
+
+    Parameters
+    ----------
+    {average, full, only}
+
+    References
+    ----------
+    .. [1] A. Al-Janobi, "Performance evaluation of cross-diagonal texture matrix method of texture
+       analysis", Pattern Recognition 34(1), 2001. We follow secondary sources.
+
+    Examples
+    --------
+    >>> gputex.features(np.zeros((32, 32), np.uint8), gputex.CDTM(average=False)).shape
+    (52,)
+    """
+
+    @property
+    def pattern(self) -> Pattern:
+        return TS()
+
+    @property
+    def columns(self) -> list[str]:
+        return self.names_for(("0", "90", "180", "270"))
+
+    def of_counts(self, counts: Array) -> Array:
+        return self.vectors(_cross_diagonal(counts, self.statistics))
+
+    @property
+    def invariances(self) -> Invariance:
+        return super().invariances | (Invariance.ROTATION if self.average else Invariance(0))
+
+
+def _features(counts: Array) -> Array:
+    """He and Wang's eight features of ``(tiles, 6561)`` counts."""
+    xp = namespace(counts)
+    total = counts.sum(1)
+    total = xp.where(total > 0, total, np.nan)
+
+    def distance(turn: int) -> Array:
+        """D(j, j + turn), which is the same for every j."""
+        return abs(counts - counts.take(xp.asarray(_turned(turn)), axis=1)).sum(1) / (2 * total)
+
+    black_white = abs(counts[:, :3280] - counts[:, 3281:]).sum(1) / total
+    turns = [b - a for a, b in combinations(range(4), 2)]
+    direction = sum(turns.count(turn) * distance(turn) for turn in set(turns)) / len(turns)
+    columns = [100 * (1 - share) for share in (black_white, distance(4), direction)]
+    columns += [sums.dot(counts, xp.asarray(weights)) / total for weights in _weights()]
+    return xp.stack(columns, axis=1)
+
+
+def _cross_diagonal(counts: Array, names: tuple[str, ...]) -> Array:
+    """``(tiles, 4, names)``: Haralick features of the cross and diagonal units at each rotation."""
+    xp, steps = namespace(counts), formulas.steps(names, False)
+    most = np.inf if on_gpu(counts) else counts.sum(1).max()
+    matrices = (counts.take(xp.asarray(_units(turn)), axis=1) for turn in range(4))
+    found = [sums.of_counts(matrix, layout(81, False), steps.sums, most) for matrix in matrices]
+    return xp.stack([steps.features(each) for each in found], axis=1)
+
+
+@cache
+def _turned(start: int) -> np.ndarray:
+    """The code of each ring when it is read from this neighbour on."""
+    return np.roll(rings(3), -start, axis=1) @ 3 ** np.arange(8)
+
+
+@cache
+def _units(turn: int) -> np.ndarray:
+    """The code at each cell of the 81×81 matrix, after so many quarter turns."""
+    ring, powers = np.roll(rings(3), -2 * turn, axis=1), 3 ** np.arange(4)
+    return np.argsort(81 * (ring[:, 1::2] @ powers) + ring[:, ::2] @ powers)
+
+
+@cache
+def _weights() -> list[np.ndarray]:
+    """The weight of each code in the four micro-structures and in central symmetry."""
+    ring = rings(3)
+
+    def alike(side: tuple[int, ...]) -> np.ndarray:
+        return np.max([(ring[:, side] == digit).sum(1) for digit in range(3)], axis=0)
+
+    return [*(alike(a) * alike(b) for a, b in _SIDES), (ring[:, :4] == ring[:, 4:]).sum(1) ** 2]

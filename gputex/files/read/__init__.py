@@ -1,0 +1,77 @@
+"""Reading image files, whole or in pieces, at full depth: one ``Image`` type for all formats."""
+
+import os
+import stat
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import BinaryIO
+
+import numpy as np
+
+from gputex.files.paths import PathLike, printable
+from gputex.files.read import formats
+from gputex.files.read.errors import ImageError, UnusableError, errors_of
+from gputex.files.read.image import Image, Reading
+from gputex.files.read.page import ALL, MAX_PIXELS, Page, Pixels
+
+__all__ = ["ALL", "AS_DECLARED", "MAX_PIXELS", "Image", "ImageError", "Page", "Pixels", "Reading"]
+__all__ += ["open_image", "read_image"]
+
+AS_DECLARED = Reading()
+_BUFFER_BYTES = 1 << 14
+
+
+def open_image(path: PathLike, reading: Reading = AS_DECLARED) -> Image:
+    """Open a file, whatever its extension says.
+
+    Nothing is decoded until a page is read, and then only what the format needs for the window
+    asked for. Every fault raises ``ImageError``.
+    """
+    path = os.fspath(path)
+    name = printable(path)
+    with errors_of(name):
+        file = _open(path)
+        try:
+            image = _adapter(formats.identify(file, path))(file, reading)
+            if not image.count:
+                raise UnusableError("has no pixels.")
+            if os.access(cover := formats.cover_of(path), os.F_OK):
+                image.cover = image.files.enter_context(open_image(cover))
+        except BaseException:
+            file.close()
+            raise
+    image.files.push(file)
+    image.path, image.reading = name, reading
+    return image
+
+
+def read_image(
+    path: PathLike, channel: int | None = None, reading: Reading = AS_DECLARED
+) -> np.ndarray:
+    """The grey values, (H, W), or one channel of a file that holds one picture."""
+    with open_image(path, reading) as image:
+        return image.only_page().read(channel).values
+
+
+def _open(path: str) -> BinaryIO:
+    try:
+        mode = os.stat(path).st_mode  # noqa: PTH116
+    except OSError as error:
+        if not os.path.islink(path):  # noqa: PTH114
+            raise
+        target = printable(os.readlink(path))  # noqa: PTH115
+        raise UnusableError(
+            f"is a link to {target}, which cannot be reached ({error.strerror})."
+        ) from None
+    if stat.S_ISDIR(mode):
+        os.scandir(path).close()  # raises the reason, if it cannot be listed
+    if not stat.S_ISREG(mode):  # opening a pipe would wait for ever
+        raise UnusableError("is not a regular file.")
+    return open(path, "rb", _BUFFER_BYTES)  # noqa: PTH123
+
+
+@cache
+def _adapter(kind: str) -> Callable[[BinaryIO, Reading], Image]:
+    """The function that turns an open file into an image. Its library is loaded only now."""
+    return getattr(import_module(f"{__name__}.{formats.FORMATS[kind].module}"), kind)

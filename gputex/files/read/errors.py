@@ -1,0 +1,39 @@
+"""Why a file cannot be used."""
+
+
+class ImageError(ValueError):
+    """A file cannot be used. The message names the file and gives the reason."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+class UnusableError(ValueError):
+    """A reason of our own, raised where the file's name is not known."""
+
+
+class errors_of:
+    """Turn whatever a decoder raises, and they raise anything, into this file's ``ImageError``."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if not isinstance(error, Exception) or isinstance(error, ImageError):
+            return
+        if isinstance(error, UnusableError):
+            reason = str(error)
+        elif isinstance(error, MemoryError):
+            reason = "there is not enough memory to decode it."
+        elif isinstance(error, OSError) and error.strerror:
+            reason = f"cannot be read ({error.strerror})."
+        else:
+            reason = f"is truncated, corrupt or unsupported ({str(error) or type(error).__name__})."
+        raise ImageError(self.path, reason) from error

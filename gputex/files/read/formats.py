@@ -1,0 +1,104 @@
+"""The formats that are read, those that are not, and how a file's first bytes tell them apart."""
+
+import re
+from typing import BinaryIO, NamedTuple
+
+from gputex.files.read.errors import UnusableError
+
+
+class Format(NamedTuple):
+    module: str
+    """Where its adapter is, which has the format's name."""
+    extensions: str
+    signature: bytes
+
+
+FORMATS = {
+    "png": Format("codecs", ".png", rb"\x89PNG\r\n\x1a\n"),
+    "jpeg": Format("pillow", ".jpg .jpeg .jpe .jfif", rb"\xff\xd8\xff"),
+    "tiff": Format("tiff", ".tif .tiff .svs .ndpi", rb"II[*+]\0|MM\0[*+]"),
+    "bmp": Format("pillow", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0"),
+    "gif": Format("pillow", ".gif", rb"GIF8[79]a"),
+    "webp": Format("pillow", ".webp", rb"RIFF....WEBP"),
+    "jpeg2000": Format("codecs", ".jp2 .j2k .jpx .jpf .j2c", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+    "avif": Format("codecs", ".avif", rb"....ftyp(?:....){0,5}?avi[fs]"),
+    "jpegxl": Format("codecs", ".jxl", rb"\0\0\0\x0cJXL "),
+    "tga": Format("pillow", ".tga", rb"(?!)"),
+    "pnm": Format("pnm", ".pbm .pgm .ppm .pnm .pfm", rb"P[1-6Ff]\s+(?:#|\d+\s+[\d#])"),
+    "npy": Format("arrays", ".npy", rb"\x93NUMPY"),
+}
+NAMES = "PNG, JPEG, TIFF, BMP, GIF, WebP, JPEG 2000, AVIF, JPEG XL, TGA, PNM or .npy"
+EXTENSIONS = frozenset(" ".join(each.extensions for each in FORMATS.values()).split())
+SIDECARS = frozenset({".msk", ".ovr"})
+"""GDAL's masks and lower levels, which are TIFF files beside the image."""
+
+_BIO_FORMATS = "with Bio-Formats: bfconvert IN OUT.ome.tif"
+_NOT_READ = {
+    ("HEIC", "with heif-convert IN OUT.png"): ".heic .heif",
+    ("a microscope's own format", _BIO_FORMATS): ".czi .nd2 .lif .oib .oif .oir .vsi .zvi .ims",
+    ("a slide scanner's own format", _BIO_FORMATS): ".mrxs .vms .isyntax",
+    ("an electron microscope's format", _BIO_FORMATS): ".mrc .dm3 .dm4",
+    ("HDF5", "with h5py and numpy.save"): ".h5 .hdf5 .hdf .he5",
+    ("a MATLAB file", "with scipy.io.loadmat and numpy.save"): ".mat",
+    ("DICOM", _BIO_FORMATS): ".dcm .dicom",
+    ("a medical volume", _BIO_FORMATS): ".nii .nii.gz .nrrd",
+    ("MetaImage", "with SimpleITK's ReadImage and WriteImage"): ".mha .mhd",
+    (
+        "a raster format",
+        "with gdal_translate IN OUT.tif",
+    ): ".nc .img .ecw .sid .bil .bsq .fits .fit",
+    ("a picture format", "with ImageMagick: magick IN OUT.tif"): ".psd .xcf .exr .ico .pcx .qoi",
+    # These begin like a TIFF, but the pages that it lists are previews of the photograph.
+    ("a camera's raw format", "with dcraw_emu -T -4 IN"): (
+        ".arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .rw2 .srw"
+    ),
+}
+NOT_READ = {
+    extension: f"{kind}, which is not read; convert it {how}"
+    for (kind, how), extensions in _NOT_READ.items()
+    for extension in extensions.split()
+}
+"""What each other image format is, and a way to convert it, by its extension."""
+
+_HEAD_BYTES = 132
+_SIGNATURES = re.compile(
+    b"|".join(b"(?P<%b>%b)" % (name.encode(), each.signature) for name, each in FORMATS.items()),
+    re.DOTALL,
+)
+_WEAK_SIGNATURES = {".tga": ("tga", b""), ".jxl": ("jpegxl", b"\xff\x0a")}
+
+
+class NotReadError(UnusableError):
+    """The file is an image, in the format of this extension."""
+
+    def __init__(self, extension: str) -> None:
+        super().__init__(f"is {NOT_READ[extension]}.")
+        self.extension = extension
+
+
+def extension_of(path: str) -> str:
+    """In lower case, with the dot."""
+    path = path.lower()
+    return ".nii.gz" if path.endswith(".nii.gz") else path[path.rfind(".") :]
+
+
+def cover_of(path: str) -> str:
+    """Where GDAL keeps an image's mask of valid pixels, if it is not inside."""
+    return f"{path}.msk"
+
+
+def identify(file: BinaryIO, path: str) -> str:
+    """The format, such as ``"png"``, of a file that is open at its start. Others are refused."""
+    head, extension = file.read(_HEAD_BYTES), extension_of(path)
+    file.seek(0)
+    match = _SIGNATURES.match(head)
+    if head[128:] == b"DICM" and not (match and extension in EXTENSIONS):
+        extension = ".dcm"  # its first bytes may be anything, and are often a TIFF's
+    if extension in NOT_READ and (not match or match.lastgroup == "tiff"):
+        raise NotReadError(extension)
+    if match and match.lastgroup:
+        return match.lastgroup
+    kind, start = _WEAK_SIGNATURES.get(extension, ("", b""))
+    if head and kind and head.startswith(start):
+        return kind
+    raise UnusableError(f"is not a {NAMES} image." if head else "is empty.")

@@ -1,0 +1,349 @@
+"""One picture in a file, and the rules that turn its stored samples into pixels.
+
+Adapters only fetch samples and say what they mean. Palettes, inks, bit depths, orientation and
+missing data are handled here, once, so the same picture gives the same pixels in every format.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from gputex.files.read.errors import ImageError, errors_of
+from gputex.objects import whole_labels
+from gputex.pixels import to_gray
+
+MAX_PIXELS = 160_000_000
+ALL = slice(None)
+
+T = TypeVar("T")
+Fetch = Callable[[slice, slice], np.ndarray]
+"""Gives the stored samples, (h, w, samples), in a window of the stored page."""
+Kind = Literal["grey", "white-is-zero", "rgb", "cmyk", "bands"]
+
+# EXIF orientation: whether to flip the stored rows, flip the stored columns, and then transpose.
+_TURNS = {
+    2: (False, True, False),
+    3: (True, True, False),
+    4: (True, False, False),
+    5: (False, False, True),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (False, True, True),
+}
+_BAND_SAMPLES = 1 << 22
+
+
+class Pixels(NamedTuple):
+    values: np.ndarray
+    valid: np.ndarray | None = None
+    """False where the file says that there is no data; None if it says so nowhere."""
+
+    def within(self, mask: np.ndarray | None) -> "Pixels":
+        """The same, with no data outside a mask."""
+        if mask is None:
+            return self
+        return Pixels(self.values, mask if self.valid is None else mask & self.valid)
+
+    def filled(self) -> np.ndarray:
+        """The values as float64, with NaN where there is no data."""
+        values = self.values.astype(float)
+        return values if self.valid is None else np.where(self.valid, values, np.nan)
+
+    def counted(self) -> np.ndarray:
+        """The finite values that are data, in a line."""
+        values = self.values.reshape(-1) if self.valid is None else self.values[self.valid]
+        return values[np.isfinite(values)] if values.dtype.kind == "f" else values
+
+
+def once(load: Callable[[], T]) -> Callable[[], T]:
+    """Remember what a function returns. ``functools.cache`` takes longer to set up."""
+    kept: list[T] = []
+
+    def get() -> T:
+        if not kept:
+            kept.append(load())
+        return kept[0]
+
+    return get
+
+
+def windows_of(load: Callable[[], np.ndarray]) -> Fetch:
+    """Fetch from an (H, W) or (H, W, samples) array that is decoded whole, at the first need."""
+    array = once(lambda: np.atleast_3d(load()))
+    return lambda rows, columns: array()[rows, columns]
+
+
+@dataclass
+class Page:
+    """The channels at one time and depth, decoded when asked for.
+
+    Windows are slices of the upright page.
+    """
+
+    stored_shape: tuple[int, int]
+    planes: Sequence[Fetch]
+    """One that holds every sample, or several that share the samples equally."""
+    stored_type: np.dtype
+    samples: int = 1
+    """How many are stored for a pixel, with alpha."""
+    kind: Kind = "grey"
+    palette: np.ndarray | None = None
+    """(colours, 3), if the samples are indices."""
+    white: int | None = None
+    """The largest value a sample can hold, if that is less than its type allows."""
+    alpha: Literal["transparency", "band", None] = None
+    """What the last sample is. TIFF writers also tag a fourth band of data as alpha."""
+    alpha_hides: bool = True
+    nodata: tuple[float, ...] = ()
+    """Stored values that are no data."""
+    cover: Fetch | None = None
+    """A mask that is stored apart: 0 where there is no data."""
+    channel_names: Sequence[str] = ()
+    z: int | None = None
+    t: int | None = None
+    orientation: int = 1
+    block: tuple[int, int] | None = None
+    """The least that can be decoded, if not the whole page."""
+    copies: int = 1
+    """How many times over the decoder holds the samples of a block."""
+    lossy: bool = False
+    fetch_grey: Fetch | None = None
+    """Gives what ``to_gray`` would, where the decoder can do so without keeping the colours."""
+    path: str = ""
+    max_pixels: int = MAX_PIXELS
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The upright height and width."""
+        return self._upright(self.stored_shape)
+
+    @property
+    def channels(self) -> int:
+        """How many there are, without alpha."""
+        if self.palette is not None or self.kind == "cmyk":
+            return 3
+        return self.samples - bool(self.alpha)
+
+    @property
+    def bands(self) -> range:
+        """Every channel that may hold data."""
+        return range(self.channels + (self.alpha == "band"))
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the pixels that are read."""
+        stored = self.stored_type if self.palette is None else self.palette.dtype
+        return np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
+
+    @property
+    def may_lack_data(self) -> bool:
+        """Whether the file has a way, besides NaN, to mark pixels as no data."""
+        return bool(self.nodata or self.cover or (self.alpha and self.alpha_hides))
+
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        """The upright height and width of the least that can be decoded."""
+        return self._upright(self.block or self.stored_shape)
+
+    @property
+    def block_bytes(self) -> int:
+        """About how much memory the decoder holds. Pillow pads colour to four samples."""
+        height, width = self.block or self.stored_shape
+        samples = self._plane_samples + (self._plane_samples == 3)
+        return height * width * samples * self.stored_type.itemsize * self.copies
+
+    def read(self, channel: int | None = None, rows: slice = ALL, columns: slice = ALL) -> Pixels:
+        """One channel, or the grey values for None, as (h, w) at full depth."""
+        return self.read_channels([channel], rows, columns)[0]
+
+    def read_channels(
+        self, chosen: Sequence[int | None], rows: slice = ALL, columns: slice = ALL
+    ) -> list[Pixels]:
+        """Several channels, from one decoding. Asking for alpha makes it data."""
+        for channel in chosen:
+            self.check_channel(channel)
+        found = self._window(rows, columns, lambda stored: self._pixels(stored, chosen))
+        values, masks = found[: len(chosen)], found[len(chosen) :]
+        if not masks:
+            return list(map(Pixels, values))
+        return [Pixels(v, None if m.all() else m) for v, m in zip(values, masks, strict=True)]
+
+    def labels(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
+        """The page as integer labels, (h, w): values, palette indices, or colours as 0xRRGGBB."""
+        if self.lossy:
+            raise ImageError(self.path, "is a JPEG, which blurs labels; save it as PNG or TIFF.")
+        if self.palette is None and self.channels > 1:
+            values = self._colour_codes[rows, columns]
+        else:
+            [values] = self._window(rows, columns, lambda stored: [stored[0]])
+            if self.kind == "white-is-zero" and self.white and self.white < 255:
+                values = ~values if values.dtype == bool else self.white - values
+        if (labels := whole_labels(values)) is None:
+            raise ImageError(self.path, "holds fractions, but labels are whole numbers.")
+        return labels
+
+    def check_channel(self, channel: int | None) -> None:
+        """Refuse a channel that is not there, and the grey values of what has none."""
+        count = self.channels + bool(self.alpha)
+        if (channel is None and self.kind != "bands") or channel in range(count):
+            return
+        choice = f"0 to {count - 1}" if count > 1 else "0"
+        if self.channel_names:
+            choice += f": {', '.join(map(repr, self.channel_names))}"
+        if channel is None:
+            problem = f"has {self.channels} channels and is neither grey nor colour"
+        else:
+            problem = f"has no channel {channel}"
+        raise ImageError(self.path, f"{problem}; choose with `channel=` ({choice}).")
+
+    def check_window(self, height: int, width: int, advice: str = "") -> None:
+        """Refuse to decode a window that is, or lies in a block that is, past the pixel limit."""
+        block = self.block_shape
+        if block[0] * block[1] * -(-self._plane_samples // 4) > self.max_pixels:
+            (height, width), advice = block, advice and f"save it as a tiled TIFF and {advice}"
+        elif height * width <= self.max_pixels:
+            return
+        raise ImageError(self.path, past_the_limit(height, width, self.max_pixels, advice))
+
+    @property
+    def _plane_samples(self) -> int:
+        return self.samples // len(self.planes)
+
+    def _upright(self, shape: tuple[int, int]) -> tuple[int, int]:
+        return shape[::-1] if self.orientation in (5, 6, 7, 8) else shape
+
+    def _window(
+        self, rows: slice, columns: slice, convert: Callable[["_Stored"], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        """The (h, w) arrays that ``convert`` makes of a window's stored samples, upright."""
+        flip_rows, flip_columns, transpose = _TURNS.get(self.orientation, (False, False, False))
+        if transpose:
+            rows, columns = columns, rows
+        top, bottom = _span(rows, self.stored_shape[0], flip_rows)
+        left, right = _span(columns, self.stored_shape[1], flip_columns)
+        self.check_window(*self._upright((bottom - top, right - left)))
+        # Band by band, so that a large colour page is never whole in memory beside its grey.
+        unit = self.block[0] if self.block else 1
+        step = unit * max(1, _BAND_SAMPLES // (unit * self._plane_samples * max(1, right - left)))
+        with errors_of(self.path):
+            if bottom - top <= step:
+                outs = convert(_Stored(self, slice(top, bottom), slice(left, right)))
+            else:
+                for start in range(top - top % step, bottom, step):
+                    first, last = max(start, top), min(start + step, bottom)
+                    bands = convert(_Stored(self, slice(first, last), slice(left, right)))
+                    if first == top:
+                        outs = [np.empty((bottom - top, right - left), b.dtype) for b in bands]
+                    for out, band in zip(outs, bands, strict=True):
+                        out[first - top : last - top] = band
+        if self.orientation in _TURNS:
+            outs = [out[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1] for out in outs]
+            outs = [out.T for out in outs] if transpose else outs
+        return [np.ascontiguousarray(out, out.dtype.newbyteorder("=")) for out in outs]
+
+    def _pixels(self, stored: "_Stored", chosen: Sequence[int | None]) -> list[np.ndarray]:
+        """Each channel's values and then, if the page may lack data, each one's mask."""
+        values = [self._values(stored, channel) for channel in chosen]
+        if not self.may_lack_data:
+            return values
+        shown = np.ones(values[0].shape, bool)
+        if self.cover:
+            shown &= self.cover(*stored.window).any(axis=2)
+        if self.alpha and self.alpha_hides and self.channels not in chosen:
+            shown &= stored[self.samples - 1] != 0
+        return values + [shown & self._is_data(stored, channel) for channel in chosen]
+
+    def _values(self, stored: "_Stored", channel: int | None) -> np.ndarray:
+        if channel == self.channels:
+            return stored[self.samples - 1]
+        if self.palette is not None:
+            colours = self.palette[None]
+            table = to_gray(colours, -1) if channel is None else colours[..., channel]
+            return table[0].take(stored[0])
+        if self.kind != "cmyk" and (channel is not None or self.channels == 1):
+            return self._light(stored[channel or 0])
+        if channel is None and self.fetch_grey and not self.may_lack_data:
+            return self.fetch_grey(*stored.window)[..., 0]
+        colours = self._light(stored.first(4 if self.kind == "cmyk" else 3))
+        return to_gray(colours, -1) if channel is None else colours[..., channel]
+
+    def _is_data(self, stored: "_Stored", channel: int | None) -> Any:
+        """Whether pixels differ from the no-data values. For grey, one colour is enough."""
+        if not self.nodata:
+            return True
+        colours = range(self.samples - bool(self.alpha))
+        is_mixed = channel is None or self.palette is not None or self.kind == "cmyk"
+        known = False
+        with np.errstate(over="ignore"):
+            for k in colours if is_mixed else [channel or 0]:
+                known |= np.logical_and.reduce([stored[k] != value for value in self.nodata])
+        return known
+
+    def _light(self, samples: np.ndarray) -> np.ndarray:
+        """Samples as amounts of light, with 8 bits or more. Four inks become three colours."""
+        white = self.white
+        if samples.dtype == bool:
+            samples, white = samples.astype(np.uint8), 1
+        if white and white < 255 and 255 % white == 0:  # 1, 2 and 4 bits stretch without rounding
+            samples, white = samples * np.uint8(255 // white), 255
+        if self.kind not in ("white-is-zero", "cmyk"):
+            return samples
+        floats = samples.dtype.kind == "f"
+        white = white or (1 if floats else int(np.iinfo(samples.dtype).max))
+        if self.kind == "white-is-zero":
+            return ~samples if samples.dtype.kind == "i" else white - samples
+        light = white - samples[..., 3:]
+        if floats:
+            return light * (1 - samples[..., :3])
+        ink = samples[..., :3].astype(f"u{2 * samples.itemsize}") * light
+        return (light - (ink + white // 2) // white).astype(samples.dtype)
+
+    @cached_property
+    def _colour_codes(self) -> np.ndarray:
+        # Whether the colours are all greys is a question about the whole page.
+        first, *rest = (each.values for each in self.read_channels(range(min(self.channels, 3))))
+        if all((other == first).all() for other in rest):
+            return first
+        if self.kind == "bands" or first.dtype not in (np.uint8, np.uint16):
+            raise ImageError(self.path, "has several channels, but a label image has one.")
+        bits = 8 * first.itemsize
+        codes: np.ndarray = first.astype(np.int32 if bits == 8 else np.int64)
+        return (codes << bits | rest[0]) << bits | rest[1]
+
+
+class _Stored:
+    """The samples in a window of the stored page. A plane is decoded only if it is needed."""
+
+    def __init__(self, page: Page, rows: slice, columns: slice) -> None:
+        self.page, self.window = page, (rows, columns)
+        self._planes: dict[int, np.ndarray] = {}
+
+    def __getitem__(self, sample: int) -> np.ndarray:
+        plane, sample = divmod(sample, self.page._plane_samples)
+        return self._plane(plane)[..., sample]
+
+    def first(self, count: int) -> np.ndarray:
+        """(h, w, count)."""
+        if len(self.page.planes) == 1:
+            return self._plane(0)[..., :count]
+        return np.stack([self[sample] for sample in range(count)], axis=2)
+
+    def _plane(self, index: int) -> np.ndarray:
+        if index not in self._planes:
+            self._planes[index] = self.page.planes[index](*self.window)
+        return self._planes[index]
+
+
+def past_the_limit(height: int, width: int, limit: int, advice: str = "") -> str:
+    """The reason to give for more pixels than may be decoded at once."""
+    fix = f"{advice}, or raise `max_pixels=`" if advice else "raise `max_pixels=`"
+    return f"needs {width:,}×{height:,} pixels decoded at once, past the limit of {limit:,}; {fix}."
+
+
+def _span(window: slice, length: int, flip: bool) -> tuple[int, int]:
+    start, stop, _ = window.indices(length)
+    stop = max(start, stop)
+    return (length - stop, length - start) if flip else (start, stop)

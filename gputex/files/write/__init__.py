@@ -1,0 +1,1 @@
+"""Writing files: never half-written, and never over what a user wants kept."""

@@ -1,0 +1,75 @@
+"""A segmentation's accuracy against a label image."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gputex.files.read import ImageError
+from gputex.files.read.page import Page
+from gputex.learning.segment.strokes import check_same_size, paint_name, read_paints
+
+_MOST_VALUES = 1024
+
+
+class Score(NamedTuple):
+    accuracy: float
+    pixels: int
+    pairs: dict[str, str] | None
+    """The truth's value for each class, if they had to be matched by overlap."""
+
+
+class Scorer:
+    """Counts how each true value was classified, a band at a time."""
+
+    def __init__(self, truth: Page, shape: tuple[int, int], classes: list[str]) -> None:
+        check_same_size(truth, shape)
+        read_paints(truth, slice(0, 1))  # a file that holds no labels fails before the work
+        self.truth, self.classes = truth, classes
+        self.counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(classes), np.int64))
+
+    def add(self, rows: slice, found: np.ndarray) -> None:
+        """``found`` holds class numbers, and a larger number where there is no data."""
+        count = len(self.classes)
+        known = found < count
+        paints = read_paints(self.truth, rows)[known]
+        values = np.unique(paints)
+        if len(self.counts.keys() | set(values.tolist())) > _MOST_VALUES:
+            raise ImageError(self.truth.path, "has too many values to be an image of classes.")
+        pairs = np.searchsorted(values, paints) * count + found[known]
+        table = np.bincount(pairs, minlength=len(values) * count).reshape(-1, count)
+        for value, row in zip(values.tolist(), table, strict=True):
+            self.counts[value] += row
+
+    def score(self, by_name: bool) -> Score:
+        """Pair values with the classes that are named after them, or else by greatest overlap.
+
+        When paired by name, 0 means unlabelled; unless a class has that name, or there is a value
+        for each class only if 0 is counted.
+        """
+        values = sorted(self.counts)
+        table = np.array([self.counts[value] for value in values]).reshape(-1, len(self.classes))
+        index = {str(int(n)) if n.isdecimal() else n: k for k, n in enumerate(self.classes)}
+        for names in self._namings(values) if by_name else ():
+            blank = {"0", "#000000"} - index.keys() if len(names) != len(index) else set()
+            rows = [row for row, name in enumerate(names) if name not in blank]
+            if rows and all(names[row] in index for row in rows):
+                right = sum(table[row, index[names[row]]] for row in rows)
+                return Score(float(right / table[rows].sum()), int(table[rows].sum()), None)
+        names = self._namings(values)[0]
+        columns, matched = linear_sum_assignment(table.T, maximize=True)
+        pairs = {self.classes[k]: names[row] for k, row in zip(columns, matched, strict=True)}
+        return Score(
+            float(table[matched, columns].sum() / max(1, table.sum())), int(table.sum()), pairs
+        )
+
+    def _namings(self, values: list[int]) -> list[list[str]]:
+        """What the values may be called: a palette's have a number and a colour."""
+        if (palette := self.truth.palette) is not None:
+            colours = [f"#{bytes(palette[value].astype(np.uint8)).hex()}" for value in values]
+            return [list(map(str, values)), colours]
+        if self.truth.channels == 1:
+            return [list(map(str, values))]
+        is_colour = any(value != (value & 255) * 0x010101 for value in values)
+        return [[paint_name(value if is_colour else value & 255, is_colour) for value in values]]

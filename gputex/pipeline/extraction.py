@@ -1,0 +1,176 @@
+"""One run of ``extract``: its checked options, and the steps that fill a store with its rows."""
+
+import itertools
+import math
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+from gputex.descriptors import Invariance
+from gputex.errors import DeviceError
+from gputex.files.find import Found, find_some_images
+from gputex.files.paths import PathLike, Paths, absolute_paths
+from gputex.files.read import MAX_PIXELS, Reading
+from gputex.files.write.ownership import check_room, room_at
+from gputex.files.write.tables import Batches
+from gputex.pipeline import ranges
+from gputex.pipeline.devices import choose_devices
+from gputex.pipeline.progress import image_bar
+from gputex.pipeline.report import Report
+from gputex.pipeline.resume import format_1
+from gputex.pipeline.resume.store import Store, open_store
+from gputex.pipeline.rows.parts import tile_grid
+from gputex.pipeline.run import Worker, run
+from gputex.pipeline.settings import Settings
+from gputex.pipeline.table import stored_table
+from gputex.pipeline.workers.cluster import runner_for
+from gputex.pipeline.workers.pool import Pool
+from gputex.texture.ranges import outside_warning
+
+_ROOM_FILES = 16
+_MOST_PIXELS_PER_BYTE = 8192  # a blank page of single bits, deflated
+_ROOM_ADVICE = "use a larger `stride=`, fewer features or another disk"
+
+
+class Extraction:
+    """It takes the options of ``extract``, a ``pool`` to share, and more fields of ``Settings``."""
+
+    store: Store
+
+    def __init__(
+        self,
+        paths: Paths,
+        features: Any,
+        *,
+        axes: str | None = None,
+        nodata: float | str | None = None,
+        max_pixels: int = MAX_PIXELS,
+        device: str = "auto",
+        workers: int | None = None,
+        memory: int | str | None = None,
+        scheduler: Any = None,
+        progress: bool = False,
+        missing_ok: bool = False,
+        pool: Pool | None = None,
+        **settings: Any,
+    ) -> None:
+        self.started, self.report = time.perf_counter(), Report()
+        reading = Reading.check(axes, nodata, max_pixels)
+        self.settings = Settings.check(features, reading=reading, **settings)
+        self.inputs, self.pool = absolute_paths(paths), pool or Pool(workers, memory)
+        if isinstance(scheduler, str) and not scheduler.strip():  # as an unset variable gives
+            raise ValueError("The scheduler's address is empty; give one, such as tcp://HEAD:8786.")
+        self.device, self.scheduler = device, scheduler
+        self.progress, self.missing_ok = progress, missing_ok
+        self._empty_links: list[Found] = []
+        # A missing card is better known before a long listing. A cluster has cards of its own.
+        with nullcontext() if scheduler is None else suppress(DeviceError):
+            choose_devices(device, self.settings.features, 0)
+
+    @contextmanager
+    def computed(self) -> Iterator[Batches]:
+        """The whole run, with its rows in a temporary file, to read a batch at a time."""
+        images = self.find()
+        with open_store(None) as store:
+            with self.pool:
+                self.prepare(store, images, Path(gettempdir(), "the table"))
+                self.compute()
+            yield self.table()
+
+    def find(self, outputs: Iterable[Path] = ()) -> Iterator[Found]:
+        """Start the listing, which refuses inputs that hold no image."""
+        exclude: list[PathLike] = [*outputs]
+        if masks := self.settings.masks:
+            if os.path.realpath(masks) in map(os.path.realpath, self.inputs):
+                raise ValueError("The masks are among the images; give them a folder of their own.")
+            exclude.append(masks)
+        return find_some_images(
+            self.inputs,
+            exclude=exclude,
+            passed_over=self.report.passed_over,
+            missing_ok=self.missing_ok,
+            empty_links=self._empty_links,
+        )
+
+    def prepare(
+        self, store: Store, images: Iterator[Found], output: Path, check: Any = bool
+    ) -> None:
+        """List the files, settle the grey ranges, and refuse a table that would not fit."""
+        self.store = store
+        store.list_files(images, self.settings.masks, self._empty_links)
+        check()
+        if self.settings.ranges is None and self.settings.features.lacks_range():
+            self.settings = replace(self.settings, ranges=self._gray_ranges())
+        format_1.adopt_rows(store, self.settings, self.pool)
+        # The rows are held twice: as the resume state, and as the table.
+        fit = room_at(output, files=2) / self.settings.row_bytes
+        check_room(output, self._rows_left(fit) * self.settings.row_bytes, _ROOM_ADVICE, files=2)
+
+    def compute(self) -> None:
+        """Compute the rows that the store lacks, and fill in the report."""
+        report, store, settings = self.report, self.store, self.settings
+        report.images, report.unchanged, files, size = store.counts()
+        worker = Worker(settings, self.device, files, size)
+        devices = worker.choose_devices(self.device) if self.scheduler is None else []
+        with (
+            runner_for(self.pool, self.scheduler) as runner,
+            image_bar(files, self.progress) as bar,
+        ):
+            used = ", ".join(sorted(run(store, runner, worker, bar)) or devices)
+        report.device = used if self.scheduler is None else f"a Dask cluster ({used or 'idle'})"
+        report.failures = store.failures()
+        summary = store.summary()
+        report.rows = summary.bytes // settings.row_bytes
+        report.gray_ranges = settings.ranges.ends if settings.ranges else ()
+        if report.gray_ranges:
+            report.doubts += outside_warning(summary.counted, summary.outside)
+        if kept := store.kept():
+            report.doubts.append(f"The rows of {kept:,} images that cannot be reached are kept.")
+        depths = {kind.endswith("int8") for kind in summary.pixel_types}
+        if len(depths) > 1 and Invariance.GAIN not in settings.features.invariances:
+            report.doubts.append(
+                f"The images have {' and '.join(sorted(summary.pixel_types))} pixels, whose grey "
+                "levels differ in meaning; their rows may not be comparable."
+            )
+        report.seconds = time.perf_counter() - self.started
+
+    def table(self) -> Batches:
+        return stored_table(self.store, self.settings)
+
+    def _sample(self, count: int, deep_only: bool) -> list[ranges.FileSample]:
+        items, settings = self.store.spread(count), self.settings
+        return ranges.sample_files(self.pool, items, settings.reading, settings.channel, deep_only)
+
+    def _gray_ranges(self) -> ranges.GrayRanges:
+        """Those that the stored rows were made with, or else new ones."""
+        store = self.store
+        if store.has_usable_rows():
+            chosen = ranges.GrayRanges(tuple(map(tuple, store.note("gray_ranges", []))))
+            chosen.announce("as for the rows so far")
+            return chosen
+        files = self._sample(ranges.sample_size(*store.counts()[2:]), deep_only=True)
+        chosen = ranges.choose_ranges(files, self.settings.features)
+        store.drop_rows()  # those of files that are gone were binned otherwise
+        store.set_notes(gray_ranges=chosen.ends)
+        return chosen
+
+    def _rows_left(self, fit: float) -> float:
+        """About how many are still to be computed, if they may be more than so many."""
+        settings, (*_, files, size) = self.settings, self.store.counts()
+        if not settings.stride or size * _MOST_PIXELS_PER_BYTE / settings.stride**2 < fit:
+            return files
+        rows = sampled = 0.0
+        for file in self._sample(_ROOM_FILES, deep_only=not settings.masks):
+            tiles = [math.prod(tile_grid(shape, settings)) for shape in file.shapes]
+            area = sum(map(math.prod, file.shapes)) / len(tiles)
+            planes: float = file.planes
+            if settings.masks:  # only tiles that hold an object give rows
+                planes = sum(sample.pixels for sample in itertools.chain(*file.values)) / area
+            rows += planes * sum(tiles) / len(tiles)
+            sampled += Path(file.path).stat().st_size
+        return rows * min(size / max(sampled, 1), max(1, files / _ROOM_FILES))

@@ -1,0 +1,155 @@
+"""Choosing one grey range for each channel of a run, from a fixed sample of its files."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import product, zip_longest
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gputex.files.paths import printable
+from gputex.files.read import Page, Reading
+from gputex.files.read.errors import UnusableError
+from gputex.pipeline.report import say
+from gputex.pipeline.source import Channel, Item, channels_of, open_source
+from gputex.pipeline.workers.pool import Failed, Pool, Room
+from gputex.pixels import is_8_bit, pixel_type
+from gputex.slices import batches, spread_evenly
+from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, percentile_range
+
+Binned = TypeVar("Binned", bound=Any)
+"""A pattern, or a set of features."""
+
+_FEWEST_FILES, _MOST_FILES, _MOST_BYTES = 16, 256, 1 << 28
+_PAGES, _WINDOWS, _WINDOW_SIDE = 8, 64, 256
+_FLOAT = np.dtype(float)
+
+
+class GrayRanges(NamedTuple):
+    """How a run bins grey levels, wherever its features leave that open."""
+
+    ends: tuple[Range, ...] = ()
+    """For each channel; none if the pixels are 8-bit."""
+    by_tile: bool = False
+    """Deeper pixels take each tile's own range, as in models of format 1."""
+
+    def fill(self, what: Binned, dtype: np.dtype, channel: int = 0) -> Binned:
+        """The pattern or features for the ``channel``-th of the run's channels."""
+        if not what.lacks_range(_FLOAT) or (is_8_bit(dtype) and not self.ends):
+            return what
+        if self.by_tile:
+            return what.with_range(None)
+        if is_8_bit(dtype) or not self.ends:
+            raise UnusableError(
+                f"has {pixel_type(dtype)} pixels, but the grey levels were set for "
+                f"{'deeper' if self.ends else '8-bit'} ones; convert it, or keep the two apart."
+            )
+        if channel >= len(self.ends):
+            raise UnusableError(f"has more channels than the {len(self.ends)} that have a range.")
+        return what.with_range(self.ends[channel])
+
+    def announce(self, how: str = "the 0.1th to 99.9th percentile") -> None:
+        """Tell the user."""
+        spans = [f"{low:.7g} to {high:.7g}" for low, high in self.ends]
+        if len(spans) > 1:
+            spans = [f"{span} in channel {channel}" for channel, span in enumerate(spans)]
+        if spans:
+            say(f"Grey levels are binned from {', '.join(spans)} ({how}).")
+
+
+class FileSample(NamedTuple):
+    path: str
+    dtype: np.dtype
+    shapes: list[tuple[int, int]]
+    """Of some of its pages."""
+    planes: int
+    """Its pages times its channels."""
+    values: list[list[Sample]]
+    """For each channel, if they were wanted."""
+
+
+def sample_files(
+    pool: Pool, items: Sequence[Item], reading: Reading, channel: Channel, deep_only: bool
+) -> list[FileSample]:
+    """Look into the files that can be read. ``deep_only`` leaves 8-bit ones undecoded."""
+    look = partial(_sample_file, reading, channel, deep_only, SAMPLE_VALUES // max(len(items), 1))
+    return [found for found in pool.each(look, items, 64) if not isinstance(found, Failed)]
+
+
+def sample_size(files: int, size: int) -> int:
+    """How many to look into, of so many files that have so many bytes in all."""
+    return max(_FEWEST_FILES, min(_MOST_FILES, _MOST_BYTES * files // max(size, 1)))
+
+
+def choose_ranges(files: Sequence[FileSample], what: Any) -> GrayRanges:
+    """The ranges for a pattern or features that lack them. Mixed depths are refused."""
+    kinds = {is_8_bit(file.dtype): file for file in files}
+    if len(kinds) > 1:
+        shallow, deep = (printable(kinds[key].path) for key in (True, False))
+        raise ValueError(
+            f"{shallow} has 8-bit pixels and {deep} has {pixel_type(kinds[False].dtype)} ones, so "
+            f"no one grey range suits {what}; convert them to one depth, keep them apart, or give "
+            "the feature low and high, or range=tile."
+        )
+    ranges = GrayRanges(channel_ranges(files) if False in kinds else ())
+    ranges.announce()
+    return ranges
+
+
+def channel_ranges(files: Sequence[FileSample]) -> tuple[Range, ...]:
+    """The range of each channel's values."""
+    channels = zip_longest(*(file.values for file in files), fillvalue=[])
+    return tuple(
+        percentile_range([each for some in channel for each in some]) for channel in channels
+    )
+
+
+def sample_page(
+    page: Page, chosen: list[int | None], most: int, mask: Page | None = None
+) -> list[list[Sample]]:
+    """About so many of the counted values of each channel, from windows all over the page."""
+    found: list[list[Sample]] = [[] for _ in chosen]
+    seen, windows = 0, _windows(page)
+    each = max(most // min(len(windows), _WINDOWS), 1)
+    for window in windows:
+        seen += 1
+        inside = None if mask is None else mask.labels(*window) != 0
+        if inside is not None and not inside.any():
+            continue
+        for samples, pixels in zip(found, page.read_channels(chosen, *window), strict=True):
+            if (values := pixels.within(inside).counted()).size:
+                samples.append(Sample.of(values, each))
+        if max(map(len, found)) == _WINDOWS:
+            break
+    return [[sample.times(len(windows) / seen) for sample in samples] for samples in found]
+
+
+def _windows(page: Page) -> list[tuple[slice, slice]]:
+    """Windows of whole blocks that cover the page, in a fixed, shuffled order."""
+    (height, width), (tall, wide) = page.shape, page.block_shape
+    wide *= max(1, _WINDOW_SIDE // wide)
+    tall *= max(1, _WINDOW_SIDE**2 // (tall * wide))
+    windows = list(product(batches(height, tall), batches(width, wide)))
+    return [windows[k] for k in np.random.default_rng(0).permutation(len(windows))]
+
+
+def _sample_file(
+    reading: Reading, channel: Channel, deep_only: bool, most: int, item: Item, room: Room
+) -> FileSample:
+    source = open_source(item, reading)
+    first, count = source.page(0), len(source.image)
+    chosen, pages = channels_of(first, channel), spread_evenly(range(count), _PAGES)
+    shapes: list[tuple[int, int]] = []
+    values: list[list[Sample]] = [[] for _ in chosen]
+    for index in pages:
+        page = source.page(index)
+        shapes.append(page.shape)
+        for each in chosen:
+            page.check_channel(each)
+        if deep_only and is_8_bit(page.dtype):
+            continue
+        room.claim((2 + len(chosen)) * page.block_bytes)
+        samples = sample_page(page, chosen, most // len(pages), source.mask(index))
+        for kept, more in zip(values, samples, strict=True):
+            kept += [sample.times(count / len(pages)) for sample in more]
+    return FileSample(item.path, first.dtype, shapes, count * len(chosen), values)

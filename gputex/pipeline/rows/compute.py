@@ -1,0 +1,123 @@
+"""Turning decoded batches into each item's rows, on one device."""
+
+import threading
+from concurrent.futures import Future
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gputex.backends import Backend, select
+from gputex.backends.cpu import CpuBackend
+from gputex.objects import Runs
+from gputex.pipeline.rows.batch import Batch, merge, pad_together
+from gputex.pipeline.rows.decode import Decoded, decode
+from gputex.pipeline.rows.outcomes import Facts, Outcome, Rows
+from gputex.pipeline.settings import KEYS, Settings
+from gputex.pipeline.source import Item
+from gputex.pipeline.workers.pool import Failed, Room
+from gputex.texture.regions import object_features
+from gputex.texture.stack import Stack
+from gputex.texture.tensors import like
+from gputex.texture.vectors import tile_features
+
+_OBJECT = 1 + KEYS.index("object")
+_LARGEST_ID = 2**53  # rows are float64
+_LARGEST_CHUNK = 999_000_000  # bytes that SQLite can store as one value
+# Below these sizes, a call of its own costs a batch more than padding does.
+_CPU_CALL_PIXELS = 1 << 16
+_GPU_CALL_PIXELS = 1 << 20
+
+
+def decode_and_compute(
+    settings: Settings, is_long: bool, items: list[Item], room: Room
+) -> list[Outcome]:
+    """A whole task on the CPU: the outcomes of as many items as there is room for."""
+    return compute(settings, [decode(settings, items, room)], CpuBackend(room.threads, is_long))[0]
+
+
+def compute(settings: Settings, tasks: list[Decoded], backend: Backend) -> list[list[Outcome]]:
+    """The outcomes of several decoded tasks, computed together."""
+    starts = [0, *accumulate(map(len, tasks))]
+    items = [item for task in tasks for item in task.items]
+    batches = []
+    for task, start in zip(tasks, starts, strict=False):
+        shift = [start] + [0] * len(KEYS)
+        batches += [batch._replace(keys=batch.keys + shift) for batch in task.batches]
+
+    tables = [np.empty((0, 1 + len(KEYS) + settings.features.width))]
+    small = _CPU_CALL_PIXELS if backend.xp is np else _GPU_CALL_PIXELS
+    batches = pad_together(merge(batches), small)
+    while batches:
+        batch = batches.pop()
+        try:
+            tables.append(_rows(batch, backend))
+        except (ValueError, MemoryError) as error:  # such as ltp on 16 bits with no threshold
+            owners = np.unique(batch.keys[:, 0]).tolist()
+            if len(owners) == 1:
+                items[owners[0]] = Failed(str(error) or "there is not enough memory for it.")
+            else:  # halve the suspects, so that it costs no other file its rows
+                first = batch.keys[:, 0] < owners[len(owners) // 2]
+                batches += [batch.take(first), batch.take(~first)]
+
+    rows = np.concatenate(tables)
+    order = np.lexsort(rows[:, len(KEYS) :: -1].T)
+    edges = np.searchsorted(rows[order, 0], np.arange(len(items) + 1)).tolist()
+    rows = rows[order, 1:].astype("<f8", copy=False)
+    for owner in np.flatnonzero(np.diff(edges) * settings.row_bytes > _LARGEST_CHUNK).tolist():
+        items[owner] = Failed("gives too many rows at once; take it in pieces with `tile=`.")
+    outcomes = [
+        Rows(rows[low:high].tobytes(), item) if isinstance(item, Facts) else item
+        for item, (low, high) in zip(items, pairwise(edges), strict=True)
+    ]
+    return [outcomes[low:high] for low, high in pairwise(starts)]
+
+
+def _rows(batch: Batch, backend: Backend) -> np.ndarray:
+    """A row for each tile, or each object in each tile: its owner, its keys and its features."""
+    features, pixels, keys, regions, mask = batch
+    if regions is None:
+        # The extra axis says that narrow tiles are not channels.
+        stack = Stack(pixels[:, None], None if mask is None else mask[:, None])
+        return np.column_stack([keys, tile_features(backend, stack, features)[:, 0]])
+
+    (count, _, width), span = pixels.shape, int(regions.max()) + 1
+    if count * span > _LARGEST_ID:
+        raise ValueError("its mask holds huge values; number the objects from 1.")
+    if count > 1:  # one tall image, in which no two tiles share an object
+        offsets = np.arange(count)[:, None, None] * span
+        regions = np.where(regions > 0, regions.astype(np.int64) + offsets, 0)
+    stack = Stack(pixels.reshape(-1, width), None if mask is None else mask.reshape(-1, width))
+    runs = Runs.of(regions := regions.reshape(-1, width))
+    values = like(object_features(backend, stack, regions, runs, features), pixels)
+    tiles, objects = np.divmod(runs.ids.astype(np.int64), span)
+    keys = keys[tiles]
+    keys[:, _OBJECT] = objects
+    return np.column_stack([keys, values])
+
+
+class CardQueue:
+    """One GPU, shared by many threads. What queues up while it is busy becomes its next batch."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self._waiting: list[tuple[Decoded, Future[list[Outcome]]]] = []
+        self._queue = threading.Lock()
+        self._turn = threading.Lock()
+
+    def compute(self, settings: Settings, task: Decoded) -> list[Outcome]:
+        mine: Future[list[Outcome]] = Future()
+        with self._queue:
+            self._waiting.append((task, mine))
+        with self._turn:
+            if not mine.done():
+                with self._queue:
+                    batch, self._waiting = self._waiting, []
+                try:
+                    results = compute(settings, [task for task, _ in batch], select(self.device))
+                except Exception as error:
+                    for _, future in batch:
+                        future.set_exception(error)
+                else:
+                    for (_, future), outcomes in zip(batch, results, strict=True):
+                        future.set_result(outcomes)
+        return mine.result()

@@ -1,0 +1,140 @@
+"""Turning a few files into batches of equal tiles, ready for any device."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gputex.files.paths import printable
+from gputex.files.read import ALL, ImageError, Page
+from gputex.files.read.errors import errors_of
+from gputex.objects import Runs
+from gputex.pipeline.rows.batch import Batch, merge
+from gputex.pipeline.rows.fingerprint import MODULUS, fingerprint, narrowed_grey
+from gputex.pipeline.rows.outcomes import Facts, Parts
+from gputex.pipeline.rows.parts import TASK_PIXELS, plan_parts, tile_cost, tile_grid
+from gputex.pipeline.settings import NONE, Settings
+from gputex.pipeline.source import Item, Part, Source, channels_of, open_source
+from gputex.pipeline.workers.pool import Failed, NoRoomError, Room
+from gputex.pixels import pixel_type, tile_view
+from gputex.texture.ranges import count_outside
+
+_MASK_BYTES = 24  # for each pixel, to sort it into its object
+
+
+@dataclass
+class Decoded:
+    """The first items of a task."""
+
+    items: list[Facts | Parts | Failed] = field(default_factory=list)
+    """For each, the facts of its tiles, or an outcome that needs no computing."""
+    batches: list[Batch] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+def decode(settings: Settings, items: list[Item], room: Room) -> Decoded:
+    """Decode as many items as there is room for: a file's size tells little of its pixels."""
+    reader, decoded = _Reader(settings, room), Decoded()
+    with suppress(NoRoomError):
+        for item in items:
+            if reader.spent >= TASK_PIXELS:
+                break
+            name = printable(item.path)
+            try:
+                with errors_of(name):
+                    decoded.items.append(reader.read(item, len(decoded), decoded.batches))
+            except ImageError as error:
+                whose = "" if error.path == name else f"its mask {error.path} "
+                decoded.items.append(Failed(whose + error.reason))
+    decoded.batches = merge(decoded.batches)
+    return decoded
+
+
+class _Reader:
+    def __init__(self, settings: Settings, room: Room) -> None:
+        self.settings, self.room = settings, room
+        self.spent = self.held = 0  # in pixels, and in bytes
+
+    def read(self, item: Item, owner: int, batches: list[Batch]) -> Facts | Parts:
+        """Add the item's tiles to the batches, unless it is to be done in parts."""
+        settings = self.settings
+        source = open_source(item, settings.reading)
+        parts = [item.part] if item.part else plan_parts(source, settings)
+        if len(parts) > 1:
+            return Parts(parts)
+        [part] = parts
+        self._claim(source, part)
+        found: list[Batch] = []
+        facts = [self._read_page(source, index, part, owner, found) for index in part.pages]
+        batches += found
+        return Facts.joined(facts)
+
+    def _claim(self, source: Source, part: Part) -> None:
+        """Claim the bytes that the batches so far and this part take, while it is decoded."""
+        page, mask = source.page(part.pages.start), source.mask(part.pages.start)
+        if part.rows and part.columns:
+            tiles = len(part.rows) * len(part.columns)
+        else:
+            tiles = len(part.pages) * math.prod(tile_grid(page.shape, self.settings))
+        pixels = tiles * tile_cost(page, self.settings)
+        # The window, and then its tiles.
+        self.held += pixels * (
+            2 * (page.dtype.itemsize + page.may_lack_data) + _MASK_BYTES * bool(mask)
+        )
+        self.room.claim(self.held + page.block_bytes + (mask.block_bytes if mask else 0))
+        self.spent += pixels
+
+    def _read_page(
+        self, source: Source, index: int, part: Part, owner: int, batches: list[Batch]
+    ) -> Facts:
+        settings, page, mask = self.settings, source.page(index), source.mask(index)
+        tile, stride, ranges = settings.tile, settings.stride, settings.ranges
+        window, tops, lefts = (ALL, ALL), range(1), range(1)
+        if tile and stride:
+            grid = tile_grid(page.shape, settings)
+            rows, columns = part.rows or range(grid[0]), part.columns or range(grid[1])
+            tops = range(rows.start * stride, rows.stop * stride, stride)
+            lefts = range(columns.start * stride, columns.stop * stride, stride)
+            window = (slice(tops[0], tops[-1] + tile), slice(lefts[0], lefts[-1] + tile))
+        labels = _objects(mask, window) if mask else None
+        regions, chosen = self._tiles(labels), channels_of(page, settings.channel)
+        z, t = NONE if page.z is None else page.z, NONE if page.t is None else page.t
+        counted = outside = prints = 0
+        for k, pixels in enumerate(page.read_channels(chosen, *window)):
+            features = (
+                ranges.fill(settings.features, page.dtype, k) if ranges else settings.features
+            )
+            keys = [(owner, index, y, x, 0, chosen[k] or 0, z, t) for y in tops for x in lefts]
+            tiles, valid = self._tiles(pixels.values), self._tiles(pixels.valid)
+            batches.append(Batch(features, tiles, np.array(keys), regions, valid))
+            if ends := settings.watched or (ranges and ranges.ends and ranges.ends[k]):
+                more, beyond = count_outside(
+                    pixels.within(None if labels is None else labels != 0), ends
+                )
+                counted, outside = counted + more, outside + beyond
+            if settings.fingerprints:
+                narrow = None if chosen[k] is not None else narrowed_grey(page, window)
+                prints += fingerprint(tiles if narrow is None else self._tiles(narrow))
+        axes = "t" * (t != NONE) + "z" * (z != NONE)
+        return Facts(pixel_type(page.dtype), axes, counted, outside, prints % MODULUS)
+
+    def _tiles(self, image: Any) -> Any:
+        """``(n, h, w)``, or None for None."""
+        tile = self.settings.tile
+        if image is None:
+            return None
+        if tile is None or image.shape == (tile, tile):
+            return np.ascontiguousarray(image[None])
+        view = tile_view(image, tile, self.settings.stride)
+        return np.ascontiguousarray(view).reshape(-1, tile, tile)
+
+
+def _objects(mask: Page, window: tuple[slice, slice]) -> np.ndarray:
+    labels = mask.labels(*window)
+    if problem := Runs.of(labels).problem():
+        raise ImageError(mask.path, problem)
+    return labels

@@ -1,0 +1,80 @@
+"""Cutting a file into parts of bounded size: small pages together, and large ones apart."""
+
+from gputex.files.read import ImageError, Page
+from gputex.pipeline.settings import Settings
+from gputex.pipeline.source import Part, Source
+
+TASK_PIXELS = 1 << 22
+PART_PIXELS = 1 << 24
+
+
+def tile_grid(shape: tuple[int, int], settings: Settings) -> tuple[int, int]:
+    """The rows and columns of whole tiles on a page. Partial tiles at the edges are left out."""
+    tile, stride = settings.tile, settings.stride
+    if tile is None or stride is None:
+        return 1, 1
+    return max(0, (shape[0] - tile) // stride + 1), max(0, (shape[1] - tile) // stride + 1)
+
+
+def tile_cost(page: Page, settings: Settings) -> int:
+    """The memory that one tile takes, in pixels: itself, the gap around it, or its row."""
+    tile, stride = settings.tile, settings.stride
+    area = max(tile, stride) ** 2 if tile and stride else page.shape[0] * page.shape[1]
+    return max(area, settings.row_bytes) * (len(page.bands) if settings.channel == "all" else 1)
+
+
+def plan_parts(source: Source, settings: Settings) -> list[Part]:
+    """Check every page, and cut the file."""
+    count, limit = len(source.image), min(PART_PIXELS, settings.reading.max_pixels)
+    parts: list[Part] = []
+    first = total = 0
+    for index in range(count):
+        if index == 0 or not source.image.uniform:
+            page = source.page(index)
+            _check(page, settings, f"page {index} " if count > 1 else "")
+            grid, cost = tile_grid(page.shape, settings), tile_cost(page, settings)
+            size = grid[0] * grid[1] * cost
+        large = settings.stride and size > limit
+        if index > first and (large or total + size > TASK_PIXELS):
+            parts.append(Part(range(first, index)))
+            first, total = index, 0
+        total += size
+        if large:
+            parts += _cut_page(page, index, grid, settings.stride or 1, cost)
+            first, total = index + 1, 0
+    return [*parts, Part(range(first, count))] if first < count else parts
+
+
+def _check(page: Page, settings: Settings, which: str) -> None:
+    (height, width), tile = page.shape, settings.tile
+    if settings.channel != "all":
+        page.check_channel(settings.channel)
+    if min(height, width) < (least := tile or settings.features.min_side):
+        need = f"the tile of {tile}×{tile}; use a smaller `tile=`."
+        if not tile:
+            need = f"the {least}×{least} that the features need."
+        raise ImageError(page.path, f"{which}is {width}×{height}, smaller than {need}")
+    page.check_window(tile or height, tile or width, "read it in pieces with `tile=`")
+
+
+def _cut_page(page: Page, index: int, grid: tuple[int, int], stride: int, cost: int) -> list[Part]:
+    """Cut a page, in the order of its rows, into parts. A tile costs ``cost`` pixels."""
+    rows, columns = grid
+    block_height = page.block_shape[0]
+    # A part spans whole strips or rows of stored tiles, so that none is decoded twice.
+    budget = min(max(PART_PIXELS, block_height * page.shape[1]), page.max_pixels)
+    fit = max(1, budget // cost)
+    pages = range(index, index + 1)
+    if fit < columns:
+        return [
+            Part(pages, range(row, row + 1), range(column, min(column + fit, columns)))
+            for row in range(rows)
+            for column in range(0, columns, fit)
+        ]
+    step = fit // columns
+    if step < rows and stride <= block_height <= step * stride:
+        step -= step % (block_height // stride)
+    return [
+        Part(pages, range(row, min(row + step, rows)), range(columns))
+        for row in range(0, rows, step)
+    ]

@@ -1,0 +1,1 @@
+"""The processes that open images, and the memory that they share."""

@@ -1,0 +1,102 @@
+"""Arrays as users have them: their types, their colours, and their tiles."""
+
+from functools import cache
+
+import numpy as np
+
+from gputex.arrays import Array, namespace, on_gpu
+from gputex.slices import chunks
+
+_LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65536ths
+
+
+def check_type(pixels: Array) -> None:
+    """Refuse pixels that cannot be compared exactly."""
+    dtype = pixels.dtype
+    if dtype.kind == "c":
+        raise ValueError("the pixels are complex; pass abs(array) or array.real.")
+    if dtype.kind not in "buif" or dtype.itemsize > 8:
+        raise ValueError(f"the pixels are {dtype}; pass an array of bool, integers or floats.")
+    is_long = dtype.kind in "iu" and dtype.itemsize == 8 and pixels.size
+    if is_long and (int(pixels.min()) < -(2**31) or int(pixels.max()) >= 2**32):
+        raise ValueError("the integer pixels need more than 32 bits; convert them to float64.")
+
+
+def is_8_bit(dtype: np.dtype) -> bool:
+    """Whether pixels of this type have a range that goes without saying."""
+    return dtype.kind in "biu" and dtype.itemsize == 1
+
+
+@cache
+def pixel_type(dtype: np.dtype) -> str:
+    """The type as users think of it: ``uint8``, ``int16`` or ``float``."""
+    return "float" if dtype.kind == "f" else f"{'u' * (dtype.kind != 'i')}int{8 * dtype.itemsize}"
+
+
+def may_end_in_channels(shape: tuple[int, ...]) -> bool:
+    """Whether an array could as well be ``(H, W, channels)`` as a stack of narrow tiles."""
+    if len(shape) < 3 or shape[-3] <= 1:
+        return False
+    return (shape[-1] in (3, 4) and shape[-2] > 4) or 0 < 4 * shape[-1] <= min(shape[-3:-1])
+
+
+def channels_last(pixels: Array, channel_axis: int) -> Array:
+    """A view with the channels on the last axis."""
+    if (
+        pixels.ndim < 3
+        or not -pixels.ndim <= channel_axis < pixels.ndim
+        or not pixels.shape[channel_axis]
+    ):
+        raise ValueError(
+            f"channel_axis={channel_axis} does not suit an array of shape {pixels.shape}; "
+            "leave it out for grey images."
+        )
+    axes = list(range(pixels.ndim))
+    axes.append(axes.pop(channel_axis))
+    return pixels.transpose(axes)
+
+
+def to_gray(pixels: Array, channel_axis: int) -> Array:
+    """Grey by ITU-R 601, in the pixels' own type and rounded as Pillow does. Alpha is ignored."""
+    pixels = channels_last(pixels, channel_axis)
+    if pixels.shape[-1] < 3:
+        return pixels[..., 0]
+    out = namespace(pixels).empty(pixels.shape[:-1], pixels.dtype.newbyteorder("="))
+    for where in chunks(out.shape, 2**24 if on_gpu(pixels) else 2**16):
+        with np.errstate(invalid="ignore"):  # infinite colours have no grey, and become NaN
+            _mix(pixels[where], out[where])
+    return out
+
+
+def _mix(colour: Array, out: Array) -> None:
+    if out.dtype == np.uint8 and out.ndim == 2 and out.size > 2**10 and not on_gpu(out):
+        from PIL import Image  # the same sums, in half the time
+
+        out[...] = np.asarray(Image.fromarray(colour).convert("L"))
+        return
+    is_float = out.dtype.kind == "f"
+    small = out.dtype.kind in "bu" and out.dtype.itemsize <= 2
+    wide = np.float64 if is_float else np.uint32 if small else np.int64
+    red, green, blue = (colour[..., k].astype(wide) for k in range(3))
+    if is_float:  # written as a change of green, so that grey stays exactly as it is
+        out[...] = green + ((red - green) * _LUMA[0] + (blue - green) * _LUMA[2]) / 65536
+        return
+    red *= _LUMA[0]
+    red += green * _LUMA[1]
+    red += blue * _LUMA[2]
+    red += 32768
+    red >>= 16
+    out[...] = red
+
+
+def tile_view(image: Array, tile: int, stride: int | None = None) -> Array:
+    """The ``(..., rows, columns, tile, tile)`` view of the whole tiles of ``(..., H, W)``."""
+    stride = stride or tile
+    *front, height, width = image.shape
+    *front_strides, down, across = image.strides
+    grid = [max(0, (side - tile) // stride + 1) for side in (height, width)]
+    return namespace(image).lib.stride_tricks.as_strided(
+        image,
+        (*front, *grid, tile, tile),
+        (*front_strides, down * stride, across * stride, down, across),
+    )

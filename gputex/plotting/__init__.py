@@ -1,0 +1,1 @@
+"""Every picture that gputex draws. Matplotlib is loaded only when one is drawn."""

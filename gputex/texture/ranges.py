@@ -1,0 +1,180 @@
+"""One robust grey range for a data set, from a fixed sample of its pixels."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputex.arrays import to_host
+from gputex.docstrings import shared_parameters
+from gputex.files.read import Pixels
+from gputex.pixels import to_gray
+from gputex.slices import chunks, spread_evenly
+from gputex.texture.lazy import is_lazy, with_channels
+from gputex.texture.stack import Stack
+from gputex.texture.tensors import as_array, is_picture
+
+Range = tuple[float, float]
+SAMPLE_VALUES = 1 << 22
+"""About how many values a range is taken from."""
+MOST_OUTSIDE = 0.01
+"""If a larger share of the pixels falls outside a range that was chosen, users are told."""
+_PERCENTILES = (0.1, 99.9)
+_CHUNKS = 64
+
+
+class Sample(NamedTuple):
+    """Some values, which stand for so many ``pixels``."""
+
+    values: np.ndarray
+    pixels: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, most: int) -> "Sample":
+        """At most so many of the values. They are drawn at random: a step would follow stripes."""
+        count = values.size
+        if values.size > most:
+            values = values[np.random.default_rng(0).integers(values.size, size=most)]
+        return cls(values, count)
+
+    def times(self, factor: float) -> "Sample":
+        """The same values, standing for so many times the pixels."""
+        return Sample(self.values, self.pixels * factor)
+
+
+@shared_parameters
+def gray_range(images: Any, mask: Any = None, *, channel_axis: int | None = None) -> Range:
+    """One grey range for a whole data set, so that all its features are binned alike.
+
+    It runs from the 0.1th to the 99.9th percentile of the pixels that count, so a few hot pixels
+    do not stretch it. Large data sets are sampled, always in the same way.
+
+    Parameters
+    ----------
+    images : array_like, shape (..., H, W), or a list of such arrays
+        The images, which in a list may differ in size.
+    mask : array_like or a list of them, optional
+        Nonzero where a pixel counts: one for all the images, or one for each.
+    {channel_axis}
+
+    Returns
+    -------
+    low, high : float
+        The values for the options of ``gray`` and ``glcm``. `high` is always above `low`.
+
+    References
+    ----------
+    .. [1] A. Zwanenburg et al., "Image biomarker standardisation initiative", arXiv:1612.07003,
+       on discretisation.
+
+    Examples
+    --------
+    >>> tiles = np.arange(4000, dtype=np.uint16).reshape(10, 20, 20)
+    >>> low, high = gputex.gray_range(tiles)
+    >>> low, high
+    (3.0, 3996.0)
+    >>> gputex.features(tiles, f"glcm:levels=32:low={low}:high={high}").shape
+    (10, 13)
+    """
+    if is_lazy(images):
+        return _lazy_range(*with_channels(images, mask, channel_axis))
+    if not (isinstance(images, list | tuple) and images and _is_image(images[0])):
+        images, masks = [images], [mask]
+    elif _is_one_for_each(mask, len(images)):
+        masks = list(mask)
+    else:
+        masks = [mask] * len(images)
+    chosen = spread_evenly(list(zip(images, masks, strict=True)), 4096)
+    return range_of([Stack(image, kept, channel_axis) for image, kept in chosen])
+
+
+def range_of(stacks: Sequence[Stack]) -> Range:
+    """The same for stacks that have been checked."""
+    most = SAMPLE_VALUES // len(stacks)
+    return percentile_range([sample for stack in stacks for sample in samples_of(stack, most)])
+
+
+def percentile_range(samples: Sequence[Sample]) -> Range:
+    """The range of all that the samples stand for. With nothing to go by, it is 0 to 1."""
+    samples = [sample for sample in samples if sample.values.size]
+    if not samples:
+        return 0.0, 1.0
+    values = np.concatenate([sample.values for sample in samples], dtype=float)
+    weights = np.concatenate([np.full(len(v), count / len(v)) for v, count in samples])
+    low, high = np.percentile(values, _PERCENTILES, weights=weights, method="inverted_cdf")
+    if low == high:  # nearly all are background, so the few others are what there is to see
+        low, high = values.min(), values.max()
+    return float(low), float(high if low < high else low + max(1, abs(low)))
+
+
+def count_outside(pixels: Pixels, ends: Range) -> tuple[int, int]:
+    """How many pixels count, and how many of those fall outside the range."""
+    values = pixels.counted()
+    with np.errstate(over="ignore"):
+        return values.size, int(np.count_nonzero((values < ends[0]) | (values > ends[1])))
+
+
+def outside_warning(counted: int, outside: int) -> list[str]:
+    """What to tell users if too many pixels fell outside a range that they did not give."""
+    if outside <= MOST_OUTSIDE * counted:
+        return []
+    return [
+        f"{outside / counted:.1%} of the pixels fall outside the grey range, and count as its "
+        "ends; to set another, give the features low and high."
+    ]
+
+
+def check_range(stack: Stack, what: Any) -> None:
+    """Refuse to guess the grey range of a pattern or feature, and say what to use."""
+    if not what.lacks_range(stack.dtype):
+        return
+    ends, seen = (0.0, 1.0), ""
+    if stack.pixels.size:
+        low, high = (float(f"{end:.7g}") for end in range_of([stack]))
+        ends = low, max(high, np.nextafter(low, np.inf))
+        seen = f", which here run from about {ends[0]:g} to {ends[1]:g}"
+    raise ValueError(
+        f"{what} needs a grey range for {stack.dtype} pixels{seen}; use {what.with_range(ends)} "
+        "with the ends that gputex.gray_range gives for all your images, or "
+        f"{what.with_range(None)} for each tile's own."
+    )
+
+
+def sampled_pixels(stack: Stack) -> Iterator[tuple[Pixels, float]]:
+    """Parts from all over the stack, on the host, each with how many parts it stands for."""
+    parts = chunks(stack.shape, SAMPLE_VALUES // 4) if stack.pixels.size else []
+    chosen = spread_evenly(parts, _CHUNKS)
+    for where in chosen:
+        with stack.own_backend():
+            values = to_host(stack.pixels[where])
+            valid = None if stack.mask is None else to_host(stack.mask[where]).astype(bool)
+        if stack.is_colour:
+            values = to_gray(values.reshape(1, -1, values.shape[-1]), -1).reshape(values.shape[:-1])
+        yield Pixels(values, valid), len(parts) / len(chosen)
+
+
+def samples_of(stack: Stack, most: int) -> Iterator[Sample]:
+    """About so many of the stack's counted values."""
+    each = max(most // min(_CHUNKS, -(-4 * stack.pixels.size // SAMPLE_VALUES) or 1), 1024)
+    for pixels, weight in sampled_pixels(stack):
+        yield Sample.of(pixels.counted(), each).times(weight)
+
+
+def _lazy_range(images: Any, mask: Any) -> Range:
+    """Of Dask's ``(..., H, W, channels)``, of which only the sampled parts are computed."""
+    parts = spread_evenly(chunks(images.shape[:-1], SAMPLE_VALUES // 4), _CHUNKS)
+    stacks = []
+    for where in parts:
+        kept = None if mask is None else np.asarray(mask[where]).reshape(1, -1)
+        stacks.append(Stack(np.asarray(images[where]).reshape(1, -1, images.shape[-1]), kept, -1))
+    return range_of(stacks)
+
+
+def _is_image(value: Any) -> bool:
+    return is_picture(value) or (hasattr(value, "__dlpack__") and as_array(value).ndim > 1)
+
+
+def _is_one_for_each(mask: Any, count: int) -> bool:
+    if isinstance(mask, list | tuple):
+        return len(mask) == count and _is_image(mask[0])
+    return getattr(mask, "ndim", 0) > 2 and len(mask) == count
