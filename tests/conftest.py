@@ -4,10 +4,17 @@ from pathlib import Path
 import pytest
 
 from gputex.backends import gpu_problem
+from gputex.descriptors.feature import Spec
 
 BACKENDS = os.environ.get("GPUTEX_BACKENDS", "numpy,emulator,card").split(",")
 if "GPUTEX_BACKENDS" not in os.environ and gpu_problem():
     BACKENDS.remove("card")
+
+
+@pytest.fixture(autouse=True)
+def built_in_names_only(monkeypatch):
+    """The patterns and features that a test defines end with it."""
+    monkeypatch.setattr(Spec, "registry", dict(Spec.registry))
 
 
 @pytest.fixture(scope="session")

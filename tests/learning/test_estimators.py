@@ -7,6 +7,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gputex
 from gputex import TextureClassifier, TextureFeatures
@@ -178,3 +180,23 @@ def test_real_textures_are_known_at_an_unseen_angle(data):
 
     labels = np.repeat(range(4), 64)
     assert TextureClassifier().fit(tiles("000"), labels).score(tiles("120"), labels) >= 0.99
+
+
+@parametrize_with_checks(
+    [TextureClassifier(precomputed=True, method="lda"), TextureClassifier(precomputed=True)]
+)
+def test_scikit_learns_checks_of_a_classifier_of_rows(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [TextureClassifier(), TextureFeatures()])
+def test_scikit_learns_checks_that_need_no_rows(estimator):
+    for check in (
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_valid_tag_types,
+        estimator_checks.check_mixin_order,
+    ):
+        check(type(estimator).__name__, estimator)

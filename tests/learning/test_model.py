@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gputex.learning.classify.recipe import RECIPE
 from gputex.learning.model import load_model
 from gputex.learning.prediction import predict
 from gputex.learning.segmentation import segment
@@ -51,6 +52,29 @@ def test_a_model_of_format_1_still_gives_its_results(tmp_path):
     segment(model, STORED / "mosaic.png", tmp_path / "classes.png")
     agree = read_labels(tmp_path / "classes.png") == read_labels(STORED / "format-1.png")
     assert agree.mean() > 0.999
+
+
+def test_a_model_of_format_1_still_bins_each_deep_tile_by_its_own_range(tmp_path):
+    np.save(tmp_path / "a.npy", read_labels(STORED / "mosaic.png").astype(np.uint16) * 10)
+    expected = json.loads((STORED / "format-1-deep.json").read_text())
+    load_model(STORED / "format-1-deep.gputex").save(tmp_path / "again")
+    for model in (STORED / "format-1-deep.gputex", tmp_path / "again"):
+        table, _ = predict(model, tmp_path / "a.npy", workers=1)
+        assert table["predicted"].to_pylist() == expected["predicted"]
+        assert table["confidence"].to_pylist() == pytest.approx(expected["confidence"], abs=1e-6)
+
+
+def test_augment_may_be_true_and_a_model_may_be_its_file(photos, tmp_path):
+    model, _ = train(photos, "riu2", classifier="nearest", augment=True, workers=1)
+    assert len(model.classifier.prototypes) == 12 * 5
+    model.save(tmp_path / "model.gputex")
+    found = segment(str(tmp_path / "model.gputex"), photos / "grain/0.png", tmp_path / "c.png")
+    assert found.shares[1] > 0.9
+
+
+def test_features_that_a_user_names_all_count_even_if_they_are_the_default(photos):
+    used = [train(photos, text, workers=1)[0].classifier.scale.all() for text in (None, RECIPE)]
+    assert used == [False, True]
 
 
 def test_damage_anywhere_is_reported_or_harmless(model, saved):
