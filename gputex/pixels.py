@@ -1,6 +1,7 @@
 """Arrays as users have them: their types, their colours, and their tiles."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,28 @@ from gputex.arrays import Array, namespace, on_gpu
 from gputex.slices import chunks
 
 _LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65536ths
+
+
+class Pixels(NamedTuple):
+    values: np.ndarray
+    valid: np.ndarray | None = None
+    """False where the file says that there is no data; None if it says so nowhere."""
+
+    def within(self, mask: np.ndarray | None) -> "Pixels":
+        """The same, with no data outside a mask."""
+        if mask is None:
+            return self
+        return Pixels(self.values, mask if self.valid is None else mask & self.valid)
+
+    def filled(self) -> np.ndarray:
+        """The values as float64, with NaN where there is no data."""
+        values = self.values.astype(float)
+        return values if self.valid is None else np.where(self.valid, values, np.nan)
+
+    def counted(self) -> np.ndarray:
+        """The finite values that are data, in a line."""
+        values = self.values.reshape(-1) if self.valid is None else self.values[self.valid]
+        return values[np.isfinite(values)] if values.dtype.kind == "f" else values
 
 
 def check_type(pixels: Array) -> None:

@@ -13,7 +13,7 @@ _TYPES |= {_KEYS: "H", _KEY_TEXT: "s"}
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Georeference:
     """A file's GeoTIFF tags by their codes, and its no-data value. Either may be missing."""
 
@@ -68,3 +68,6 @@ class Georeference:
             tags[_RPC] = tags[_RPC].astype(float)
             tags[_RPC][[2, 3, 7, 8]] /= step
         return replace(self, tags=tags)
+
+
+NOWHERE = Georeference()

@@ -150,18 +150,21 @@ def extract_to(
     384
     """
     from gputex.pipeline.extraction import Extraction
-    from gputex.pipeline.resume.output import Output
 
     job = Extraction(paths, features, **options)
-    target, report = Output(output, job.settings, job.inputs, overwrite), job.report
-    images = job.find(target.files)
-    with target.open() as store:
-        with job.pool:
+    report = job.report
+    with job.running():
+        from gputex.pipeline.resume.output import Output
+
+        target = Output(output, job.settings, job.inputs, overwrite)
+        images = job.find(target.files)
+        with target.open() as store:
             job.prepare(store, images, target.path, check=lambda: target.check_inputs(store))
             target.begin(store)
             job.compute()
-        failures = [(name, reword(reason)) for name, reason in report.failures]
-        target.finish(store, job.table(), job.settings, failures)
+            job.pool.helpers.end_idle()  # their memory is free for writing the table
+            failures = [(name, reword(reason)) for name, reason in report.failures]
+            target.finish(store, job.table(), job.settings, failures)
     report.errors_table = target.errors if failures else None
     report.seconds = time.perf_counter() - job.started
     return report

@@ -1,5 +1,7 @@
 """One run of ``extract``: its checked options, and the steps that fill a store with its rows."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import os
@@ -9,7 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gputex.descriptors import Invariance
 from gputex.errors import DeviceError
@@ -17,20 +19,22 @@ from gputex.files.find import Found, find_some_images
 from gputex.files.paths import PathLike, Paths, absolute_paths
 from gputex.files.read import MAX_PIXELS, Reading
 from gputex.files.write.ownership import check_room, room_at
-from gputex.files.write.tables import Batches
 from gputex.pipeline import ranges
 from gputex.pipeline.devices import choose_devices
 from gputex.pipeline.progress import image_bar
 from gputex.pipeline.report import Report
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.store import Store, open_store
+from gputex.pipeline.rows.compute import compute
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.run import Worker, run
 from gputex.pipeline.settings import Settings
-from gputex.pipeline.table import stored_table
 from gputex.pipeline.workers.cluster import runner_for
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.ranges import outside_warning
+
+if TYPE_CHECKING:
+    from gputex.files.write.tables import Batches
 
 _ROOM_FILES = 16
 _MOST_PIXELS_PER_BYTE = 8192  # a blank page of single bits, deflated
@@ -73,11 +77,19 @@ class Extraction:
             choose_devices(device, self.settings.features, 0)
 
     @contextmanager
+    def running(self) -> Iterator[None]:
+        """Keep the helpers running. The first starts at once."""
+        with self.pool:
+            if self.scheduler is None:
+                self.pool.warm_up(compute.__module__)
+            yield
+
+    @contextmanager
     def computed(self) -> Iterator[Batches]:
         """The whole run, with its rows in a temporary file, to read a batch at a time."""
         images = self.find()
         with open_store(None) as store:
-            with self.pool:
+            with self.running():
                 self.prepare(store, images, Path(gettempdir(), "the table"))
                 self.compute()
             yield self.table()
@@ -140,6 +152,8 @@ class Extraction:
         report.seconds = time.perf_counter() - self.started
 
     def table(self) -> Batches:
+        from gputex.pipeline.table import stored_table  # Arrow loads while the helpers start
+
         return stored_table(self.store, self.settings)
 
     def _sample(self, count: int, deep_only: bool) -> list[ranges.FileSample]:

@@ -7,8 +7,7 @@ import numpy as np
 
 from gputex.arrays import to_host
 from gputex.docstrings import shared_parameters
-from gputex.files.read import Pixels
-from gputex.pixels import to_gray
+from gputex.pixels import Pixels, to_gray
 from gputex.slices import chunks, spread_evenly
 from gputex.texture.lazy import is_lazy, with_channels
 from gputex.texture.stack import Stack

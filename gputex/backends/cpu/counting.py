@@ -34,7 +34,7 @@ class CpuCounting(Counting):
     batch_bytes = 2**24
 
     def __init__(self, threads: int, is_long: bool) -> None:
-        self.threads, self.tally = threads, Tally(uses_scipy=is_long)
+        self.threads, self.is_long = threads, is_long
 
     def over_pieces(
         self, block: Block, reach: int, function: Callable[[Piece], Result], pixels: int = 0
@@ -88,11 +88,11 @@ class CpuCounting(Counting):
         return out
 
     def histogram(self, block: Block, rule: rules.Rule) -> np.ndarray:
-        read = self._reader(block, rule)
+        read, tally = self._reader(block, rule), Tally(self.is_long)
 
         def count(piece: Piece) -> np.ndarray:
             pixels, valid, limits = read(piece)
-            return labelling.histogram(self.tally, pixels, valid, rule, limits)
+            return labelling.histogram(tally, pixels, valid, rule, limits)
 
         return self._add_up(block, rule, count, self._piece_pixels(block, rule), (rule.size,))
 
@@ -117,7 +117,7 @@ class CpuCounting(Counting):
         self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells
     ) -> np.ndarray:
         _, height, width = block.shape(rule.reach)
-        label = self._labeller(block, rule)
+        label, tally = self._labeller(block, rule), Tally(self.is_long)
         inside = [(abs(dy), abs(dx)) for dy, dx in offsets if abs(dy) < height and abs(dx) < width]
         down, across = map(max, zip((0, 0), *inside, strict=True))
 
@@ -133,7 +133,7 @@ class CpuCounting(Counting):
             own = rows.stop - rows.start, columns.stop - columns.start
             found = label(wider)
             groups = [offsets[some] for some in batches(len(offsets), OFFSETS_AT_ONCE)]
-            counts = [pairs.pair_counts(self.tally, *found, group, cells, own) for group in groups]
+            counts = [pairs.pair_counts(tally, *found, group, cells, own) for group in groups]
             return counts[0] if len(counts) == 1 else np.concatenate(counts, axis=1)
 
         # A piece must outweigh its matrices, and the labels that it borrows from the next pieces.
@@ -167,13 +167,13 @@ class CpuCounting(Counting):
         area = block.pixels[0].size
         if area > WHOLE_PIXELS:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
-        label = self._labeller(block, rule)
+        label, tally = self._labeller(block, rule), Tally(self.is_long)
         out = {name: np.empty((len(block.pixels), len(offsets))) for name in wanted}
 
         def reduce(piece: Piece) -> None:
             labels, valid = label(piece)
             for some in batches(len(offsets), OFFSETS_AT_ONCE):
-                found = pairs.pair_sums(self.tally, labels, valid, offsets[some], cells, wanted)
+                found = pairs.pair_sums(tally, labels, valid, offsets[some], cells, wanted)
                 for name in wanted:
                     out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
 

@@ -1,7 +1,7 @@
 """A histogram for each row of keys, in one call for a whole piece."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -14,13 +14,20 @@ Parts = list[tuple[np.ndarray, np.ndarray | None]]
 """Arrays of ``(rows, ...)`` keys, each with its mask or all with none."""
 SPARSE_KEYS = 2**16
 """From this many keys on, SciPy's loop gains more over ``bincount`` than setting it up costs."""
+MOST_KEYS = 3 * 2**20
+"""More would need too large a buffer, and too many ones."""
+_NO_ROOM = np.empty(0, np.intp)
 
 
-@dataclass
 class Tally:
-    """``uses_scipy`` counts a third faster, but its import takes as long as a short job."""
+    """Counts the pieces of one block.
 
-    uses_scipy: bool
+    ``uses_scipy`` counts a third faster, but its import takes as long as a short job.
+    """
+
+    def __init__(self, uses_scipy: bool) -> None:
+        self.uses_scipy = uses_scipy
+        self._buffers: dict[int, np.ndarray] = {}
 
     def count(self, parts: Parts, bins: int, least: type = np.int64) -> np.ndarray:
         """``(rows, bins)``: how often each key occurs in each row of the parts, one after another.
@@ -29,9 +36,11 @@ class Tally:
         """
         slots = bins + (parts[0][1] is not None)
         arrays = [mark(keys, valid, bins).reshape(len(keys), -1) for keys, valid in parts]
-        if self._is_sparse(sum(keys.size for keys in arrays)):
-            return _by_scipy(arrays, slots, least)[:, :bins]
-        counts = [_by_bincount(keys, slots) for keys in arrays]
+        total = sum(keys.size for keys in arrays)
+        if self._is_sparse(total):
+            return _by_scipy(arrays, self._buffer().view(np.int32)[:total], slots, least)[:, :bins]
+        room = self._buffer() if total >= SPARSE_KEYS else _NO_ROOM
+        counts = [_by_bincount(keys, room, slots) for keys in arrays]
         return (counts[0] if len(counts) == 1 else np.concatenate(counts))[:, :bins]
 
     def grouper(self, counts: np.ndarray, most: int) -> Callable[[Grouping], np.ndarray] | None:
@@ -46,8 +55,14 @@ class Tally:
             np.int64, order="C"
         )
 
+    def _buffer(self) -> np.ndarray:
+        """This thread's room for widened keys, which serves all its pieces."""
+        if (thread := threading.get_ident()) not in self._buffers:
+            self._buffers[thread] = np.empty(MOST_KEYS, np.intp)
+        return self._buffers[thread]
+
     def _is_sparse(self, keys: int) -> bool:
-        return self.uses_scipy and SPARSE_KEYS <= keys < 2**22  # more would need too many ones
+        return self.uses_scipy and SPARSE_KEYS <= keys < MOST_KEYS
 
 
 @lru_cache(maxsize=64)
@@ -59,19 +74,22 @@ def _matrix(grouping: Grouping, columns: int, dtype: np.dtype) -> Any:
     return csr_array(entries, shape=(len(grouping.starts), columns))
 
 
-def _by_bincount(keys: np.ndarray, slots: int) -> np.ndarray:
+def _by_bincount(keys: np.ndarray, room: np.ndarray, slots: int) -> np.ndarray:
     rows = len(keys)
     if rows > 1:
         small = np.uint16 if rows * slots <= 2**16 else np.intp
         keys = keys + np.arange(0, rows * slots, slots, dtype=small)[:, None]
+    if keys.size <= len(room):
+        room[: keys.size] = keys.reshape(-1)
+        keys = room[: keys.size]
     return np.bincount(keys.reshape(-1), minlength=rows * slots).reshape(rows, slots)
 
 
-def _by_scipy(arrays: list[np.ndarray], slots: int, dtype: type) -> np.ndarray:
+def _by_scipy(arrays: list[np.ndarray], keys: np.ndarray, slots: int, dtype: type) -> np.ndarray:
     """A sparse matrix with a 1 at each key adds up its duplicates when it is made dense."""
     from scipy.sparse import csr_array
 
-    keys = np.concatenate(arrays, axis=None, dtype=np.int32, casting="unsafe")
+    np.concatenate(arrays, axis=None, out=keys, casting="unsafe")
     lengths = np.repeat([0, *(each.shape[1] for each in arrays)], [1, *map(len, arrays)])
     entries = (
         _ones(keys.size.bit_length(), dtype)[: keys.size],

@@ -12,13 +12,12 @@ import numpy as np
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import formats
 from gputex.files.read.errors import ImageError, UnusableError, errors_of
-from gputex.files.read.image import Image, Reading
+from gputex.files.read.image import AS_DECLARED, Image, Reading
 from gputex.files.read.page import ALL, MAX_PIXELS, Page, Pixels
 
 __all__ = ["ALL", "AS_DECLARED", "MAX_PIXELS", "Image", "ImageError", "Page", "Pixels", "Reading"]
 __all__ += ["open_image", "read_image"]
 
-AS_DECLARED = Reading()
 _BUFFER_BYTES = 1 << 14
 
 
@@ -37,12 +36,11 @@ def open_image(path: PathLike, reading: Reading = AS_DECLARED) -> Image:
             if not image.count:
                 raise UnusableError("has no pixels.")
             if os.access(cover := formats.cover_of(path), os.F_OK):
-                image.cover = image.files.enter_context(open_image(cover))
+                image.cover = open_image(cover)
         except BaseException:
             file.close()
             raise
-    image.files.push(file)
-    image.path, image.reading = name, reading
+    image.file, image.path, image.reading = file, name, reading
     return image
 
 

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, BinaryIO, Literal, NamedTuple, Self
 
-from gputex.files.georeference import Georeference
+from gputex.files.georeference import NOWHERE, Georeference
 from gputex.files.read.errors import ImageError, UnusableError, errors_of
 from gputex.files.read.page import MAX_PIXELS, Page
 from gputex.options import whole_number
@@ -38,6 +37,9 @@ class Reading(NamedTuple):
         return cls(axes, nodata, whole_number("max_pixels", max_pixels))
 
 
+AS_DECLARED = Reading()
+
+
 @dataclass
 class Image:
     """A sequence of pages: one for each time, depth or frame, with all its channels.
@@ -54,7 +56,7 @@ class Image:
     """The same pages at ever lower resolutions."""
     pixel_size: tuple[float, float] | None = None
     """The height and width of a pixel in micrometres, if the file says."""
-    place: Georeference = field(default_factory=Georeference)
+    place: Georeference = NOWHERE
     convention: str = ""
     """Whose metadata the file follows, such as ``ome``, ``imagej`` or ``svs``."""
     uniform: bool = False
@@ -62,8 +64,8 @@ class Image:
     cover: "Image | None" = None
     """A file that is 0 where this one has no data."""
     path: str = ""
-    reading: Reading = field(default_factory=Reading)
-    files: ExitStack = field(default_factory=ExitStack)
+    reading: Reading = AS_DECLARED
+    file: BinaryIO | None = None
 
     @classmethod
     def of(cls, page: Page) -> Self:
@@ -108,7 +110,9 @@ class Image:
         return self[0]
 
     def close(self) -> None:
-        self.files.close()
+        for each in (self.file, self.cover):
+            if each is not None:
+                each.close()
 
     def __enter__(self) -> Self:
         return self

@@ -7,13 +7,13 @@ missing data are handled here, once, so the same picture gives the same pixels i
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from gputex.files.read.errors import ImageError, errors_of
 from gputex.objects import whole_labels
-from gputex.pixels import to_gray
+from gputex.pixels import Pixels, to_gray
 
 MAX_PIXELS = 160_000_000
 ALL = slice(None)
@@ -34,28 +34,6 @@ _TURNS = {
     8: (False, True, True),
 }
 _BAND_SAMPLES = 1 << 22
-
-
-class Pixels(NamedTuple):
-    values: np.ndarray
-    valid: np.ndarray | None = None
-    """False where the file says that there is no data; None if it says so nowhere."""
-
-    def within(self, mask: np.ndarray | None) -> "Pixels":
-        """The same, with no data outside a mask."""
-        if mask is None:
-            return self
-        return Pixels(self.values, mask if self.valid is None else mask & self.valid)
-
-    def filled(self) -> np.ndarray:
-        """The values as float64, with NaN where there is no data."""
-        values = self.values.astype(float)
-        return values if self.valid is None else np.where(self.valid, values, np.nan)
-
-    def counted(self) -> np.ndarray:
-        """The finite values that are data, in a line."""
-        values = self.values.reshape(-1) if self.valid is None else self.values[self.valid]
-        return values[np.isfinite(values)] if values.dtype.kind == "f" else values
 
 
 def once(load: Callable[[], T]) -> Callable[[], T]:
@@ -136,12 +114,18 @@ class Page:
     def dtype(self) -> np.dtype:
         """The type of the pixels that are read."""
         stored = self.stored_type if self.palette is None else self.palette.dtype
-        return np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
+        return np.dtype(np.uint8) if stored.kind == "b" else _native(stored)
 
     @property
     def may_lack_data(self) -> bool:
         """Whether the file has a way, besides NaN, to mark pixels as no data."""
         return bool(self.nodata or self.cover or (self.alpha and self.alpha_hides))
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        """Equal for pages that take the same work and memory to read."""
+        sizes = self.stored_shape, self.orientation, self.block, self.samples, len(self.planes)
+        return *sizes, self.stored_type, self.kind, self.alpha, self.copies, self.may_lack_data
 
     @property
     def block_shape(self) -> tuple[int, int]:
@@ -224,7 +208,8 @@ class Page:
             rows, columns = columns, rows
         top, bottom = _span(rows, self.stored_shape[0], flip_rows)
         left, right = _span(columns, self.stored_shape[1], flip_columns)
-        self.check_window(*self._upright((bottom - top, right - left)))
+        if self.stored_shape[0] * self.stored_shape[1] * self.samples > self.max_pixels:
+            self.check_window(*self._upright((bottom - top, right - left)))
         # Band by band, so that a large colour page is never whole in memory beside its grey.
         unit = self.block[0] if self.block else 1
         step = unit * max(1, _BAND_SAMPLES // (unit * self._plane_samples * max(1, right - left)))
@@ -242,7 +227,7 @@ class Page:
         if self.orientation in _TURNS:
             outs = [out[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1] for out in outs]
             outs = [out.T for out in outs] if transpose else outs
-        return [np.ascontiguousarray(out, out.dtype.newbyteorder("=")) for out in outs]
+        return [np.ascontiguousarray(out, _native(out.dtype)) for out in outs]
 
     def _pixels(self, stored: "_Stored", chosen: Sequence[int | None]) -> list[np.ndarray]:
         """Each channel's values and then, if the page may lack data, each one's mask."""
@@ -347,3 +332,7 @@ def _span(window: slice, length: int, flip: bool) -> tuple[int, int]:
     start, stop, _ = window.indices(length)
     stop = max(start, stop)
     return (length - stop, length - start) if flip else (start, stop)
+
+
+def _native(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")

@@ -29,24 +29,26 @@ _JPEG_FILLER = b"\xff\0" * 8  # as far as libjpeg reads ahead, in bits that are 
 def jpeg(file: BinaryIO, _: Reading) -> Image:
     from PIL.JpegImagePlugin import JpegImageFile
 
-    stream = io.BytesIO(file.read())
-    picture = JpegImageFile(stream)
-    start, is_progressive = stream.tell(), "progressive" in picture.info
+    header = JpegImageFile(file)
+    start, is_progressive = file.tell(), "progressive" in header.info
+    unused = [header]
 
     def load() -> Pillow.Image:
-        data = stream.getvalue()
+        """The page keeps only what it makes of this, such as the grey values."""
+        file.seek(0)
+        picture = unused.pop() if unused else JpegImageFile(file)
+        file.seek(0)
+        data = file.read()
         end = _JPEG_MARKER.search(data, start)
         if end is None or data.find(b"\xff\xd9", end.start()) < 0:
             raise UnusableError("is truncated: its pixels have no end marker.")
         if not is_progressive and end[0][1] not in _JPEG_MORE_SCANS:
             # At a marker, libjpeg paints what is missing grey. Without one, it asks for more.
-            stream.seek(end.start())
-            stream.write(_JPEG_FILLER)
-            stream.truncate()
+            picture.fp = io.BytesIO(data[: end.start()] + _JPEG_FILLER)
         picture.load()
         return picture
 
-    page = pillow_page(picture, once(load))
+    page = pillow_page(header, load)
     page.lossy, page.copies = True, 1 + is_progressive  # its coefficients are kept too
     return Image.of(page)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputex.files.georeference import Georeference
+from gputex.files.georeference import NOWHERE
 from gputex.files.paths import PathLike
 from gputex.files.read import Reading, open_image
 from gputex.files.read.page import Page, Pixels
@@ -22,7 +22,7 @@ class Raster:
         page.check_channel(channel)
         page.check_window(1, 1)
         self.page, self.channel, self.shape, self.dtype = page, channel, page.shape, page.dtype
-        self.place = Georeference()
+        self.place = NOWHERE
         self._held, self._pixels = (0, 0, 0, 0), Pixels(np.empty((0, 0)))
 
     def read(self, rows: slice, columns: slice) -> Pixels:

@@ -230,10 +230,8 @@ class _Template:
 
     def __init__(self, data: bytes, source: Any, image: Image) -> None:
         start = source.dataoffsets[0]
-        self.page, self.layout = (
-            replace(image.make(0)),
-            (start, stored_type(source), source.shaped[2:]),
-        )
+        self.page = {name: value for name, value in vars(image.make(0)).items() if name != "planes"}
+        self.layout = start, stored_type(source), source.shaped[2:]
         self.facts = {name: getattr(image, name) for name in ("pixel_size", "place", "convention")}
         self.size, self.before, self.after = len(data), data[:start], data[start + source.nbytes :]
 
@@ -242,4 +240,4 @@ class _Template:
 
     def image(self, file: BinaryIO) -> Image:
         planes = [arrays.stored_rows(file, *self.layout)]
-        return Image(1, lambda _: replace(self.page, planes=planes), **self.facts)
+        return Image(1, lambda _: Page(**self.page, planes=planes), **self.facts)

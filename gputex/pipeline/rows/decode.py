@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,27 +54,44 @@ def decode(settings: Settings, items: list[Item], room: Room) -> Decoded:
     return decoded
 
 
+class _Plan(NamedTuple):
+    """What reading a part takes."""
+
+    part: Part
+    pixels: int
+    held: int
+    """The bytes of its tiles."""
+    decoding: int
+    """The bytes that the decoders hold meanwhile."""
+
+
 class _Reader:
     def __init__(self, settings: Settings, room: Room) -> None:
         self.settings, self.room = settings, room
         self.spent = self.held = 0  # in pixels, and in bytes
+        self._plans: dict[Any, _Plan] = {}
 
     def read(self, item: Item, owner: int, batches: list[Batch]) -> Facts | Parts:
         """Add the item's tiles to the batches, unless it is to be done in parts."""
-        settings = self.settings
-        source = open_source(item, settings.reading)
-        parts = [item.part] if item.part else plan_parts(source, settings)
-        if len(parts) > 1:
-            return Parts(parts)
-        [part] = parts
-        self._claim(source, part)
+        source, kind = open_source(item, self.settings.reading), None
+        if not (item.part or item.mask) and len(source.image) == 1:
+            kind = source.page(0).layout  # planning costs as much as reading a small file
+        if not (plan := self._plans.get(kind)):
+            parts = [item.part] if item.part else plan_parts(source, self.settings)
+            if len(parts) > 1:
+                return Parts(parts)
+            plan = self._plan(source, parts[0])
+            if kind:
+                self._plans[kind] = plan
+        self.held += plan.held
+        self.room.claim(self.held + plan.decoding)
+        self.spent += plan.pixels
         found: list[Batch] = []
-        facts = [self._read_page(source, index, part, owner, found) for index in part.pages]
+        facts = [self._read_page(source, k, plan.part, owner, found) for k in plan.part.pages]
         batches += found
         return Facts.joined(facts)
 
-    def _claim(self, source: Source, part: Part) -> None:
-        """Claim the bytes that the batches so far and this part take, while it is decoded."""
+    def _plan(self, source: Source, part: Part) -> _Plan:
         page, mask = source.page(part.pages.start), source.mask(part.pages.start)
         if part.rows and part.columns:
             tiles = len(part.rows) * len(part.columns)
@@ -82,11 +99,10 @@ class _Reader:
             tiles = len(part.pages) * math.prod(tile_grid(page.shape, self.settings))
         pixels = tiles * tile_cost(page, self.settings)
         # The window, and then its tiles.
-        self.held += pixels * (
-            2 * (page.dtype.itemsize + page.may_lack_data) + _MASK_BYTES * bool(mask)
+        each = 2 * (page.dtype.itemsize + page.may_lack_data) + _MASK_BYTES * bool(mask)
+        return _Plan(
+            part, pixels, pixels * each, page.block_bytes + (mask.block_bytes if mask else 0)
         )
-        self.room.claim(self.held + page.block_bytes + (mask.block_bytes if mask else 0))
-        self.spent += pixels
 
     def _read_page(
         self, source: Source, index: int, part: Part, owner: int, batches: list[Batch]
@@ -94,7 +110,7 @@ class _Reader:
         settings, page, mask = self.settings, source.page(index), source.mask(index)
         tile, stride, ranges = settings.tile, settings.stride, settings.ranges
         window, tops, lefts = (ALL, ALL), range(1), range(1)
-        if tile and stride:
+        if tile and stride and page.shape != (tile, tile):
             grid = tile_grid(page.shape, settings)
             rows, columns = part.rows or range(grid[0]), part.columns or range(grid[1])
             tops = range(rows.start * stride, rows.stop * stride, stride)

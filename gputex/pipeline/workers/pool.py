@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple, Self, TypeVar
 
 from gputex.backends.threads import in_order
@@ -60,6 +61,10 @@ class Pool:
         self._depth -= 1
         if not self._depth:
             self._open.close()
+
+    def warm_up(self, module: str) -> None:
+        """Start a helper that imports a module, while this process does its own first steps."""
+        self.submit(self.helpers.call, _load, module)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         """Run a function, which may call ``attempt`` or ``call``, in a thread of this process."""
@@ -120,6 +125,10 @@ class Pool:
             except CrashError as error:
                 outcomes.append(Failed(f"crashed its decoder, or ran it out of memory ({error})."))
         return outcomes
+
+
+def _load(module: str) -> None:
+    import_module(module)
 
 
 def _measured(work: Callable[[Any, Room], Any], items: Any, room: Room) -> tuple[Any, int]:
