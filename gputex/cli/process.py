@@ -3,8 +3,11 @@
 import os
 import sys
 import threading
+from typing import Any
 
-_M_ARENA_MAX = -8
+import click
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def limit_address_space() -> None:
@@ -16,8 +19,27 @@ def limit_address_space() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     threading.stack_size(1 << 21)
+    _tune_malloc(_M_ARENA_MAX, 2)
+
+
+def reuse_memory() -> None:
+    """Let the C library keep NumPy's freed temporaries, and not fetch fresh pages for each."""
+    _tune_malloc(_M_TRIM_THRESHOLD, 60 << 20)
+    _tune_malloc(_M_MMAP_THRESHOLD, 30 << 20)
+
+
+def start_helpers(chosen: dict[str, Any]) -> None:
+    """Put a pool among the options, so that a helper starts while this process loads SciPy."""
+    from gputex.pipeline.workers.pool import Pool
+
+    pool = Pool(chosen.pop("workers", None), chosen.pop("memory", None))
+    chosen["pool"] = click.get_current_context().with_resource(pool)
+    pool.warm_up("gputex.pipeline.rows.compute")
+
+
+def _tune_malloc(setting: int, value: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_ARENA_MAX, 2)
+            mallopt(setting, value)

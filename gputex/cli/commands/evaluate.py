@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import messages, options
+from gputex.cli import messages, options, process
 
 
 @click.command()
@@ -54,6 +54,8 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     Example:
       gputex evaluate photos/ --tile 64
     """
+    process.reuse_memory()
+    process.start_helpers(chosen)
     from gputex.learning.evaluation import evaluate
     from gputex.learning.evaluation_files import claim_folder, save_evaluation
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import messages, options
+from gputex.cli import messages, options, process
 
 _FILE = click.Path(path_type=Path)
 
@@ -34,6 +34,7 @@ def command(image: Path, output: Path, features: str, **chosen: Any) -> None:
     Example:
       gputex map scene.tif -o texture.tif --window 15 --sheet texture.png
     """
+    process.reuse_memory()
     from gputex.pipeline.maps import write_map
 
     started = time.perf_counter()

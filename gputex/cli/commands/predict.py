@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import messages, options
+from gputex.cli import messages, options, process
 
 _ORIGIN = "predictions"
 
@@ -43,6 +43,7 @@ def command(
     Example:
       gputex predict model.gputex new/ -o predictions.csv
     """
+    process.start_helpers(chosen)
     from pyarrow import compute
 
     from gputex.files.tables import table_format

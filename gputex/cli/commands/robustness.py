@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import options
+from gputex.cli import options, process
 from gputex.cli.commands.reproduce import report, report_folder
 
 
@@ -31,6 +31,8 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
             f"the figure in {output} would later be read as one of the images; "
             f"give -o a folder outside {folder}."
         )
+    process.reuse_memory()
+    process.start_helpers(chosen)
     from gputex.experiments import robustness
 
     return report(

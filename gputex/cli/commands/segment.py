@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import messages, options
+from gputex.cli import messages, options, process
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -49,6 +49,7 @@ def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chose
         raise click.UsageError("Give a MODEL and an IMAGE, or an IMAGE and --clusters K.")
     if not clusters and chosen["seed"] is not None:
         raise click.UsageError("--seed is for --clusters; a model makes no random choices.")
+    process.reuse_memory()
     from gputex.learning.model import load_model
     from gputex.learning.segmentation import segment
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gputex.cli import messages, options
+from gputex.cli import messages, options, process
 
 _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers", "memory")
 
@@ -51,6 +51,9 @@ def command(
       gputex train photos/ -o model.gputex
       gputex train scene.tif --strokes strokes.png -o model.gputex
     """
+    process.reuse_memory()
+    if not strokes:
+        process.start_helpers(chosen)
     from gputex.files.write.ownership import claim
     from gputex.learning.model import ORIGIN
     from gputex.learning.training import train, train_strokes

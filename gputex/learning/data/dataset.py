@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gputex.descriptors import Features, FeatureSet, parse_features
-from gputex.files.read import ImageError, Pixels, Reading
-from gputex.files.read.raster import Raster
+from gputex.files.read import ImageError, Pixels
+from gputex.learning.data.cuts import Cut, read_cut
 from gputex.learning.data.layout import Layout, unusable_class
 from gputex.learning.data.splits import Origins, Split
 from gputex.pipeline import Report
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.rows.outcomes import Facts
-from gputex.pipeline.source import Item, open_source
-from gputex.pipeline.workers.pool import Failed, Room
+from gputex.pipeline.workers.pool import Failed
 from gputex.slices import batches
 from gputex.texture import vectors
 from gputex.texture.ranges import Range
@@ -26,16 +25,6 @@ MAX_BYTES = 4_000_000_000
 """The most that the features of all samples, and of their changed copies, may take."""
 _PIXELS_AT_ONCE = 1 << 24
 _KEYS = ["path", "page", "y", "x"]
-
-
-class Cut(NamedTuple):
-    """Squares of one page to read, or the whole page."""
-
-    path: str
-    page: int
-    corners: np.ndarray
-    """``(n, 2)``. The page is mirrored where a square passes its edge."""
-    side: int | None
 
 
 @dataclass
@@ -119,7 +108,7 @@ class Dataset:
 
     def read(self, cuts: list[Cut]) -> Iterator[Pixels]:
         """The ``(n, h, w)`` pixels of each cut, from the helpers."""
-        read = partial(_read_cut, self.layout.reading, self.channel)
+        read = partial(read_cut, self.layout.reading, self.channel)
         with self.layout.pool as pool:
             for cut, pixels in zip(cuts, pool.each(read, cuts), strict=True):
                 if isinstance(pixels, Failed):
@@ -228,13 +217,3 @@ def load_splittable(
 def feature_matrix(batch: pa.RecordBatch, features: FeatureSet) -> np.ndarray:
     """The ``(rows, columns)`` features of some rows from ``extract``."""
     return np.asarray(batch.select(list(features.names)).to_tensor())
-
-
-def _read_cut(reading: Reading, channel: int | None, cut: Cut, room: Room) -> Pixels:
-    page = open_source(Item(cut.path), reading).page(cut.page)
-    area = len(cut.corners) * cut.side**2 if cut.side else page.shape[0] * page.shape[1]
-    room.claim(2 * page.block_bytes + 3 * area * page.dtype.itemsize)
-    if cut.side:
-        return Raster(page, channel).squares(cut.corners, cut.side)
-    values, valid = page.read(channel)
-    return Pixels(values[None], None if valid is None else valid[None])

@@ -85,12 +85,13 @@ def open_layout(
     max_pixels: int = MAX_PIXELS,
     workers: int | None = None,
     memory: int | str | None = None,
+    pool: Pool | None = None,
     **options: Any,
 ) -> Iterator[Layout]:
     """Look over ``folder/class/image``, and keep its helpers running. Refuses a wrong layout."""
     reading, classes = Reading.check(axes, nodata, max_pixels), _classes(folder)
     paths = [image.path for images in classes.values() for image in images]
-    with Pool(workers, memory) as pool:
+    with pool or Pool(workers, memory) as pool:
         found = dict(zip(paths, pool.each(partial(_header, reading), paths, 256), strict=True))
         headers = {path: each for path, each in found.items() if not isinstance(each, Failed)}
         for name, (first, *others) in classes.items():

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gputex.learning.data.dataset import Cut, Dataset
+from gputex.learning.data.cuts import Cut
+from gputex.learning.data.dataset import Dataset
 from gputex.learning.data.variants import Change, middle, variants
 from gputex.learning.segment.patches import CONTRASTS, PATCH, PATTERNS, Codebook, scatter
 from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES, Segmenter, fit_segmenter
