@@ -56,6 +56,13 @@ _SHARED = inspect.cleandoc("""
         The side of square tiles. Partial tiles at the right and bottom are left out.
     stride : int, optional
         The step between tiles; by default their side.
+    level : int, optional
+        The level of a pyramid to read; 0 is the full resolution.
+    mpp : float, optional
+        The size of pixel to read at, in micrometres. If no level is within 5% of it, the next
+        finer one is averaged down.
+    tissue : bool
+        Count only the tissue of a slide, which is found on a low level. Glass is not decoded.
     axes : str, optional
         The axes of arrays that do not name theirs, such as ``"YXC"``.
     nodata : float or "none", optional

@@ -53,6 +53,12 @@ class Runs(NamedTuple):
             np.maximum.at(stop[axis], self.owner, last)
         return start.T, (stop - start).T
 
+    def sums(self, ids: np.ndarray) -> np.ndarray:
+        """``(ids, 3)``: the number of each object's pixels, and the sums of their y and x."""
+        owner, length = np.searchsorted(ids, self.ids)[self.owner], self.stop - self.start
+        parts = length, length * self.y, length * (self.start + self.stop - 1) / 2
+        return np.column_stack([np.bincount(owner, part, len(ids)) for part in parts])
+
     def problem(self) -> str | None:
         """Why these are not objects, if they are not."""
         if len(self.ids) and self.ids[0] < 0:

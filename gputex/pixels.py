@@ -1,7 +1,7 @@
 """Arrays as users have them: their types, their colours, and their tiles."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,10 @@ class Pixels(NamedTuple):
     values: np.ndarray
     valid: np.ndarray | None = None
     """False where the file says that there is no data; None if it says so nowhere."""
+
+    def at(self, index: Any) -> "Pixels":
+        """A part of them."""
+        return Pixels(self.values[index], None if self.valid is None else self.valid[index])
 
     def within(self, mask: np.ndarray | None) -> "Pixels":
         """The same, with no data outside a mask."""

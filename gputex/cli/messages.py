@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ def as_flags(text: str) -> str:
 
     def flag(keyword: re.Match[str]) -> str:
         value = "" if keyword[2] == "True" else keyword[2].strip("\"'")
-        return f"--{keyword[1].replace('_', '-')} {value}".rstrip()
+        return f"--{keyword[1].replace('_', '-')} {value and shlex.quote(value)}".rstrip()
 
     return _KEYWORD.sub(flag, text)
 

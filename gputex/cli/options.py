@@ -15,6 +15,15 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def as_words(options: Mapping[str, Any]) -> list[str]:
+    """The same, as they are typed."""
+    words = []
+    for name, value in given(options).items():
+        text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        words += [f"--{name.replace('_', '-')}", text][: 1 if value is True else 2]
+    return words
+
+
 def features(default: str) -> Decorator:
     """The ``--features`` option, with the command's own default."""
     return click.option(
@@ -41,13 +50,36 @@ tile = click.option("--tile", type=SIZE, metavar="N", help="Cut the images into 
 stride = click.option(
     "--stride", type=SIZE, metavar="N", help="Step between tiles.  [default: the tile]"
 )
+_A_CHANNEL = "A number from 0, a name, red, green, blue, hematoxylin, eosin or dab"
 channel = click.option(
+    "--channel", metavar="N|NAME", help=f"{_A_CHANNEL}.  [default: colour turns grey]"
+)
+channels = click.option(
     "--channel",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="One channel, from 0.  [default: colour turns grey]",
+    metavar="N|NAME|all",
+    help=f"{_A_CHANNEL}; several, as in 0,2; or all.  [default: colour turns grey]",
+)
+_MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
+objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
+masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")
+annotations = _together(
+    click.option(
+        "--match",
+        metavar="REGEX",
+        help="Columns from the named groups of a search in each path, as in '(?P<label>\\w+)_'.",
+    ),
+    click.option(
+        "--metadata",
+        metavar="FILE",
+        help="Columns, such as label and group, from a CSV table with a row for each file.",
+    ),
 )
 reading = _together(
+    click.option("--level", type=int, metavar="N", help="The level of a pyramid.  [default: 0]"),
+    click.option("--mpp", type=float, metavar="UM", help="Read at this many micrometres a pixel."),
+    click.option(
+        "--tissue", is_flag=True, default=None, help="Find a slide's tissue, and skip the glass."
+    ),
     click.option("--axes", metavar="AXES", help="Of arrays that do not name theirs, such as YXC."),
     click.option(
         "--nodata", metavar="VALUE|none", help="What means no data.  [default: as the file says]"

@@ -63,6 +63,9 @@ class Histogram(OfHistogram):
     def lacks_range(self, dtype: np.dtype) -> bool:
         return self.of.lacks_range(dtype)
 
+    def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
+        return self.of.gray_range(dtype)
+
     def with_range(self, ends: tuple[float, float] | None) -> Self:
         return replace(self, of=self.of.with_range(ends))
 

@@ -98,6 +98,10 @@ class FeatureSet(tuple[Feature, ...]):
         """Whether any would have to guess a grey range for such pixels."""
         return _lacks_range(self, np.dtype(dtype))
 
+    def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
+        """That of the first feature that has one."""
+        return next(filter(None, (feature.gray_range(dtype) for feature in self)), None)
+
     def with_range(self, ends: tuple[float, float] | None) -> "FeatureSet":
         """With these ends for any that they lack; or, for None, each tile's own."""
         return _with_range(self, ends)

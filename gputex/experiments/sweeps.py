@@ -9,15 +9,16 @@ import numpy as np
 from tqdm import tqdm
 
 from gputex import augment
-from gputex.descriptors import Feature, Features, FeatureSet, parse_features
+from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.experiments.results import Results, Run
 from gputex.experiments.tables import Table
 from gputex.files.paths import printable
 from gputex.learning.classify.fitting import Discriminant, fit_discriminants
-from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.dataset import Dataset, load_splittable
+from gputex.learning.classify.recipe import Recipe, histograms
+from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.layout import open_layout
 from gputex.learning.data.variants import variants
+from gputex.pipeline.channels import Columns
 from gputex.pipeline.report import say
 from gputex.plotting import papers
 from gputex.plotting.papers import Picture
@@ -80,29 +81,29 @@ def robustness(
     run = Run(seed, device)
     chosen = parse_features(features)
 
-    def checked(tile: int | None) -> FeatureSet:
+    def load(tile: int | None) -> Dataset:
         if tile is not None:
             _check_side(tile, chosen, "tiles", "use a larger `tile=`")
-        return chosen
+        return load_dataset(layout, chosen, tile, versions)
 
     versions = 2 + max(len(sweep.strengths) for sweep in _SWEEPS)
     with open_layout(folder, device=run.device, **options) as layout:
-        return _sweep(load_splittable(layout, checked, tile, versions), run)
+        return _sweep(load_splittable(layout, load, tile), run)
 
 
 def _sweep(data: Dataset, run: Run) -> Results:
-    chosen, seed, folder = data.features, run.seed, data.layout.folder
+    chosen, seed, folder = data.columns[0].features, run.seed, data.layout.folder
     splits = data.splits(seed=seed)
-    edges = np.cumsum([feature.width for feature in chosen])[:-1]
+    parts = {feature: Recipe.of(feature).among(data.columns) for feature in chosen}
 
     tables, trained_on = {}, np.empty(0)
     for sweep in _SWEEPS:
         values = _changed(data, sweep, chosen, run)
-        columns = dict(zip(chosen, np.split(values, edges, axis=-1), strict=True))
+        columns = {f: values[..., data.columns.places_of(part)] for f, part in parts.items()}
         if not np.array_equal(values[0], trained_on, equal_nan=True):
             trained_on = values[0].copy()
             models = {
-                feature: [_fit(data, own[0], feature, train, seed) for train, _ in splits]
+                feature: [_fit(data, own[0], parts[feature], train, seed) for train, _ in splits]
                 for feature, own in columns.items()
             }
         table = tables[sweep.axis] = Table(
@@ -118,13 +119,14 @@ def _sweep(data: Dataset, run: Run) -> Results:
                     100 * (named == data.labels[test]).mean(axis=1), [feature], sweep.strengths
                 )
 
-    samples = f"{len(data):,} tiles of {data.tile}×{data.tile} from " if data.tile else ""
+    samples = "" if data.kind == "images" else f"{len(data):,} {data.kind} from "
+    unit = "a group" if data.has("group") else "pixels"
     facts = {
         "Folder": printable(fspath(folder)),
         "Samples": f"{samples}{len(data.names):,} images",
         "Classes": ", ".join(data.classes),
         "Classifier": "the kernel classifier of gputex evaluate, fitted to unchanged samples",
-        "Repeats": f"{len(splits)} folds, none of which tests on pixels that it trained on",
+        "Repeats": f"{len(splits)} folds, none of which tests on {unit} that it trained on",
     }
     notes = [f"Left out {name}: {reason}" for name, reason in data.report.failures]
     notes += data.report.warnings
@@ -155,7 +157,7 @@ def _changed(data: Dataset, sweep: _Sweep, chosen: FeatureSet, run: Run) -> np.n
     with tqdm(desc=sweep.name, total=len(data), unit="sample", leave=False, disable=None) as bar:
         for rows, tiles in data.stacks():
             name = data.names[data.images[rows[0]]]
-            _check_side(min(tiles.values.shape[1:]), chosen, name, "leave it out")
+            _check_side(min(tiles[0].values.shape[1:]), chosen, name, "leave it out")
             for row, changed in zip(values, variants(tiles, changes, rng), strict=True):
                 row[rows] = data.features_of(changed, run.device)
             bar.update(len(rows))
@@ -163,10 +165,9 @@ def _changed(data: Dataset, sweep: _Sweep, chosen: FeatureSet, run: Run) -> np.n
 
 
 def _fit(
-    data: Dataset, values: np.ndarray, feature: Feature, train: np.ndarray, seed: int
+    data: Dataset, values: np.ndarray, columns: Columns, train: np.ndarray, seed: int
 ) -> Discriminant:
-    parts = Recipe.of(feature).histograms
-    return fit_discriminants(values, data.origins, parts, ["kernel"], seed, train)[0]
+    return fit_discriminants(values, data.origins, histograms(columns), ["kernel"], seed, train)[0]
 
 
 def _check_side(side: int, chosen: FeatureSet, what: str, fix: str) -> None:

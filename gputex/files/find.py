@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from gputex.files.masks import Mask
 from gputex.files.paths import PathLike, Paths, absolute_paths, printable
 from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
@@ -27,6 +28,11 @@ class Found(NamedTuple):
     """For tables: relative to the folder given, with ``/``, and always valid Unicode."""
     label: str | None
     """The class folder, if any."""
+    mask: Mask | None = None
+    channels: tuple[tuple[str, str, str], ...] = ()
+    """If each channel is a file: its name, and the file's name and path."""
+    problem: str | None = None
+    """Why it cannot be used, if the names alone show that."""
 
     def label_of(self, name: str) -> str | None:
         """The class of a file that lay at or under this, when it could be reached."""
@@ -80,6 +86,12 @@ def formats_passed_over(passed_over: Counter[str]) -> list[str]:
     ]
 
 
+def common_root(inputs: list[str]) -> str:
+    """The folder that the names of the images under these absolute paths are relative to."""
+    homes = {path if holds_images(path) else os.path.dirname(path) for path in inputs}
+    return os.path.commonpath(homes) if homes else ""
+
+
 def _with_separator(folder: str) -> str:
     return os.path.join(folder, "")
 
@@ -102,8 +114,8 @@ class _Walk:
         if not paths:
             return
         # A folder ends in a separator, which makes it sort as the paths inside it do.
-        keys = sorted({_with_separator(path) if os.path.isdir(path) else path for path in paths})
-        self.root = _with_separator(os.path.commonpath({os.path.dirname(key) for key in keys}))
+        keys = sorted({_with_separator(path) if holds_images(path) else path for path in paths})
+        self.root = _with_separator(common_root(paths))
         self.trees = {_with_separator(os.path.realpath(k)) for k in keys if k.endswith(os.sep)}
         self.above = {folder for tree in self.trees for folder in _holders(tree)}
         walked = None
@@ -126,6 +138,9 @@ class _Walk:
         except OSError:
             yield self.found(path, label)
             return
+        if not formats.ZARR_FILES.isdisjoint(names) and formats.is_zarr_image(path):
+            yield self.found(path[:-1], label if os.sep in path[len(self.root) : -1] else None)
+            return
         if not names and os.path.islink(path[:-1]):
             self.empty_links.append(self.found(path[:-1], label))
         names.sort(key=None if all(map(str.isascii, names)) else printable)
@@ -146,7 +161,7 @@ class _Walk:
     def is_image(self, path: str) -> bool:
         """An image's extension is a promise, so a broken file is reported. Others are opened."""
         extension, reason = formats.extension_of(path), "not images"
-        if extension in formats.EXTENSIONS:
+        if extension in formats.EXTENSIONS or os.path.isdir(path):  # such a folder is Zarr
             return True
         try:
             if stat.S_ISREG(os.stat(path).st_mode) and extension not in formats.SIDECARS:
@@ -183,6 +198,11 @@ class _Walk:
     def found(self, path: str, label: str | None) -> Found:
         name = printable(path[len(self.root) :].replace(os.sep, "/")) or "."
         return Found(path, name, label and printable(label))
+
+
+def holds_images(path: str) -> bool:
+    """Whether it is a folder, and not one that is itself an image."""
+    return os.path.isdir(path) and not formats.is_zarr_image(path)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

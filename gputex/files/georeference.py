@@ -45,28 +45,40 @@ class Georeference:
 
     def every(self, step: int) -> Self:
         """For an image whose pixel (i, j) is centred on this one's pixel (i * step, j * step)."""
-        if step == 1:
+        return self._coarser(np.array([step, step]), np.zeros(2))
+
+    def shrunk(self, down: float, across: float) -> Self:
+        """For an image with the same corner, whose pixels are so many of this one's."""
+        steps = np.array([across, down])
+        return self._coarser(steps, (steps - 1) / 2)
+
+    def _coarser(self, steps: np.ndarray, first: np.ndarray) -> Self:
+        """In x and y, the new pixels' centres lie at ``first + steps * i`` among the old ones'."""
+        if (steps == 1).all():
             return self
         keys = np.reshape(self.tags.get(_KEYS, ()), (-1, 4))[1:].tolist()
         counts_from_centres = [_RASTER_TYPE, 0, 1, _PIXEL_IS_POINT] in keys
-        shift = 0 if counts_from_centres else (1 - step) / 2  # old = step * new + shift
+        shift = (
+            first if counts_from_centres else first + (1 - steps) / 2
+        )  # old = step * new + shift
         tags = dict(self.tags)
         if _SCALE in tags:
-            tags[_SCALE] = tags[_SCALE] * (step, step, 1)[: len(tags[_SCALE])]
+            tags[_SCALE] = tags[_SCALE] * (*steps, 1)[: len(tags[_SCALE])]
         if _TIEPOINTS in tags:
             points = tags[_TIEPOINTS] = tags[_TIEPOINTS].reshape(-1, 6).astype(float)
             if _SCALE in tags:  # tie the corner, as most readers expect
                 points[:, 3:5] += (shift - points[:, :2]) * self.tags[_SCALE][:2] * (1, -1)
                 points[:, :2] = 0
             else:
-                points[:, :2] = (points[:, :2] - shift) / step
+                points[:, :2] = (points[:, :2] - shift) / steps
         if _MATRIX in tags:
-            change = np.diag([step, step, 1.0, 1.0])
+            change = np.diag([*steps, 1.0, 1.0])
             change[:2, 3] = shift
             tags[_MATRIX] = tags[_MATRIX].reshape(4, 4) @ change
         if _RPC in tags:  # the offsets and scales of lines and samples, which count from centres
             tags[_RPC] = tags[_RPC].astype(float)
-            tags[_RPC][[2, 3, 7, 8]] /= step
+            tags[_RPC][[3, 2]] -= first
+            tags[_RPC][[3, 2, 8, 7]] /= np.tile(steps, 2)
         return replace(self, tags=tags)
 
 

@@ -2,53 +2,128 @@
 
 import os
 import posixpath
-from bisect import bisect_left
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
 from functools import lru_cache
-from itertools import product, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from gputex.files.paths import printable
+from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
-from gputex.files.read.formats import EXTENSIONS
 
 # What annotation and segmentation tools add to an image's name.
-SUFFIXES = ("_mask", "_masks", "_cp_masks", "_label", "_labels", "_seg")
+_SUFFIX = re.compile(r"(.+?)[-_. ](?:cp_masks|masks?|labels?|seg)", re.IGNORECASE)
+_EXTENSIONS = formats.EXTENSIONS | {".zarr"}
+_PICKLE = "_seg.npy"
 
 
-class MaskFolder:
-    """A folder laid out as the images are: the mask of ``a/b.jpg`` is ``a/b.png``, or the like."""
+class Fit(IntEnum):
+    """How a mask's name fits an image's."""
 
-    def __init__(self, root: str) -> None:
-        self.root = root
-        self._listing = lru_cache(maxsize=16)(self._list)
+    OWN = 0
+    LOOSE = 1
+    """It lies at the top and not in the image's folder, so it may be another's."""
+    SHARED = 2
+    """It has only the start of the image's name, as the mask of several channels does."""
+    GIVEN = 3
+    """It is the one mask for all images."""
 
-    def find(self, name: str) -> tuple[str, bool]:
-        """The path of the mask for the image with this name in the table.
+    @staticmethod
+    def doubt(fit: int, users: int, best: int) -> str | None:
+        """Why a mask may not be an image's, given how many would use it and its best fit to any."""
+        if fit == Fit.LOOSE and users > 1:
+            return "has no mask of its own; lay out the masks in the same folders as the images."
+        if fit == Fit.SHARED and best < Fit.SHARED:
+            return "has no mask of its own; the one that its name starts with is another's."
+        return None
 
-        Also, whether it lies at the top and not in the image's folder, where it may be another's.
-        """
-        home, file = posixpath.split(name)
-        stem = posixpath.splitext(file)[0]
-        names = [file], [stem], [stem + suffix for suffix in SUFFIXES]
-        for folder, stems in product([home, ""] if home else [""], names):
-            matches = [match for wanted in stems for match in self._with_stem(folder, wanted)]
-            matches = [match for match in matches if printable(match) == file] or matches
-            if len(matches) == 1:
-                return str(Path(self.root, folder, matches[0])), folder != home
-            if matches:
-                both = printable(" and ".join(matches))
-                raise UnusableError(f"has several masks, {both}; keep one.")
-        wanted = printable(str(Path(self.root, home, stem)))
-        raise UnusableError(f"has no mask; add {wanted}.png, in that or any lossless format.")
 
-    def _with_stem(self, folder: str, stem: str) -> list[str]:
-        files = self._listing(folder)
-        after = (files[i] for i in range(bisect_left(files, f"{stem}.", key=printable), len(files)))
-        alike = takewhile(lambda file: printable(file).startswith(f"{stem}."), after)
-        return [file for file in alike if printable(file)[len(stem) :].lower() in EXTENSIONS]
+class Mask(NamedTuple):
+    path: str
+    fit: Fit
 
-    def _list(self, folder: str) -> list[str]:
+
+class _Folder(NamedTuple):
+    """The files of one folder, by the stem of the image that each would serve."""
+
+    plain: dict[str, list[str]]
+    suffixed: dict[str, list[str]]
+
+
+def stem_of(name: str) -> str:
+    """A file's name without its folder and its extension, which may be ``.ome.tif``."""
+    stem = posixpath.splitext(posixpath.basename(name))[0]
+    return stem[:-4] if stem.lower().endswith(".ome") else stem
+
+
+def served_stem(name: str) -> str | None:
+    """The stem of the image that a file is the mask of, if its name says that it is one."""
+    match = _SUFFIX.fullmatch(stem_of(name))
+    return match and stem_of(f"{match[1]}.png")
+
+
+class Masks:
+    """One mask for all images, or a folder laid out as they are, which may be their own."""
+
+    def __init__(self, root: str, inputs: Sequence[str]) -> None:
+        self.root, self._listing = root, lru_cache(maxsize=16)(self._list)
+        self._is_one = not Path(root).is_dir() or formats.is_zarr_image(root)
+        homes = {path if Path(path).is_dir() else str(Path(path).parent) for path in inputs}
+        self._homes = {Path(home).resolve() for home in homes}
+        self.lie_beside = any(home.is_relative_to(Path(root).resolve()) for home in self._homes)
+        """Whether the images are in the masks' folder. A mask there must have a suffix."""
+
+    def find(self, files: Sequence[tuple[str, str]]) -> Mask:
+        """The mask of an image, given the name in the table and the path of each of its files."""
+        if self._is_one:
+            return Mask(self.root, Fit.GIVEN)
+        for shared in (False, True):
+            for name, path in files:
+                for folder, stem, fit in self._places(name, path, shared):
+                    if match := self._match(folder, stem, posixpath.basename(name)):
+                        return Mask(str(Path(folder, match)), fit)
+        name = files[0][0]
+        wanted = Path(self.root, posixpath.dirname(name), stem_of(name) + "_mask" * self.lie_beside)
+        raise UnusableError(
+            f"has no mask; add {printable(str(wanted))}.png, in that or any lossless format."
+        )
+
+    def _places(self, name: str, path: str, shared: bool) -> Iterator[tuple[str, str, Fit]]:
+        """Where to look, and for which stem, the likeliest first."""
+        home, stem = posixpath.dirname(name), stem_of(name)
+        folders = [str(Path(path).parent)] * self.lie_beside + [str(Path(self.root, home))]
+        if shared:
+            for cut in reversed([each.start() for each in re.finditer(r"(?<=.)[-_. ]", stem)]):
+                yield from ((folder, stem[:cut], Fit.SHARED) for folder in folders)
+            return
+        for each in (posixpath.basename(name), stem):
+            yield from ((folder, each, Fit.OWN) for folder in folders)
+        for each in (posixpath.basename(name), stem) if home else ():
+            yield self.root, each, Fit.LOOSE
+
+    def _match(self, folder: str, stem: str, file: str) -> str | None:
+        plain, suffixed = self._listing(folder)
+        matches = plain.get(stem) or suffixed.get(stem, [])
+        matches = [match for match in matches if printable(match) == file] or matches
+        matches = [match for match in matches if not match.endswith(_PICKLE)] or matches
+        if len(matches) > 1:
+            raise UnusableError(f"has several masks, {printable(' and '.join(matches))}; keep one.")
+        return matches[0] if matches else None
+
+    def _list(self, folder: str) -> _Folder:
+        found, real = _Folder(defaultdict(list), defaultdict(list)), Path(folder).resolve()
+        has_images = self.lie_beside and not self._homes.isdisjoint([real, *real.parents])
         try:
-            return sorted(os.listdir(Path(self.root, folder)), key=printable)  # noqa: PTH208
+            files = sorted(os.listdir(folder))  # noqa: PTH208
         except OSError:
-            return []
+            return found
+        for file in files:
+            if formats.extension_of(name := printable(file)) in _EXTENSIONS:
+                if not has_images:
+                    found.plain[stem_of(name)].append(file)
+                if stem := served_stem(name):
+                    found.suffixed[stem].append(file)
+        return found

@@ -13,6 +13,7 @@ from gputex import __version__
 from gputex.files.paths import PathLike
 
 FORMAT_VERSION = 2
+EXTENSIONS = (".parquet", ".csv", ".npz", ".arff")
 KEY = "gputex"
 ARFF_NOTE = f"% {KEY} "
 
@@ -20,7 +21,7 @@ ARFF_NOTE = f"% {KEY} "
 def table_format(path: PathLike) -> str:
     """The format that a path's extension asks for. Call it before long work, to fail early."""
     extension = Path(path).suffix.lower()
-    if extension not in (".parquet", ".csv", ".npz", ".arff"):
+    if extension not in EXTENSIONS:
         raise ValueError(f"{path} names no table format; end it in .parquet, .csv, .npz or .arff.")
     return extension[1:]
 

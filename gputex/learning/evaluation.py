@@ -12,14 +12,19 @@ from gputex.descriptors import Features, FeatureSet
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
 from gputex.learning.classify.fitting import fit_discriminants
-from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.dataset import Dataset, load_splittable
+from gputex.learning.classify.recipe import Recipe, histograms
+from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.layout import open_layout
+from gputex.learning.data.samples import Samples
 from gputex.learning.data.splits import Split
+from gputex.learning.data.stored import is_table, load_table
 from gputex.machine import cpu_count
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
+_MOST_NEIGHBOURS = 50_000  # past this, the nearest sample is tried only if it is asked for
+_MOST_ALONE = 4
+_FOR_TABLES = {"match", "metadata", "device", "pool", "workers", "memory"}
 
 
 @dataclass
@@ -55,45 +60,40 @@ class Trial:
 
 @dataclass
 class Evaluation:
-    data: Dataset
+    data: Samples
     trials: list[Trial]
     """The best first, by balanced accuracy. Ties keep the order given."""
     folds: int
 
 
 def evaluate(
-    folder: PathLike,
+    source: PathLike,
     features: Sequence[Features] = (),
     classifiers: Sequence[str] = (),
     *,
-    tile: int | None = None,
     folds: int = 5,
     seed: int = 0,
+    progress: bool = False,
     **options: Any,
 ) -> Evaluation:
-    """Try each set of features with each classifier, on the same splits of ``folder/class/image``.
+    """Try each set of features with each classifier, on the same splits.
 
-    ``options`` are those of ``extract``. If a class has one image, a tile is chosen to split it.
+    ``source`` is a folder of images, with the ``options`` of ``extract``; or a table that that
+    wrote. If a class has one image, a tile is chosen to split it.
     """
-    methods = list(dict.fromkeys(classifiers or METHODS))
-    for method in methods:
+    for method in classifiers:
         check_method(method)
-
-    def recipes_for(tile: int | None) -> list[Recipe]:
-        if features:
-            return list(dict.fromkeys(map(Recipe.of, features)))
-        rivals = [Recipe.of(text) for text in RIVALS]
-        # No one grey range suits 8-bit and deeper images.
-        rivals = [r for r in rivals if not (layout.mixes_depths and r.features.lacks_range())]
-        return [Recipe.of(None, tile or layout.side), *rivals]
-
-    def joined(tile: int | None) -> FeatureSet:
-        return FeatureSet(dict.fromkeys(f for recipe in recipes_for(tile) for f in recipe.features))
-
-    with open_layout(folder, **options) as layout:
-        data = load_splittable(layout, joined, tile)
-    recipes, splits, trials = recipes_for(data.tile), data.splits(folds, seed), []
-    hide = None if options.get("progress") else True
+    if is_table(source):
+        data, recipes = _of_table(source, features, options)
+    else:
+        data, recipes = _of_images(source, features, progress=progress, **options)
+    usual = [method for method in METHODS if method != "nearest" or len(data) <= _MOST_NEIGHBOURS]
+    methods, splits, trials = (
+        list(dict.fromkeys(classifiers or usual)),
+        data.splits(folds, seed),
+        [],
+    )
+    hide = None if progress else True
     with tqdm(total=len(recipes) * len(splits), unit=" folds", leave=False, disable=hide) as bar:
         for recipe in recipes:
             trials += _try(data, recipe, methods, splits, seed, bar)
@@ -101,15 +101,43 @@ def evaluate(
     return Evaluation(data, trials, len(splits))
 
 
-def _columns(every: FeatureSet, some: FeatureSet) -> np.ndarray | slice:
-    """A slice if they lie together, as the first set's do, so that they are not copied."""
-    starts = dict(zip(every, np.cumsum([0, *(each.width for each in every)]), strict=False))
-    columns = np.concatenate([starts[each] + np.arange(each.width) for each in some])
-    return slice(columns[0], columns[-1] + 1) if (np.diff(columns) == 1).all() else columns
+def _of_images(
+    folder: PathLike, features: Sequence[Features], tile: int | None = None, **options: Any
+) -> tuple[Samples, list[Recipe]]:
+    def recipes_for(tile: int | None) -> list[Recipe]:
+        if features:
+            return list(dict.fromkeys(map(Recipe.of, features)))
+        rivals = [Recipe.of(text) for text in RIVALS]
+        # No one grey range suits 8-bit and deeper images.
+        rivals = [r for r in rivals if not (layout.mixes_depths and r.features.lacks_range())]
+        return [Recipe.of(None, layout.sample_side(tile)), *rivals]
+
+    def load(tile: int | None) -> Dataset:
+        joined = dict.fromkeys(f for recipe in recipes_for(tile) for f in recipe.features)
+        return load_dataset(layout, FeatureSet(joined), tile)
+
+    with open_layout(folder, **options) as layout:
+        data = load_splittable(layout, load, tile)
+    return data, recipes_for(data.tile)
+
+
+def _of_table(
+    path: PathLike, features: Sequence[Features], options: dict[str, Any]
+) -> tuple[Samples, list[Recipe]]:
+    """By default, all the table's features are tried together, and a few also each alone."""
+    for name in sorted(options.keys() - _FOR_TABLES):
+        raise ValueError(f"the table's images have been measured already; leave out `{name}=`.")
+    data = load_table(path, options.get("match"), options.get("metadata"))
+    held = data.columns[0].features
+    usual: list[Features] = [held, *held] if len(held) <= _MOST_ALONE else [held]
+    recipes = list(dict.fromkeys(map(Recipe.of, features or usual)))
+    for feature in (each for recipe in recipes for each in recipe.features if each not in held):
+        raise ValueError(f"the table has no {feature}; choose `features=` from {held}.")
+    return data, recipes
 
 
 def _try(
-    data: Dataset,
+    data: Samples,
     recipe: Recipe,
     methods: list[str],
     splits: list[Split],
@@ -117,12 +145,19 @@ def _try(
     bar: Any,
 ) -> list[Trial]:
     """Everything, the tuning too, is learnt afresh from the training side of each split."""
-    values, count = data.values[:, _columns(data.features, recipe.features)], len(data.classes)
+    columns = recipe.among(data.columns)
+    values, count = data.values[:, data.columns.places_of(columns)], len(data.classes)
     chances, origins = np.empty((len(methods), len(data), count)), data.origins
 
     def run(split: Split) -> None:
         models = fit_discriminants(
-            values, origins, recipe.histograms, methods, seed, split.train, recipe.is_fallback
+            values,
+            origins,
+            histograms(columns),
+            methods,
+            seed,
+            split.train,
+            recipe.is_fallback(columns),
         )
         chances[:, split.test] = [model.probabilities(values, split.test) for model in models]
 

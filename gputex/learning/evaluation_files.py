@@ -8,6 +8,7 @@ import pyarrow as pa
 from gputex.files.paths import PathLike
 from gputex.files.write.ownership import claim
 from gputex.files.write.tables import write_table
+from gputex.learning.data.dataset import Dataset
 from gputex.learning.evaluation import Evaluation
 from gputex.plotting.evaluation import ORIGIN, draw_confusion, draw_mistakes
 
@@ -37,12 +38,16 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     mistakes = {
         "path": pa.array(data.names).take(data.images[wrong]),
         **dict(zip(("page", "y", "x"), data.places[wrong].T, strict=True)),
+        **{key: data.keys[key].take(wrong) for key in ("object", "group") if data.has(key)},
         "label": classes.take(data.labels[wrong]),
         "predicted": classes.take(best.predicted[wrong]),
         "confidence": best.confidence[wrong],
     }
     write_table(pa.table(mistakes), folder / "misclassified.csv", ORIGIN)
-    draw_mistakes(folder / "misclassified.png", evaluation, wrong)
+    if isinstance(data, Dataset):
+        draw_mistakes(folder / "misclassified.png", data, best, wrong)
+    else:  # a table has no pixels, and an earlier sheet would mislead
+        (folder / "misclassified.png").unlink(missing_ok=True)
 
     ranking = {
         "rank": range(1, len(trials) + 1),
@@ -55,7 +60,7 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     }
     settings = {
         "tile": data.tile,
-        "channel": data.channel,
+        "channels": data.columns.channels,
         "gray_ranges": data.report.gray_ranges or None,
         "folds": evaluation.folds,
         "seed": seed,

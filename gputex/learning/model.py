@@ -3,9 +3,9 @@
 import json
 import os
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.segment.patches import Codebook
 from gputex.learning.segment.segmenter import Segmenter
 from gputex.patterns.spec import Spec, UnknownNameError
+from gputex.pipeline.channels import Choice, Columns, Measure, is_several, listed, parse_channels
 from gputex.pipeline.ranges import GrayRanges
 from gputex.texture.ranges import Range
 
@@ -37,7 +38,7 @@ class Model:
     """Of whole samples. A model from strokes has none."""
     segmenter: Segmenter | None = None
     tile: int | None = None
-    channel: int | None = None
+    channel: Choice = None
     pixel_type: str | None = None
     """The only type of pixel that suits the model, if it reads absolute grey levels.
 
@@ -45,23 +46,43 @@ class Model:
     """
     paints: list[int] | None = None
     """The value or 0xRRGGBB colour in which each class was painted."""
-    axes: str | None = None
-    nodata: float | str | None = None
-    gray_range: Range | Literal["tile"] | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The options that its training images were read with, such as ``axes`` and ``mpp``."""
+    has_objects: bool = False
+    """Whether its samples were the objects of masks."""
+    match: str | None = None
+    """The pattern that told which channel each file is, if channels were files."""
+    extra: dict[str, str] = field(default_factory=dict)
+    """The features of derived channels, whose columns follow the others."""
+    ranges: GrayRanges = GrayRanges()  # noqa: RUF009
     """What was chosen for the features that lack one. Format 1 took each tile's own."""
-    value_range: Range | None = None
-    """That of the training pixels, if the classifier depends on brightness."""
+    value_ranges: tuple[Range | None, ...] = ()
+    """Those of each channel's training pixels, where the classifier depends on brightness."""
 
     @property
-    def ranges(self) -> GrayRanges:
-        if self.gray_range == "tile":
-            return GrayRanges(by_tile=True)
-        return GrayRanges((self.gray_range,) if self.gray_range else ())
+    def columns(self) -> Columns:
+        """What the classifier takes."""
+        chosen, is_wide = parse_features(self.features or ""), is_several(self.channel)
+        extra = [Measure(name, parse_features(text)) for name, text in self.extra.items()]
+        return Columns([*Columns.of(listed(self.channel) or (), chosen, is_wide), *extra])
 
-    @property
-    def reading_options(self) -> dict[str, Any]:
-        """How its training images were read."""
-        return {"channel": self.channel, "axes": self.axes, "nodata": self.nodata}
+    def read_with(self, options: dict[str, Any]) -> dict[str, Any]:
+        """These options, and for the rest those that its training images were read with."""
+        own = {"channel": self.channel, **self.reading}
+        if options.get("level") is not None or options.get("mpp") is not None:
+            own |= {"level": None, "mpp": None}
+        merged = options | {
+            k: v for k, v in own.items() if options.get(k) is None and v is not None
+        }
+        count, given = (
+            len(listed(self.channel) or ()),
+            listed(parse_channels(merged.get("channel"))),
+        )
+        if given is None:
+            merged["channel"] = self.channel
+        elif len(given) != count:
+            raise ValueError(f"the model learnt from {count} channels; give `channel=` as many.")
+        return merged
 
     def save(self, path: PathLike) -> None:
         """Write the file, atomically."""
@@ -146,7 +167,7 @@ def _read(archive: Any) -> Model:
     if version > FORMAT_VERSION:
         raise _UnusableError(newer.format(f"format {version}, past this one's {FORMAT_VERSION}"))
     if version == 1:
-        header["gray_range"] = "tile"
+        header["ranges"] = (), True
     if missing := [name for name in header.pop("needs", ()) if name not in Spec.registry]:
         raise _UnusableError(
             f"needs {' and '.join(map(repr, missing))}, which is not built in; first import the "
@@ -156,10 +177,10 @@ def _read(archive: Any) -> Model:
         if header[name] is not None:
             keys = [key for key in archive.files if key.startswith(f"{name}.")]
             header[name] = kind(**header[name], **{k.partition(".")[2]: archive[k] for k in keys})
-    for name in ("gray_range", "value_range"):
-        if header.get(name) not in (None, "tile"):
-            low, high = map(float, header[name])
-            header[name] = low, high
+    ends, by_tile = header["ranges"]
+    header["ranges"] = GrayRanges.of(ends)._replace(by_tile=bool(by_tile))
+    header["value_ranges"] = GrayRanges.of(header.get("value_ranges")).ends
+    header["channel"] = parse_channels(header["channel"])
     model = Model(**header)
     try:
         _check(model)
@@ -174,11 +195,11 @@ def _read(archive: Any) -> Model:
 
 def _check(model: Model) -> None:
     """Refuse settings and arrays that do not fit together."""
-    Reading.check(model.axes, model.nodata)
+    Reading.only(model.reading)
     count, expected = len(model.classes), []
     if classifier := model.classifier:
         check_method(classifier.method)
-        columns = parse_features(model.features or "").width
+        columns = model.columns.width
         prototypes, axes = classifier.prototypes.shape
         expected += [
             (classifier.rooted, (columns,)),
@@ -197,7 +218,7 @@ def _check(model: Model) -> None:
         expected.append((np.asarray(model.paints), (count,)))
     sound = [array.shape == shape and np.isfinite(array).all() for array, shape in expected]
     sound += [isinstance(name, str) for name in model.classes]
-    sound += [isinstance(number, int | None) for number in (model.tile, model.channel)]
-    sound.append(isinstance(model.pixel_type, str | None))
+    sound += [isinstance(text, str | None) for text in (model.pixel_type, model.match)]
+    sound.append(isinstance(model.tile, int | None))
     if not (expected and count > 1 and all(sound)):
         raise ValueError("the parts of the model do not fit together")

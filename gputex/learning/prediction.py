@@ -1,5 +1,6 @@
 """A model's verdicts on image files: the work of ``gputex predict``."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from gputex.files.paths import PathLike, Paths
 from gputex.learning.data.dataset import feature_matrix
 from gputex.learning.model import Model, as_model
 from gputex.pipeline import Report
+from gputex.pipeline.channels import is_several
 from gputex.pipeline.extraction import Extraction
 from gputex.texture.ranges import Range
 
@@ -30,8 +32,8 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     paths : path or iterable of paths
         Folders and files.
     **options
-        Those of `gputex.extract`. The tile, channel, axes and no-data value are the model's unless
-        they are given.
+        Those of `gputex.extract`. The tile, the channels and the way that files are read are the
+        model's unless they are given.
 
     Returns
     -------
@@ -54,16 +56,21 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
         raise ValueError(
             "this model was trained on strokes, so it classifies pixels; use `gputex segment`."
         )
-    options = {"tile": model.tile, **model.reading_options, **options}
+    if model.has_objects and options.get("masks") is None:
+        raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
+    options = {"tile": model.tile, "match": model.match, **model.read_with(options)}
     job = Extraction(
-        paths, model.features, ranges=model.ranges, watched=model.value_range, **options
+        paths,
+        model.features,
+        wide=is_several(model.channel),
+        extra=model.columns[len(model.columns) - len(model.extra) :],
+        ranges=model.ranges,
+        watched=model.value_ranges,
+        **options,
     )
-    classes, features, report = (
-        pa.array(model.classes, pa.string()),
-        job.settings.features,
-        job.report,
-    )
+    classes, report = pa.array(model.classes, pa.string()), job.report
     with job.computed() as rows:
+        features = job.settings.columns
         keys = rows.schema.names[: -features.width]
         schema, done = pa.schema([*map(rows.schema.field, keys), *_VERDICT]), []
         for batch in rows.to_batches():
@@ -77,20 +84,21 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
         for name, facts in job.store.facts():
             if problem := model.check_pixels(facts.pixel_type):
                 unsuited[name] = problem
-            elif model.value_range and facts.outside > _FAR_OUTSIDE * facts.counted:
+            elif model.value_ranges and facts.outside > _FAR_OUTSIDE * facts.counted:
                 unusual.append(f"{name} ({facts.outside / facts.counted:.0%})")
     table = pa.Table.from_batches(done, schema)
     table = table.filter(~compute.field("path").isin(pa.array(list(unsuited), pa.string())))
     report.failures, report.rows = sorted([*report.failures, *unsuited.items()]), len(table)
-    if model.value_range and unusual:
-        report.doubts.append(_far_outside(unusual, model.value_range))
+    if unusual:
+        report.doubts.append(_far_outside(unusual, model.value_ranges))
     return table, report
 
 
-def _far_outside(images: list[str], trained: Range) -> str:
+def _far_outside(images: list[str], trained: Iterable[Range | None]) -> str:
+    spans = ", ".join(f"{low:.7g} to {high:.7g}" for low, high in filter(None, trained))
     more = f" and {len(images) - _NAMED:,} more" if len(images) > _NAMED else ""
     return (
-        f"The model depends on grey levels, and learnt from values of {trained[0]:.7g} to "
-        f"{trained[1]:.7g}. Much of these images lies outside that, so their classes may be wrong: "
+        f"The model depends on grey levels, and learnt from values of {spans}. Much of these "
+        "images lies outside that, so their classes may be wrong: "
         f"{', '.join(images[:_NAMED])}{more}."
     )

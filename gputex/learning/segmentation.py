@@ -1,20 +1,21 @@
-"""From an image file of any size to its classes and an overlay: the work of ``gputex segment``."""
+"""From images of any size to their classes and overlays: the work of ``gputex segment``."""
 
 import json
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputex.backends import select
 from gputex.docstrings import shared_parameters
-from gputex.files.paths import PathLike, printable
-from gputex.files.read import ImageError, Reading, open_image
-from gputex.files.read.page import MAX_PIXELS
-from gputex.files.read.raster import Raster, open_raster
+from gputex.files.paths import PathLike, Paths, printable
+from gputex.files.read import Channel, ImageError, Reading, open_image
+from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
 from gputex.files.write import rasters
 from gputex.files.write.ownership import claim
@@ -24,7 +25,14 @@ from gputex.learning.segment.patches import PATCH
 from gputex.learning.segment.scoring import Score, Scorer
 from gputex.learning.segment.segmenter import MAX_CLASSES
 from gputex.learning.segment.selftaught import from_clusters
+from gputex.pipeline import Report
+from gputex.pipeline.batch_job import BatchJob, Task, is_one_image, one_item
+from gputex.pipeline.channels import Channels, listed, parse_channels
+from gputex.pipeline.choices import offer
+from gputex.pipeline.devices import PIXELS_PER_BYTE
 from gputex.pipeline.progress import pixel_bar
+from gputex.pipeline.source import Item, Source
+from gputex.pipeline.workers.pool import Pool, Room
 from gputex.pixels import pixel_type
 from gputex.plotting import segmentation as pictures
 from gputex.plotting.colours import label_colours
@@ -37,6 +45,8 @@ _ORIGIN = "classes"
 _NO_DATA = 255
 _LABEL_WORK = 8  # of all the patterns together, for a pixel
 _OVERLAY_SIDE = 1600
+_HELPER_BYTES = 250_000_000  # for one piece and the overlay
+_CLUSTERED_IMAGES = 8
 
 
 @dataclass
@@ -47,25 +57,28 @@ class Segmentation:
     shares: list[float]
     """Of the pixels that hold data."""
     overlay: Path
+    """The picture, or the folder of the pictures."""
     score: Score | None
+    report: Report
 
 
 @shared_parameters
 def segment(
     model: Model | PathLike | int,
-    image: PathLike,
+    image: Paths,
     output: PathLike,
     *,
     truth: PathLike | None = None,
     smoothing: float = 1,
-    channel: int | None = None,
-    axes: str | None = None,
-    nodata: float | str | None = None,
+    channel: Channels = None,
+    masks: PathLike | None = None,
     seed: int = 0,
     overwrite: bool = False,
     device: str = "auto",
-    max_pixels: int = MAX_PIXELS,
+    workers: int | None = None,
+    memory: int | str | None = None,
     progress: bool = False,
+    **options: Any,
 ) -> Segmentation:
     """Write each pixel's class as a palette PNG or TIFF, with an overlay beside it.
 
@@ -73,81 +86,175 @@ def segment(
     ----------
     model : Model, path or int
         A trained model, its file, or a number of textures to find with no training.
-    image : path
-        One picture of any size.
+    image : path or iterable of paths
+        One picture of any size; or folders and files, which all get the same classes.
     output : path
-        A ``.png``, or a ``.tif`` that keeps georeferencing.
+        A ``.png``, or a ``.tif`` that keeps georeferencing. For several images, a folder.
     truth : path, optional
-        A label image to measure the accuracy against.
+        A label image to measure the accuracy against, or a folder of such, named as masks are.
     smoothing : float
         More gives larger regions, and less keeps smaller ones.
-    channel : int, optional
-        One channel, from 0. Like the next two, it is the model's unless it is given.
-    {axes, nodata, seed, overwrite, device, max_pixels, progress}
+    channel : int, str or a sequence of these, optional
+        As for `gputex.extract`. It is the model's unless it is given.
+    masks : path, optional
+        A mask, or a folder of them. The background gets no class.
+    {seed, overwrite, device, workers, memory, progress}
+    **options
+        ``level``, ``mpp``, ``tissue``, ``axes``, ``nodata`` and ``max_pixels``, as for
+        `gputex.extract`. They too are the model's unless they are given.
 
     Returns
     -------
     Segmentation
-        The classes, their values in the output, their shares and the score.
+        The classes, their values in the output, their shares, the score, and a report of the
+        images that failed.
 
     Examples
     --------
     >>> segment(2, "photos/bricks/0.png", "classes.png").classes
     ['cluster 0', 'cluster 1']
     """
-    if Path(output).suffix.lower() not in rasters.SUFFIXES:
+    is_one = is_one_image(image)
+    if is_one and Path(output).suffix.lower() not in rasters.SUFFIXES:
         raise ValueError(
             f"classes are a PNG or TIFF, so end {printable(str(output))} in .png or .tif."
         )
     if not 0 < smoothing < math.inf:
         raise ValueError(f"smoothing must be a number above 0, not {smoothing}.")
     select(device)  # a missing card is better known at once
-    target = claim(output, _ORIGIN, overwrite, [image, truth])
-    overlay = claim(target.with_suffix(".overlay.png"), pictures.ORIGIN, overwrite, [image, truth])
+    options["channel"] = channel
     if not isinstance(model, int | np.integer):
-        model = as_model(model)
-        channel = model.channel if channel is None else channel
-        axes, nodata = axes or model.axes, model.nodata if nodata is None else nodata
-    with ExitStack() as files:
-        reading = Reading.check(axes, nodata, max_pixels)
-        raster = files.enter_context(open_raster(image, channel, reading))
-        device = select(device, work=math.prod(raster.shape) * _LABEL_WORK, kernels=10).name
-        known = truth and files.enter_context(open_image(truth, Reading(max_pixels=max_pixels)))
-        names = model.classes if isinstance(model, Model) else _cluster_names(model)
-        scorer = Scorer(known[0], raster.shape, names) if known else None
-        trained = _suited(model, raster, seed, device)
-        values, palette = _legend(trained)
-        small = Thumbnail((*raster.shape, 2), _OVERLAY_SIDE, float)
-        counts = np.zeros(256, np.int64)
+        options = (model := _for_segmenting(as_model(model))).read_with(options)
+    choice = parse_channels(options.pop("channel", None))
+    reading = Reading.only(options).for_channels((), several=choice is not None)
+    work = _Work(model, listed(choice), reading, smoothing, seed, overwrite, device)
+    if is_one:
+        made = [work.write(one_item(image, masks), Path(output), truth, progress)]
+        return _summary(made, made[0].model, made[0].overlay, Report(1), model)
+    with Pool(workers, memory) as pool:
+        job = BatchJob(image, [output], (".png", ".tif", ".overlay.png"), pool, masks, truth)
+        work.channels = job.channels(reading, work.channels)
+        work.device = select(device, work=job.size * PIXELS_PER_BYTE * _LABEL_WORK, kernels=10).name
+        work.model = trained = model if isinstance(model, Model) else work.clusters_of(job)
+        made = job.run(partial(work.write_in, Path(output)), work.device, progress)
+    return _summary(made, trained, Path(output), job.report, model)
 
-        def bands() -> Iterator[np.ndarray]:
-            with pixel_bar(math.prod(raster.shape), progress) as bar:
-                for rows in batches(raster.shape[0], PIECE):
-                    band = np.empty((rows.stop - rows.start, raster.shape[1]), np.uint8)
-                    for columns in batches(raster.shape[1], PIECE):
-                        assert trained.segmenter
-                        found = trained.segmenter.classify(raster, rows, columns, smoothing, device)
-                        grey, mask = raster.read(rows, columns)
-                        if mask is not None:
-                            found[~mask], grey = _NO_DATA, np.where(mask, grey, np.nan)
-                        band[:, columns] = found
-                        counts[:] += np.bincount(found.ravel(), minlength=256)
-                        small.add(rows.start, columns.start, np.dstack([grey, values[found]]))
-                        bar.update(found.size)
-                    if scorer:
-                        scorer.add(rows, band)
+
+class _Made(NamedTuple):
+    model: Model
+    overlay: Path
+    counts: np.ndarray
+    """The pixels of each class."""
+    scorer: Scorer | None
+
+
+@dataclass
+class _Work:
+    model: Model | int
+    channels: Sequence[Channel] | None
+    reading: Reading
+    smoothing: float
+    seed: int
+    overwrite: bool
+    device: str
+
+    def clusters_of(self, job: BatchJob) -> Model:
+        """The textures in some images from all over a folder."""
+        with ExitStack() as files:
+            found = []
+            for item in job.spread(_CLUSTERED_IMAGES):
+                with suppress(ImageError):  # it is reported in its turn
+                    raster = self._raster(files.enter_context(Source(item, self.reading)))
+                    raster.read(slice(0, 1), slice(0, 1))
+                    found.append(raster)
+            return self._clusters(found, self.device)
+
+    def write_in(self, folder: Path, task: Task, room: Room | None) -> _Made:
+        """One of a folder's images. A TIFF's classes are a TIFF, which keeps its place."""
+        ending = ".tif" if task.image.name.lower().endswith((".tif", ".tiff")) else ".png"
+        truth = task.labels.path if task.labels else None
+        made = self.write(task.item, folder / f"{task.stem}{ending}", truth, False, room)
+        return made._replace(model=Model([]))  # it need not be sent back
+
+    def write(
+        self, item: Item, output: Path, truth: PathLike | None, progress: bool, room: Any = None
+    ) -> _Made:
+        inputs = [item.path, item.mask, truth]
+        target = claim(output, _ORIGIN, self.overwrite, inputs)
+        overlay = claim(target.with_suffix(".overlay.png"), pictures.ORIGIN, self.overwrite, inputs)
+        with ExitStack() as files:
+            source = files.enter_context(Source(item, self.reading))
+            raster, model = self._raster(source), self.model
+            if room:
+                room.claim(_HELPER_BYTES + 2 * raster.page.block_bytes)
+            shape, limit = raster.shape, Reading(max_pixels=self.reading.max_pixels)
+            device = select(self.device, work=math.prod(shape) * _LABEL_WORK, kernels=10).name
+            known = files.enter_context(open_image(truth, limit))[0] if truth else None
+            names = model.classes if isinstance(model, Model) else _cluster_names(model)
+            scorer = Scorer(known, shape, names) if known else None
+            trained = model if isinstance(model, Model) else self._clusters([raster], device)
+            if problem := trained.check_pixels(pixel_type(raster.page.dtype)):
+                raise ImageError(raster.page.path, problem)
+            values, palette = _legend(trained)
+            small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
+
+            def piece(rows: slice, columns: slice) -> np.ndarray:
+                assert trained.segmenter
+                found = trained.segmenter.classify(raster, rows, columns, self.smoothing, device)
+                first = raster.read(rows, columns)[0]
+                if first.valid is not None:
+                    found[~first.valid] = _NO_DATA
+                counts[:] += np.bincount(found.ravel(), minlength=256)
+                small.add(rows.start, columns.start, np.dstack([first.filled(), values[found]]))
+                bar.update(found.size)
+                return found
+
+            def bands() -> Iterator[np.ndarray]:
+                for rows in batches(shape[0], PIECE):
+                    band = np.hstack([piece(rows, some) for some in batches(shape[1], PIECE)])
+                    if scorer and known:
+                        scorer.add(known, rows, band)
                     yield values[band]
 
-        listed = values[: len(names)].tolist()
-        note = json.dumps(describe({"classes": dict(zip(listed, names, strict=True))}))
-        place = replace(raster.place, nodata=float(values[_NO_DATA]))
-        with sealed_write(target, _ORIGIN) as draft:
-            rasters.write_classes(draft, bands(), raster.shape, palette, note, place)
-    shares = (counts[: len(names)] / max(1, counts[: len(names)].sum())).tolist()
-    score = scorer.score(by_name=isinstance(model, Model)) if scorer else None
-    result = Segmentation(names, listed, shares, overlay, score)
-    pictures.draw_overlay(result, small, palette, raster.shape)
-    return result
+            note = json.dumps(
+                describe({"classes": dict(zip(values.tolist(), names, strict=False))})
+            )
+            place = replace(source.place, nodata=float(values[_NO_DATA]))
+            with (
+                sealed_write(target, _ORIGIN) as draft,
+                pixel_bar(math.prod(shape), progress) as bar,
+            ):
+                rasters.write_classes(draft, bands(), shape, palette, note, place)
+        made = _Made(trained, overlay, counts[: len(names)], scorer)
+        pictures.draw_overlay(
+            _summary([made], trained, overlay, Report(), model), small, palette, shape
+        )
+        return made
+
+    def _raster(self, source: Source) -> Raster:
+        raster = Raster(source.only_page(), self.channels or offer(source, None).channels)
+        height, width = raster.shape
+        if min(height, width) < PATCH:
+            reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
+            raise ImageError(raster.page.path, reason)
+        return raster
+
+    def _clusters(self, images: list[Raster], device: str) -> Model:
+        assert not isinstance(self.model, Model)
+        names = _cluster_names(self.model)
+        return Model(names, segmenter=from_clusters(images[0], self.model, self.seed, device))
+
+
+def _summary(
+    made: list[_Made], trained: Model, overlay: Path, report: Report, given: Model | int
+) -> Segmentation:
+    counts = sum((each.counts for each in made), np.zeros(len(trained.classes)))
+    scorers = [each.scorer for each in made if each.scorer]
+    score = (
+        reduce(Scorer.join, scorers).score(by_name=isinstance(given, Model)) if scorers else None
+    )
+    values, shares = _legend(trained)[0][: len(counts)], counts / max(1, counts.sum())
+    return Segmentation(trained.classes, values.tolist(), shares.tolist(), overlay, score, report)
 
 
 def _cluster_names(count: int) -> list[str]:
@@ -156,22 +263,14 @@ def _cluster_names(count: int) -> list[str]:
     return [f"cluster {number}" for number in range(count)]
 
 
-def _suited(model: Model | int, raster: Raster, seed: int, device: str) -> Model:
-    """The model, checked against the image or learnt from it."""
-    height, width = raster.shape
-    if min(height, width) < PATCH:
-        reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
-        raise ImageError(raster.page.path, reason)
-    if not isinstance(model, Model):
-        return Model(_cluster_names(model), segmenter=from_clusters(raster, model, seed, device))
+def _for_segmenting(model: Model) -> Model:
+    """The model without its classifier, and without that one's type of pixel."""
     if model.segmenter is None:
         raise ValueError(
             f"this model cannot segment: that needs at most {MAX_CLASSES} classes, each with "
             f"{PATCH}×{PATCH} patches of data to train on."
         )
-    if model.classifier is None and (problem := model.check_pixels(pixel_type(raster.dtype))):
-        raise ImageError(raster.page.path, problem)
-    return model
+    return replace(model, classifier=None, pixel_type=None) if model.classifier else model
 
 
 def _legend(model: Model) -> tuple[np.ndarray, np.ndarray]:

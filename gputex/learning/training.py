@@ -9,11 +9,11 @@ import numpy as np
 from gputex.descriptors import Features, Invariance, parse_features
 from gputex.docstrings import shared_parameters
 from gputex.files.paths import PathLike
-from gputex.files.read import MAX_PIXELS, Reading
-from gputex.files.read.raster import open_raster
+from gputex.files.read import Reading
+from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.fitting import fit_discriminants
-from gputex.learning.classify.recipe import Recipe
+from gputex.learning.classify.recipe import Recipe, histograms
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.layout import TILE, open_layout
 from gputex.learning.data.variants import Change, parse_changes, variants
@@ -22,8 +22,11 @@ from gputex.learning.segment.selftaught import from_strokes
 from gputex.learning.segment.strokes import read_strokes
 from gputex.learning.segment.supervised import from_classes
 from gputex.pipeline import ranges
+from gputex.pipeline.batch_job import one_item
+from gputex.pipeline.channels import Channels, Columns, is_several, listed, parse_channels
+from gputex.pipeline.choices import offer
 from gputex.pipeline.devices import one_device
-from gputex.pipeline.source import Item
+from gputex.pipeline.source import Source
 from gputex.pixels import pixel_type
 from gputex.slices import spread_evenly
 from gputex.texture.ranges import Range
@@ -40,7 +43,7 @@ def train(
     seed: int = 0,
     **options: Any,
 ) -> tuple[Model, Dataset]:
-    """Learn to classify and to segment from a folder of class folders.
+    """Learn to classify and to segment from a folder of labelled images.
 
     If every class has one large image, it is learnt from tiles even without `tile`, and the model
     still gives one verdict an image. Files that cannot be used are named in a warning.
@@ -48,7 +51,8 @@ def train(
     Parameters
     ----------
     folder : path
-        Laid out as ``folder/class/image``.
+        Laid out as ``folder/class/image``, unless ``match`` or ``metadata`` gives a ``label``.
+        A ``group`` from these is never on both sides of a split.
     features : str, Pattern, Feature or a sequence of these, optional
         By default a recipe that ignores rotation, brightness and contrast unless it needs them.
     classifier : {"kernel", "lda", "nearest"}
@@ -59,7 +63,8 @@ def train(
         ``"equalize"``. True means the first two.
     {seed}
     **options
-        Those of `extract`, such as ``stride``, ``channel`` and ``device``.
+        Those of `extract`, such as ``stride``, ``channel``, ``masks`` and ``device``. Several
+        channels go in one row, and with masks each object is a sample.
 
     Returns
     -------
@@ -86,32 +91,37 @@ def train(
             fits = features is None or parse_features(features).min_side <= TILE
             is_large = layout.tile_for_splitting(layout.lone_images) == TILE
             own_tile = TILE if fits and is_large else None
-        recipe = Recipe.of(features, own_tile or layout.side)
+        recipe = Recipe.of(features, layout.sample_side(own_tile))
         data = load_dataset(layout, recipe.features, own_tile, 2 + len(changes) if changes else 1)
         values, sources = _augmented(data, changes, seed, device)
         origins = data.origins[sources]  # so a copy is held out with its source
         [fitted] = fit_discriminants(
-            values, origins, recipe.histograms, [classifier], seed, fallback=recipe.is_fallback
+            values,
+            origins,
+            histograms(data.columns),
+            [classifier],
+            seed,
+            fallback=recipe.is_fallback(data.columns),
         )
         del values
-        segmenter, value_range = (
+        segmenter, value_ranges = (
             from_classes(data, changes, seed, device),
-            _value_range(data, fitted),
+            _value_ranges(data, fitted),
         )
-    types = {facts.pixel_type for facts in data.facts}
-    reads_levels = Invariance.GAIN not in data.features.invariances
+    reads_levels = Invariance.GAIN not in data.columns.features.invariances
     model = Model(
         data.classes,
-        str(data.features),
+        str(recipe.features),
         fitted,
         segmenter,
         tile,
-        data.channel,
-        types.pop() if reads_levels and len(types) == 1 else None,
-        axes=layout.reading.axes,
-        nodata=layout.reading.nodata,
-        gray_range=data.gray_range,
-        value_range=value_range,
+        layout.channels if is_several(layout.choice) else layout.choice,
+        min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
+        reading=layout.reading.recorded(),
+        has_objects=bool(layout.masks),
+        match=options["match"] if layout.listing.annotations.has_channels else None,
+        ranges=data.ranges,
+        value_ranges=value_ranges,
     )
     data.report.warn()
     return model, data
@@ -121,26 +131,29 @@ def train_strokes(
     image: PathLike,
     strokes: PathLike,
     *,
-    channel: int | None = None,
-    axes: str | None = None,
-    nodata: float | str | None = None,
+    channel: Channels = None,
+    masks: PathLike | None = None,
     seed: int = 0,
     device: str = "auto",
-    max_pixels: int = MAX_PIXELS,
+    **options: Any,
 ) -> Model:
-    """Learn to segment from an image and a picture, of the same size, of strokes on its classes."""
-    reading = Reading.check(axes, nodata, max_pixels)
-    with open_raster(image, channel, reading) as raster:
-        names, paints, centres, labels = read_strokes(strokes, raster.shape, seed, max_pixels)
-        segmenter = from_strokes(raster, centres, labels, names, seed, device)
+    """Learn to segment from an image and a picture, of the same size, of strokes on its classes.
+
+    ``options`` are those of ``Reading``.
+    """
+    choice = parse_channels(channel)
+    reading = Reading.only(options).for_channels((), several=choice is not None)
+    with Source(one_item(image, masks), reading) as source:
+        raster = Raster(source.only_page(), listed(choice) or offer(source, None).channels)
+        found = read_strokes(strokes, raster.shape, seed, reading.max_pixels)
+        segmenter = from_strokes(raster, found.centres, found.labels, found.names, seed, device)
     return Model(
-        names,
+        found.names,
         segmenter=segmenter,
-        channel=channel,
-        pixel_type=pixel_type(raster.dtype),
-        paints=paints,
-        axes=reading.axes,
-        nodata=reading.nodata,
+        channel=tuple(raster.channels) if is_several(choice) else choice,
+        pixel_type=pixel_type(raster.page.dtype),
+        paints=found.paints,
+        reading=reading.recorded(),
     )
 
 
@@ -156,11 +169,11 @@ def _augmented(
         return data.values, sources[0]
     values = np.empty(((1 + len(changes)) * count, data.values.shape[1]))
     values[:count] = data.values
-    rng, least = np.random.default_rng(seed), data.features.min_side
+    rng, least = np.random.default_rng(seed), data.columns.features.min_side
     largest = [0] * len(changes)
     for rows, tiles in data.stacks():
         for change, changed in enumerate(variants(tiles, changes, rng)):
-            largest[change] = max(largest[change], side := min(changed.values.shape[1:]))
+            largest[change] = max(largest[change], side := min(changed[0].values.shape[1:]))
             if side >= least:
                 values[count : count + len(rows)] = data.features_of(changed, device)
                 sources.append(rows)
@@ -173,15 +186,19 @@ def _augmented(
     return values[:count], np.concatenate(sources)
 
 
-def _value_range(data: Dataset, classifier: Discriminant) -> Range | None:
-    """The range of the training pixels, if brightness sways a feature that the classifier uses."""
-    blind = Invariance.OFFSET | Invariance.GAIN
-    sees_brightness = data.features.each_column(blind not in f.invariances for f in data.features)
-    if not classifier.scale[sees_brightness].any():
-        return None
-    if data.gray_range:
-        return data.gray_range
-    size = sum(Path(path).stat().st_size for path in data.paths)
-    items = list(map(Item, spread_evenly(data.paths, ranges.sample_size(len(data.paths), size))))
-    files = ranges.sample_files(data.layout.pool, items, data.layout.reading, data.channel, False)
-    return ranges.channel_ranges(files)[0]
+def _value_ranges(data: Dataset, classifier: Discriminant) -> tuple[Range | None, ...]:
+    """Those of the training pixels, in each channel whose brightness sways the classifier."""
+    blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
+    sees = used & data.columns.each_column(lambda _, feature: blind not in feature.invariances)
+    sways = [sees[data.columns.places_of(Columns([each]))].any() for each in data.columns]
+    if not any(sways):
+        return ()
+    found = data.ranges.ends
+    if not (found and all(found)):
+        size = sum(Path(item.path).stat().st_size for item in data.items)
+        items = spread_evenly(data.items, ranges.sample_size(len(data.items), size))
+        pool, reading = data.layout.pool, data.layout.reading
+        found = ranges.channel_ranges(
+            ranges.sample_files(pool, items, reading, data.columns.channels, False)
+        )
+    return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=True))

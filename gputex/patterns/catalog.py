@@ -302,6 +302,10 @@ class GrayLevels(Spec):
     def lacks_range(self, dtype: np.dtype) -> bool:
         return None in (self.low, self.high) and not self.range and not is_8_bit(dtype)
 
+    def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
+        rule: Any = Gray(self.levels, self.low, self.high, self.range).rule(dtype)
+        return (rule.low, rule.high) if rule.is_fixed else None
+
     def with_range(self, ends: tuple[float, float] | None) -> Self:
         if self.range or None not in (self.low, self.high):
             return self

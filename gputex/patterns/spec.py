@@ -105,6 +105,10 @@ class Spec:
         """Whether it bins grey levels, and would have to guess their range for such pixels."""
         return False
 
+    def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
+        """The ends between which it bins such pixels, if it does and they are fixed."""
+        return None
+
     def with_range(self, ends: tuple[float, float] | None) -> Self:
         """The same, with these ends for any that it lacks; or, for None, each tile's own."""
         return self

@@ -13,8 +13,8 @@ from gputex.descriptors import DEFAULT_FEATURES, Features
 from gputex.docstrings import shared_parameters
 from gputex.files.paths import PathLike, Paths
 from gputex.files.read import MAX_PIXELS
+from gputex.pipeline.channels import Channels
 from gputex.pipeline.report import Report
-from gputex.pipeline.source import Channel
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -27,8 +27,14 @@ def extract(
     *,
     tile: int | None = None,
     stride: int | None = None,
-    channel: Channel = None,
+    channel: Channels = None,
+    wide: bool = False,
     masks: PathLike | None = None,
+    match: str | None = None,
+    metadata: PathLike | None = None,
+    level: int | None = None,
+    mpp: float | None = None,
+    tissue: bool = False,
     axes: str | None = None,
     nodata: float | str | None = None,
     device: str = "auto",
@@ -48,11 +54,21 @@ def extract(
     paths : path or iterable of paths
         Folders and files.
     {features, tile, stride}
-    channel : int or "all", optional
-        One channel, from 0, or a row for each. By default colour turns grey.
+    channel : int, str or a sequence of these, optional
+        A number from 0, a name in the file, ``"red"``, ``"green"``, ``"blue"``, or the stain
+        ``"hematoxylin"``, ``"eosin"`` or ``"dab"``. Several, or ``"all"``, give a row for each.
+        By default colour turns grey.
+    wide : bool
+        Put all the channels in one row, with the channel in the column names.
     masks : path, optional
-        A folder of label images named as the images are, for a row for each object.
-    {axes, nodata}
+        For a row for each object: a folder of label images named as the images are, which may
+        be the images' own, or one label image for all.
+    match : str, optional
+        A regular expression to search each ``path`` for. Each named group becomes a column. A
+        group named ``channel`` joins the files that differ only in it.
+    metadata : path, optional
+        A CSV table of more columns, with a row for each file, matched value or object.
+    {level, mpp, tissue, axes, nodata}
     device : {"auto", "cpu", "cuda", "cuda:N", "cuda:all"}
         Where to compute. ``"auto"`` takes a card for a long job.
     {workers, memory}
@@ -64,7 +80,9 @@ def extract(
     -------
     pyarrow.Table, shape (tiles or pages, 5 + columns)
         Sorted by path, page, y and x. The columns are ``path``, ``page``, ``y``, ``x`` and
-        ``label``; ``object``, ``channel``, ``z`` and ``t`` where they apply; and the features.
+        ``label``; ``object``, ``channel``, ``z`` and ``t`` where they apply; those of
+        `match` and `metadata`; ``area``, ``centroid_y`` and ``centroid_x`` with `masks` or
+        `tissue`; and the features.
 
     See Also
     --------
@@ -164,7 +182,8 @@ def extract_to(
             job.compute()
             job.pool.helpers.end_idle()  # their memory is free for writing the table
             failures = [(name, reword(reason)) for name, reason in report.failures]
-            target.finish(store, job.table(), job.settings, failures)
+            more = job.listing.annotations.recorded()
+            target.finish(store, job.table(), job.settings, more, failures)
     report.errors_table = target.errors if failures else None
     report.seconds = time.perf_counter() - job.started
     return report

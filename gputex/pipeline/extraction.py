@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 from gputex.descriptors import Invariance
 from gputex.errors import DeviceError
-from gputex.files.find import Found, find_some_images
+from gputex.files.annotations import Annotations
+from gputex.files.find import Found
 from gputex.files.paths import PathLike, Paths, absolute_paths
-from gputex.files.read import MAX_PIXELS, Reading
+from gputex.files.read import Channel
 from gputex.files.write.ownership import check_room, room_at
 from gputex.pipeline import ranges
+from gputex.pipeline.choices import MOST_FILES, try_choices
 from gputex.pipeline.devices import choose_devices
+from gputex.pipeline.listing import Listing
 from gputex.pipeline.progress import image_bar
 from gputex.pipeline.report import Report
 from gputex.pipeline.resume import format_1
@@ -42,18 +44,22 @@ _ROOM_ADVICE = "use a larger `stride=`, fewer features or another disk"
 
 
 class Extraction:
-    """It takes the options of ``extract``, a ``pool`` to share, and more fields of ``Settings``."""
+    """It takes the options of ``extract``, a ``pool`` to share, and more fields of ``Settings``.
+
+    A caller that has listed the images, and checked its channels on them, gives its ``listing``.
+    """
 
     store: Store
+    check_rows: Callable[[float], None] | None = None
+    """Is told about how many rows there will be, and may refuse them."""
 
     def __init__(
         self,
         paths: Paths,
         features: Any,
         *,
-        axes: str | None = None,
-        nodata: float | str | None = None,
-        max_pixels: int = MAX_PIXELS,
+        match: str | None = None,
+        metadata: PathLike | None = None,
         device: str = "auto",
         workers: int | None = None,
         memory: int | str | None = None,
@@ -61,12 +67,17 @@ class Extraction:
         progress: bool = False,
         missing_ok: bool = False,
         pool: Pool | None = None,
+        listing: Listing | None = None,
         **settings: Any,
     ) -> None:
-        self.started, self.report = time.perf_counter(), Report()
-        reading = Reading.check(axes, nodata, max_pixels)
-        self.settings = Settings.check(features, reading=reading, **settings)
+        self.started, annotations = time.perf_counter(), Annotations(match, metadata)
+        if annotations.has_channels and settings.get("channel") is None:
+            settings["channel"] = "all"
+        self.settings = chosen = Settings.check(features, **settings)
         self.inputs, self.pool = absolute_paths(paths), pool or Pool(workers, memory)
+        self.listing = listing or Listing(self.inputs, chosen.masks, annotations, chosen.wide)
+        self._is_checked = listing is not None
+        self.report = Report(passed_over=self.listing.passed_over)
         if isinstance(scheduler, str) and not scheduler.strip():  # as an unset variable gives
             raise ValueError("The scheduler's address is empty; give one, such as tcp://HEAD:8786.")
         self.device, self.scheduler = device, scheduler
@@ -85,9 +96,9 @@ class Extraction:
             yield
 
     @contextmanager
-    def computed(self) -> Iterator[Batches]:
+    def computed(self, images: Iterable[Found] | None = None) -> Iterator[Batches]:
         """The whole run, with its rows in a temporary file, to read a batch at a time."""
-        images = self.find()
+        images = self.find() if images is None else images
         with open_store(None) as store:
             with self.running():
                 self.prepare(store, images, Path(gettempdir(), "the table"))
@@ -96,29 +107,29 @@ class Extraction:
 
     def find(self, outputs: Iterable[Path] = ()) -> Iterator[Found]:
         """Start the listing, which refuses inputs that hold no image."""
-        exclude: list[PathLike] = [*outputs]
-        if masks := self.settings.masks:
-            if os.path.realpath(masks) in map(os.path.realpath, self.inputs):
-                raise ValueError("The masks are among the images; give them a folder of their own.")
-            exclude.append(masks)
-        return find_some_images(
-            self.inputs,
-            exclude=exclude,
-            passed_over=self.report.passed_over,
-            missing_ok=self.missing_ok,
-            empty_links=self._empty_links,
+        return self.listing.images(
+            self.pool, outputs, missing_ok=self.missing_ok, empty_links=self._empty_links
         )
 
     def prepare(
-        self, store: Store, images: Iterator[Found], output: Path, check: Any = bool
+        self, store: Store, images: Iterable[Found], output: Path, check: Any = bool
     ) -> None:
-        """List the files, settle the grey ranges, and refuse a table that would not fit."""
-        self.store = store
-        store.list_files(images, self.settings.masks, self._empty_links)
+        """List the files, settle the channels and grey ranges, and refuse what would not fit."""
+        self.store, listing = store, self.listing
+        store.list_files(images, bool(self.settings.masks), self._empty_links)
         check()
+        if not self._is_checked:
+            self.report.doubts += listing.check(store.names())
+            self.settings = replace(self.settings, listed=self._channels())
+        if listing.annotations.columns or listing.annotations.by_object:
+            from gputex.pipeline.table import check_columns
+
+            check_columns(self.settings, listing)
         if self.settings.ranges is None and self.settings.features.lacks_range():
             self.settings = replace(self.settings, ranges=self._gray_ranges())
         format_1.adopt_rows(store, self.settings, self.pool)
+        if self.check_rows:
+            self.check_rows(self._rows_left(0))
         # The rows are held twice: as the resume state, and as the table.
         fit = room_at(output, files=2) / self.settings.row_bytes
         check_room(output, self._rows_left(fit) * self.settings.row_bytes, _ROOM_ADVICE, files=2)
@@ -154,21 +165,35 @@ class Extraction:
     def table(self) -> Batches:
         from gputex.pipeline.table import stored_table  # Arrow loads while the helpers start
 
-        return stored_table(self.store, self.settings)
+        return stored_table(self.store, self.settings, self.listing)
+
+    def _channels(self) -> tuple[Channel, ...] | None:
+        """Those to read. A choice that no file offers is refused."""
+        settings, store = self.settings, self.store
+        listed = settings.listed or self.listing.channel_names or None
+        kept = tuple(store.note("channels") or ()) or None
+        if store.has_usable_rows() and listed in (None, kept):
+            return kept
+        if listed != kept:
+            store.drop_rows()  # if there are any, their files are gone or had other channels
+        offered = try_choices(self.pool, lambda: store.spread(MOST_FILES), settings.reading, listed)
+        listed = listed or (offered if settings.wide else None)
+        store.set_notes(channels=listed)
+        return listed
 
     def _sample(self, count: int, deep_only: bool) -> list[ranges.FileSample]:
         items, settings = self.store.spread(count), self.settings
-        return ranges.sample_files(self.pool, items, settings.reading, settings.channel, deep_only)
+        return ranges.sample_files(self.pool, items, settings.reading, settings.listed, deep_only)
 
     def _gray_ranges(self) -> ranges.GrayRanges:
         """Those that the stored rows were made with, or else new ones."""
         store = self.store
         if store.has_usable_rows():
-            chosen = ranges.GrayRanges(tuple(map(tuple, store.note("gray_ranges", []))))
-            chosen.announce("as for the rows so far")
+            chosen = ranges.GrayRanges.of(store.note("gray_ranges"))
+            chosen.announce(self.settings.listed, "as for the rows so far")
             return chosen
         files = self._sample(ranges.sample_size(*store.counts()[2:]), deep_only=True)
-        chosen = ranges.choose_ranges(files, self.settings.features)
+        chosen = ranges.choose_ranges(files, self.settings.features, self.settings.listed)
         store.drop_rows()  # those of files that are gone were binned otherwise
         store.set_notes(gray_ranges=chosen.ends)
         return chosen
@@ -179,12 +204,13 @@ class Extraction:
         if not settings.stride or size * _MOST_PIXELS_PER_BYTE / settings.stride**2 < fit:
             return files
         rows = sampled = 0.0
-        for file in self._sample(_ROOM_FILES, deep_only=not settings.masks):
+        is_masked = bool(settings.masks or settings.reading.tissue)
+        for file in self._sample(_ROOM_FILES, deep_only=not is_masked):
             tiles = [math.prod(tile_grid(shape, settings)) for shape in file.shapes]
             area = sum(map(math.prod, file.shapes)) / len(tiles)
             planes: float = file.planes
-            if settings.masks:  # only tiles that hold an object give rows
+            if is_masked:  # only tiles that hold an object give rows
                 planes = sum(sample.pixels for sample in itertools.chain(*file.values)) / area
-            rows += planes * sum(tiles) / len(tiles)
+            rows += planes / len(settings.columns) * sum(tiles) / len(tiles)
             sampled += Path(file.path).stat().st_size
         return rows * min(size / max(sampled, 1), max(1, files / _ROOM_FILES))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gputex.files.paths import printable
-from gputex.files.read import Page, Reading
+from gputex.files.read import Channel, Page, Reading
 from gputex.files.read.errors import UnusableError
 from gputex.pipeline.report import say
-from gputex.pipeline.source import Channel, Item, channels_of, open_source
+from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.workers.pool import Failed, Pool, Room
 from gputex.pixels import is_8_bit, pixel_type
 from gputex.slices import batches, spread_evenly
@@ -22,44 +22,59 @@ Binned = TypeVar("Binned", bound=Any)
 
 _FEWEST_FILES, _MOST_FILES, _MOST_BYTES = 16, 256, 1 << 28
 _PAGES, _WINDOWS, _WINDOW_SIDE = 8, 64, 256
-_FLOAT = np.dtype(float)
+FLOAT = np.dtype(float)
 
 
 class GrayRanges(NamedTuple):
     """How a run bins grey levels, wherever its features leave that open."""
 
-    ends: tuple[Range, ...] = ()
-    """For each channel; none if the pixels are 8-bit."""
+    ends: tuple[Range | None, ...] = ()
+    """For each channel; None for one of 8 bits, and none at all if all are."""
     by_tile: bool = False
     """Deeper pixels take each tile's own range, as in models of format 1."""
 
+    @classmethod
+    def of(cls, stored: Any) -> "GrayRanges":
+        """From the ends as JSON gives them back."""
+        return cls(tuple(each and (float(each[0]), float(each[1])) for each in stored or ()))
+
+    def of_channel(self, channel: int) -> Range | None:
+        """The range of the ``channel``-th of the run's channels, if it has one."""
+        return self.ends[channel] if channel < len(self.ends) else None
+
     def fill(self, what: Binned, dtype: np.dtype, channel: int = 0) -> Binned:
         """The pattern or features for the ``channel``-th of the run's channels."""
-        if not what.lacks_range(_FLOAT) or (is_8_bit(dtype) and not self.ends):
+        own = self.of_channel(channel)
+        if not what.lacks_range(FLOAT) or (is_8_bit(dtype) and not own):
             return what
         if self.by_tile:
             return what.with_range(None)
-        if is_8_bit(dtype) or not self.ends:
+        if self.ends and channel >= len(self.ends):
+            raise UnusableError(f"has more channels than the {len(self.ends)} that have a range.")
+        if is_8_bit(dtype) or not own:
             raise UnusableError(
                 f"has {pixel_type(dtype)} pixels, but the grey levels were set for "
-                f"{'deeper' if self.ends else '8-bit'} ones; convert it, or keep the two apart."
+                f"{'deeper' if own else '8-bit'} ones; convert it, or keep the two apart."
             )
-        if channel >= len(self.ends):
-            raise UnusableError(f"has more channels than the {len(self.ends)} that have a range.")
-        return what.with_range(self.ends[channel])
+        return what.with_range(own)
 
-    def announce(self, how: str = "the 0.1th to 99.9th percentile") -> None:
+    def announce(
+        self, listed: Sequence[Channel] | None = None, how: str = "the 0.1th to 99.9th percentile"
+    ) -> None:
         """Tell the user."""
-        spans = [f"{low:.7g} to {high:.7g}" for low, high in self.ends]
-        if len(spans) > 1:
-            spans = [f"{span} in channel {channel}" for channel, span in enumerate(spans)]
+        spans = [
+            f"{ends[0]:.7g} to {ends[1]:.7g}" + f" in channel {channel}" * (len(self.ends) > 1)
+            for channel, ends in zip(listed or range(len(self.ends)), self.ends, strict=False)
+            if ends
+        ]
         if spans:
             say(f"Grey levels are binned from {', '.join(spans)} ({how}).")
 
 
 class FileSample(NamedTuple):
     path: str
-    dtype: np.dtype
+    types: list[np.dtype]
+    """Of each channel."""
     shapes: list[tuple[int, int]]
     """Of some of its pages."""
     planes: int
@@ -69,10 +84,14 @@ class FileSample(NamedTuple):
 
 
 def sample_files(
-    pool: Pool, items: Sequence[Item], reading: Reading, channel: Channel, deep_only: bool
+    pool: Pool,
+    items: Sequence[Item],
+    reading: Reading,
+    listed: Sequence[Channel] | None,
+    deep_only: bool,
 ) -> list[FileSample]:
     """Look into the files that can be read. ``deep_only`` leaves 8-bit ones undecoded."""
-    look = partial(_sample_file, reading, channel, deep_only, SAMPLE_VALUES // max(len(items), 1))
+    look = partial(_sample_file, reading, listed, deep_only, SAMPLE_VALUES // max(len(items), 1))
     return [found for found in pool.each(look, items, 64) if not isinstance(found, Failed)]
 
 
@@ -81,18 +100,25 @@ def sample_size(files: int, size: int) -> int:
     return max(_FEWEST_FILES, min(_MOST_FILES, _MOST_BYTES * files // max(size, 1)))
 
 
-def choose_ranges(files: Sequence[FileSample], what: Any) -> GrayRanges:
+def choose_ranges(
+    files: Sequence[FileSample], what: Any, listed: Sequence[Channel] | None = None
+) -> GrayRanges:
     """The ranges for a pattern or features that lack them. Mixed depths are refused."""
-    kinds = {is_8_bit(file.dtype): file for file in files}
-    if len(kinds) > 1:
-        shallow, deep = (printable(kinds[key].path) for key in (True, False))
-        raise ValueError(
-            f"{shallow} has 8-bit pixels and {deep} has {pixel_type(kinds[False].dtype)} ones, so "
-            f"no one grey range suits {what}; convert them to one depth, keep them apart, or give "
-            "the feature low and high, or range=tile."
-        )
-    ranges = GrayRanges(channel_ranges(files) if False in kinds else ())
-    ranges.announce()
+    ends = []
+    for channel, found in enumerate(channel_ranges(files)):
+        some = [file for file in files if channel < len(file.types)]
+        kinds = {is_8_bit(file.types[channel]): file for file in some}
+        if len(kinds) > 1:
+            shallow, deep = (printable(kinds[key].path) for key in (True, False))
+            raise ValueError(
+                f"{shallow} has 8-bit pixels and {deep} has "
+                f"{pixel_type(kinds[False].types[channel])} ones, so no one grey range suits "
+                f"{what}; convert them to one depth, keep them apart, or give the feature low and "
+                "high, or range=tile."
+            )
+        ends.append(found if False in kinds else None)
+    ranges = GrayRanges(tuple(ends) if any(ends) else ())
+    ranges.announce(listed)
     return ranges
 
 
@@ -104,20 +130,15 @@ def channel_ranges(files: Sequence[FileSample]) -> tuple[Range, ...]:
     )
 
 
-def sample_page(
-    page: Page, chosen: list[int | None], most: int, mask: Page | None = None
-) -> list[list[Sample]]:
+def sample_page(page: Page, chosen: Sequence[Channel], most: int) -> list[list[Sample]]:
     """About so many of the counted values of each channel, from windows all over the page."""
     found: list[list[Sample]] = [[] for _ in chosen]
     seen, windows = 0, _windows(page)
     each = max(most // min(len(windows), _WINDOWS), 1)
     for window in windows:
         seen += 1
-        inside = None if mask is None else mask.labels(*window) != 0
-        if inside is not None and not inside.any():
-            continue
         for samples, pixels in zip(found, page.read_channels(chosen, *window), strict=True):
-            if (values := pixels.within(inside).counted()).size:
+            if (values := pixels.counted()).size:
                 samples.append(Sample.of(values, each))
         if max(map(len, found)) == _WINDOWS:
             break
@@ -134,22 +155,25 @@ def _windows(page: Page) -> list[tuple[slice, slice]]:
 
 
 def _sample_file(
-    reading: Reading, channel: Channel, deep_only: bool, most: int, item: Item, room: Room
+    reading: Reading,
+    listed: Sequence[Channel] | None,
+    deep_only: bool,
+    most: int,
+    item: Item,
+    room: Room,
 ) -> FileSample:
     source = open_source(item, reading)
     first, count = source.page(0), len(source.image)
-    chosen, pages = channels_of(first, channel), spread_evenly(range(count), _PAGES)
+    chosen, pages = listed or first.bands, spread_evenly(range(count), _PAGES)
     shapes: list[tuple[int, int]] = []
     values: list[list[Sample]] = [[] for _ in chosen]
     for index in pages:
-        page = source.page(index)
+        page = source.masked(index)
         shapes.append(page.shape)
-        for each in chosen:
-            page.check_channel(each)
-        if deep_only and is_8_bit(page.dtype):
+        if deep_only and all(is_8_bit(page.type_of(each)) for each in chosen):
             continue
         room.claim((2 + len(chosen)) * page.block_bytes)
-        samples = sample_page(page, chosen, most // len(pages), source.mask(index))
-        for kept, more in zip(values, samples, strict=True):
+        for kept, more in zip(values, sample_page(page, chosen, most // len(pages)), strict=True):
             kept += [sample.times(count / len(pages)) for sample in more]
-    return FileSample(item.path, first.dtype, shapes, count * len(chosen), values)
+    types = list(map(first.type_of, chosen))
+    return FileSample(item.path, types, shapes, count * len(chosen), values)

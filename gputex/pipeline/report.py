@@ -24,7 +24,7 @@ class Report:
     failures: list[tuple[str, str]] = field(default_factory=list)
     """The name of each file that gave no rows, and the reason."""
     passed_over: Counter[str] = field(default_factory=Counter)
-    gray_ranges: tuple[Range, ...] = ()
+    gray_ranges: tuple[Range | None, ...] = ()
     """The grey range of each channel, if the run had to choose them."""
     doubts: list[str] = field(default_factory=list)
     """Reasons to look twice at the results."""

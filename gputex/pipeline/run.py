@@ -52,7 +52,7 @@ class Worker:
         if card := next(self._cards):
             finish = partial(card.compute, self.settings)
             return pool.attempt(partial(decode, self.settings), items, calls, finish), card.device
-        work = self.size * PIXELS_PER_BYTE * self.settings.features.cost / pool.budget.cores
+        work = self.size * PIXELS_PER_BYTE * self.settings.columns.features.cost / pool.budget.cores
         on_cpu = partial(decode_and_compute, self.settings, work > _LONG_WORK)
         return pool.attempt(on_cpu, items, calls), "cpu"
 

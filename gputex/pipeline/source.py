@@ -1,12 +1,12 @@
 """An open image with its mask, as a helper holds it."""
 
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
-from gputex.files.read import Image, ImageError, Page, Reading, open_image
-
-Channel: TypeAlias = int | Literal["all"] | None
+from gputex.files.find import Found
+from gputex.files.georeference import Georeference
+from gputex.files.read import Image, ImageError, Page, Reading, open_image, views
 
 
 class Part(NamedTuple):
@@ -25,22 +25,32 @@ class Item(NamedTuple):
     part: Part | None = None
     stamp: str = ""
     """Changes whenever the file or its mask does."""
+    channels: tuple[tuple[str, str], ...] = ()
+    """If each channel is a file: its name and its path."""
+
+    @classmethod
+    def of(cls, image: Found) -> Self:
+        channels = tuple((channel, path) for channel, _, path in image.channels)
+        return cls(image.path, image.mask and image.mask.path, channels=channels)
 
 
 class Source:
     """The pages of an image and of its mask. The last page asked for stays decoded."""
 
     def __init__(self, item: Item, reading: Reading) -> None:
-        self.image = open_image(item.path, reading)
         self.masks: Image | None = None
-        if item.mask:
-            axes = reading.axes and reading.axes.replace("C", "")
-            with ExitStack() as on_failure:
-                on_failure.push(self.image)
-                self.masks = open_image(item.mask, Reading(axes, None, reading.max_pixels))
-                on_failure.push(self.masks)
-                self.masks = _planes_as_pages(self.masks, self.image)
-                on_failure.pop_all()
+        with ExitStack() as files:
+            if item.channels:
+                each = reading._replace(seeks_channels=False)
+                images = [files.enter_context(open_image(path, each)) for _, path in item.channels]
+                self.image = _joined(images, [name for name, _ in item.channels])
+            else:
+                self.image = files.enter_context(open_image(item.path, reading))
+            if item.mask:
+                axes = reading.axes and reading.axes.replace("C", "")
+                masks = open_image(item.mask, Reading(axes, None, reading.max_pixels))
+                self.masks = _planes_as_pages(files.enter_context(masks), self.image)
+            self.close = files.pop_all().close
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
 
@@ -50,23 +60,52 @@ class Source:
         return self._page[1]
 
     def mask(self, index: int) -> Page | None:
-        """The mask of a page."""
+        """The mask of a page, in the page's size. A slide's may be stored at a lower level."""
         if self.masks is None:
             return None
-        height, width = self.page(index).shape
-        index = self._mask_index(self.masks, index)
-        if self._mask is None or self._mask[0] != index:
-            self._mask = index, self.masks[index]
+        page, number = self.page(index), self._mask_index(self.masks, index)
+        full = page.shape if page.scale == (1, 1) else self.image.page(index, 0).shape
+        if self._mask is None or self._mask[0] != number:
+            levels = [self.masks.page(number, k) for k in range(1 + len(self.masks.lower_levels))]
+            fine = [level for level in levels if max(level.shape) >= max(page.shape)]
+            self._mask = number, (fine or levels[:1])[-1]
         mask = self._mask[1]
-        if mask.shape != (height, width):
-            sizes = f"is {mask.shape[1]}×{mask.shape[0]}, but the image is {width}×{height}."
+        if mask.shape == page.shape:
+            return mask
+        if mask.shape != full and not (self.image.is_slide and views.is_level_of(full, mask.shape)):
+            sizes = f"is {mask.shape[1]}×{mask.shape[0]}, but the image is {full[1]}×{full[0]}."
             raise ImageError(mask.path, sizes)
-        return mask
+        mask.scale = views.scale_between(full, mask.shape)
+        return views.Stretched(mask, page)
 
-    def close(self) -> None:
-        self.image.close()
-        if self.masks:
-            self.masks.close()
+    def masked(self, index: int) -> Page:
+        """A page that has no data on its mask's background."""
+        page, mask = self.page(index), self.mask(index)
+        return page if mask is None else views.Within(page, lambda: mask)
+
+    def only_page(self) -> Page:
+        """The same, of a file that holds one picture."""
+        self.image.only_page()
+        return self.masked(0)
+
+    @property
+    def place(self) -> Georeference:
+        """Where the first page, as it is read, lies on the ground."""
+        image, page = self.image, self.page(0)
+        place = image.place
+        if image.reading.nodata is not None:
+            place = replace(place, nodata=next(iter(page.nodata), None))
+        if page.scale == (1, 1):
+            return place
+        # A stored level covers the whole image, even where its size was rounded.
+        stretched = [a / b for a, b in zip(image.levels[0], page.shape, strict=True)]
+        return place.shrunk(*(stretched if page.shape in image.levels else page.scale))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def _mask_index(self, masks: Image, index: int) -> int:
         """A mask has a page for each of the image's, for each depth or time, or one for all."""
@@ -82,6 +121,24 @@ class Source:
         raise ImageError(
             masks.path, f"has {len(masks)} pages, but the image has {len(self.image)}."
         )
+
+
+def _joined(images: list[Image], names: list[str]) -> Image:
+    """The image whose channels these are."""
+    first = images[0]
+    for image in images:
+        if len(image) != len(first):
+            raise ImageError(image.path, f"has not as many pages as {first.path}.")
+    return _JoinedImage(**vars(first), images=images, names=names)
+
+
+@dataclass(kw_only=True)
+class _JoinedImage(Image):
+    images: list[Image]
+    names: list[str]
+
+    def page(self, index: int, level: int | None = None) -> Page:
+        return views.Joined([image.page(index, level) for image in self.images], self.names)
 
 
 def _planes_as_pages(masks: Image, image: Image) -> Image:
@@ -104,14 +161,9 @@ def open_source(item: Item, reading: Reading) -> Source:
 
     Only helper processes call this, and they have one thread.
     """
-    key = (item.path, item.mask, item.stamp, reading)
+    key = (item.path, item.mask, item.stamp, item.channels, reading)
     if key not in _held:
         while _held:
             _held.popitem()[1].close()
         _held[key] = Source(item, reading)
     return _held[key]
-
-
-def channels_of(page: Page, channel: Channel) -> list[int | None]:
-    """The channels that an option stands for on this page. None is the grey values."""
-    return [*page.bands] if channel == "all" else [channel]

@@ -1,49 +1,95 @@
 """The store's rows as an Arrow table, a batch at a time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gputex.files.annotations import check_names
 from gputex.files.tables import describe
 from gputex.files.write.tables import Batches, repeated_text, with_description
-from gputex.pipeline.resume.store import Store
-from gputex.pipeline.settings import KEYS, NONE, Settings
+from gputex.pipeline.listing import Listing
+from gputex.pipeline.resume.store import Chunk, Store
+from gputex.pipeline.settings import EXTENT, KEYS, NONE, Settings
 
 _BATCH_ROWS = 1 << 14
 _BATCH_BYTES = 1 << 26
+_OURS = ("path", *KEYS, *EXTENT, "predicted", "confidence", "features", "feature_names", "gputex")
 
 
-def stored_table(store: Store, settings: Settings) -> Batches:
-    names, axes = settings.features.names, store.summary().axes
+def check_columns(settings: Settings, listing: Listing) -> None:
+    """Refuse columns of the user's that a table could not hold, or could not fill."""
+    ours = [name for name in _OURS if name in settings.keys or name not in EXTENT]
+    check_names(listing.annotations.columns, [*ours, *settings.columns.names])
+    if listing.annotations.by_object and not settings.masks:
+        raise ValueError("the metadata has a row for each object; give `masks=` too.")
+
+
+def stored_table(store: Store, settings: Settings, listing: Listing) -> Batches:
+    names, axes, annotations = settings.columns.names, store.summary().axes, listing.annotations
+    keys, listed, row_bytes = settings.keys, settings.listed, settings.row_bytes
+    has_names = bool(listed) and not all(isinstance(channel, int) for channel in listed or ())
+    added = [name for name in annotations.columns if name != "label"]
     fields = [("path", pa.string()), *((key, pa.int64()) for key in ("page", "y", "x"))]
     fields.append(("label", pa.string()))
     if settings.masks:
         fields.append(("object", pa.int64()))
-    if settings.channel == "all":
-        fields.append(("channel", pa.int64()))
+    if settings.has_channel_rows:
+        fields.append(("channel", pa.string() if has_names else pa.int64()))
     fields += [(axis, pa.int64()) for axis in "zt" if axis in axes]
+    fields += [(name, pa.string()) for name in added]
+    fields += [(key, pa.int64() if key == "area" else pa.float64()) for key in keys[len(KEYS) :]]
     fields += [(name, pa.float64()) for name in names]
-    schema = with_description(pa.schema(fields), describe(settings.recorded()))
-    row_bytes = settings.row_bytes
+    recorded = settings.recorded() | annotations.recorded()
+    schema = with_description(pa.schema(fields), describe(recorded))
 
-    def batch(chunks: list[tuple[str, str | None, bytes]]) -> pa.RecordBatch:
-        paths, labels, blobs = zip(*chunks, strict=True)
-        counts = np.array([len(blob) // row_bytes for blob in blobs])
-        rows = np.frombuffer(b"".join(blobs), "<f8").reshape(-1, row_bytes // 8)
-        columns = {"path": repeated_text(paths, counts), "label": repeated_text(labels, counts)}
-        for index, key in enumerate(KEYS):
-            numbers = rows[:, index].astype(np.int64)
-            columns[key] = _numbers(numbers, numbers != NONE if key in axes else None)
+    def texts(chunks: list[Chunk], numbers: dict[str, np.ndarray]) -> dict[str, pa.Array]:
+        """The path, the label and the added columns, from runs of rows that share them."""
+        counts = np.array([len(chunk.rows) // row_bytes for chunk in chunks])
+        paths, labels = [chunk.name for chunk in chunks], [chunk.label for chunk in chunks]
+        has_files = not settings.wide and any(chunk.files for chunk in chunks)
+        objects = [0] * len(chunks)
+        if has_files or annotations.by_object:
+            each = [
+                chunk for chunk, count in zip(chunks, counts, strict=True) for _ in range(count)
+            ]
+            channels = [
+                listed[int(k)] if listed and has_files else None for k in numbers["channel"]
+            ]
+            paths = list(map(Chunk.name_of, each, channels))
+            labels, counts = [chunk.label for chunk in each], np.ones(len(each), int)
+            objects = numbers["object"].astype(int).tolist()
+        columns: dict[str, Any] = {"path": paths, "label": labels}
+        if annotations.columns:
+            rows = [annotations.of(p, listing.root, n) for p, n in zip(paths, objects, strict=True)]
+            columns |= {name: [row.get(name) for row in rows] for name in annotations.columns}
+        return {name: repeated_text(values, counts) for name, values in columns.items()}
+
+    def batch(chunks: list[Chunk]) -> pa.RecordBatch:
+        data = b"".join(chunk.rows for chunk in chunks)
+        rows = np.frombuffer(data, "<f8").reshape(-1, row_bytes // 8)
+        numbers = dict(zip(keys, rows.T, strict=False))
+        columns = texts(chunks, numbers)
+        for key, column in numbers.items():
+            column = column.astype(np.float64 if key.startswith("centroid") else np.int64)
+            columns[key] = _numbers(column, column != NONE if key in axes else None)
+        if listed and settings.has_channel_rows:
+            shown = (
+                repeated_text(list(map(str, listed)), np.ones(len(listed), int))
+                if has_names
+                else _numbers(np.array(listed, np.int64))
+            )
+            columns["channel"] = shown.take(columns["channel"])
         leading = [columns[name] for name in schema.names[: -len(names)]]
-        values = np.ascontiguousarray(rows[:, len(KEYS) :].T, np.float64)
+        values = np.ascontiguousarray(rows[:, len(keys) :].T, np.float64)
         return pa.RecordBatch.from_arrays([*leading, *map(_numbers, values)], schema=schema)
 
     def batches() -> Iterator[pa.RecordBatch]:
         chunks, size = [], 0
-        for chunk in store.chunks():
+        for chunk in store.chunks(row_bytes):
             chunks.append(chunk)
-            size += len(chunk[2])
+            size += len(chunk.rows)
             if size >= min(_BATCH_ROWS * row_bytes, _BATCH_BYTES):
                 yield batch(chunks)
                 chunks, size = [], 0

@@ -11,7 +11,8 @@ from gputex.plotting.figure import drawing, sheet, shorten
 from gputex.plotting.thumbnail import Thumbnail, display_range
 
 if TYPE_CHECKING:
-    from gputex.learning.evaluation import Evaluation
+    from gputex.learning.data.dataset import Dataset
+    from gputex.learning.evaluation import Evaluation, Trial
 
 ORIGIN = "evaluation"
 _SHOWN = 48
@@ -39,23 +40,29 @@ def draw_confusion(path: Path, evaluation: Evaluation) -> None:
             axes.text(x, y, best.confusion[y, x], ha="center", va="center", color=colour, size=8)
 
 
-def draw_mistakes(path: Path, evaluation: Evaluation, wrong: np.ndarray) -> None:
-    data, best, shown = evaluation.data, evaluation.trials[0], wrong[:_SHOWN]
+def draw_mistakes(path: Path, data: Dataset, best: Trial, wrong: np.ndarray) -> None:
+    """In the first channel."""
+    shown = wrong[:_SHOWN]
     title = f"{len(wrong):,} of {len(data):,} samples were misclassified (true → predicted)"
     if len(wrong) > len(shown):
         title += f"; these are the {len(shown)} most confident"
     with sheet(path, ORIGIN, len(shown), title, 1.9, 2.2) as panels:
         panel_of = dict(zip(shown.tolist(), panels, strict=True))
-        for rows, tiles in data.stacks(shown):
+        for rows, [tiles] in data.stacks(shown, data.columns.channels[:1]) if len(shown) else ():
             for row, tile in zip(rows.tolist(), tiles.filled(), strict=True):
+                if data.has("object") and not data.tile:  # without the empty margin
+                    ys, xs = np.nonzero(~np.isnan(tile))
+                    tile = tile[ys.min() : ys.max() + 1, xs.min() : xs.max() + 1]
                 small = Thumbnail(tile.shape, 400, tile.dtype)
                 small.add(0, 0, tile)
                 true, said = (data.classes[k[row]] for k in (data.labels, best.predicted))
                 _, y, x = data.places[row]
+                place = f"y {y}, x {x}; " * bool(data.tile)
+                place += f"object {data.keys['object'][row]}; " if data.has("object") else ""
                 lines = [
                     f"{shorten(true, 14)} → {shorten(said, 14)}",
                     shorten(Path(data.names[data.images[row]]).name, 28),
-                    f"y {y}, x {x}; " * bool(data.tile) + f"{best.confidence[row]:.0%} sure",
+                    f"{place}{best.confidence[row]:.0%} sure",
                 ]
                 panel_of[row].imshow(small.pixels, "gray", **display_range(small.pixels))
                 panel_of[row].set_title("\n".join(lines), fontsize=8)

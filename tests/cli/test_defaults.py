@@ -8,27 +8,18 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from pyarrow import parquet
 
 import gputex as library
 from gputex.errors import ReportWarning
 from gputex.files.tables import read_description
 from gputex.synthetic import textures
+from tests.cli.files import table, write
 from tests.learning.scenes import CLASSES, save
 from tests.samples import STRIPES
 
 S = STRIPES.astype(np.uint16)
 CONTRAST = "--features glcm:levels=32:only=contrast"
 NODATA = [(42113, "s", 0, "-9999")]
-
-
-def write(name, pixels, **options):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    tifffile.imwrite(name, pixels, **options)
-
-
-def table(name="t.parquet"):
-    return parquet.read_table(name).to_pydict()
 
 
 def deep_classes(folder, seeds=range(4), change=lambda pixels: pixels):
@@ -158,7 +149,7 @@ def test_empty_tiles_get_no_class_and_teach_nothing(gputex):
     )
     status, out, _ = gputex("train in -o m --tile 32 --features lbp,glcm:levels=8 --augment")
     assert (status, "51 tiles" in out) == (0, True)
-    assert library.load_model("m").gray_range[0] > 0
+    assert library.load_model("m").ranges.ends[0][0] > 0
     assert gputex("predict m in/grain/hole.tif -o t.parquet")[0] == 0
     assert table()["predicted"] == [None, "grain", "grain", "grain"]
 

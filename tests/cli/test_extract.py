@@ -68,7 +68,6 @@ def test_a_list_of_paths(run, tmp_path, encoding):
         ("photos -o t.csv --features lbq", "lbq"),
         ("photos -o t.csv --channel red", "--channel"),
         ("photos -o t.csv --masks nowhere", "masks"),
-        ("photos -o t.csv --masks photos", "folder of their own"),
         ("photos -o t.csv --device tpu", "tpu"),
         ("photos -o t.csv --device tpu --scheduler x", "tpu"),
     ],

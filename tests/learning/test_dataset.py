@@ -1,11 +1,12 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import gputex
-from gputex.learning.data import dataset
+from gputex.learning.data import dataset, samples
 from gputex.learning.data.dataset import load_dataset, load_splittable
 from gputex.learning.data.layout import open_layout
 from gputex.learning.data.splits import Origins
@@ -20,13 +21,13 @@ def read_layout(folder, **options):
 @pytest.mark.parametrize("seed", range(30))
 def test_no_split_shares_an_image_or_a_pixel(seed):
     rng = np.random.default_rng(seed)
-    side, stride, samples = 16, int(rng.choice([5, 8, 16, 20])), []
+    side, stride, made = 16, int(rng.choice([5, 8, 16, 20])), []
     image_counts = rng.integers(1, 5, 3)
     for label, count in enumerate(image_counts):
         for image in range(count):
             grid = np.ndindex(rng.integers(1, 12), rng.integers(1, 12))
-            samples += [(label, 10 * label + image, y * stride, x * stride) for y, x in grid]
-    labels, images, *corners = np.transpose(samples)
+            made += [(label, 10 * label + image, y * stride, x * stride) for y, x in grid]
+    labels, images, *corners = np.transpose(made)
     corners = np.transpose(corners)
     splits = Origins(labels, images, corners, side).splits(int(rng.integers(2, 7)), seed)
     for train, test in splits:
@@ -40,11 +41,24 @@ def test_no_split_shares_an_image_or_a_pixel(seed):
     assert tested[image_counts[labels] > 1].all()
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_group_is_never_on_both_sides_even_across_classes(seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(0, rng.integers(2, 12), 30)
+    labels = np.unique(rng.choice(3, 30, p=[0.6, 0.3, 0.1]), return_inverse=True)[1]
+    splits = Origins(labels, np.arange(30), np.zeros((30, 2)), 1, groups).splits(4, seed)
+    for train, test in splits:
+        assert set(labels[train]) == set(labels)
+        assert not set(groups[train]) & set(groups[test])
+    if min(len(set(groups[labels == label])) for label in set(labels)) > 2:
+        assert sorted(np.concatenate([test for _, test in splits])) == list(range(30))
+
+
 def test_samples_are_read_again_as_they_were_measured(photos):
     data = load_dataset(read_layout(photos, stride=20), "oltp", tile=24)
     assert (data.classes, len(data)) == (list(CLASSES), 12 * 9)
     wanted = np.array([100, 3, 4, 40])
-    stacks = [(rows, tiles.values) for rows, tiles in data.stacks(wanted)]
+    stacks = [(rows, tiles[0].values) for rows, tiles in data.stacks(wanted)]
     rows, tiles = map(np.concatenate, zip(*stacks, strict=True))
     assert rows.tolist() == sorted(wanted)
     np.testing.assert_array_equal(gputex.features(tiles, "oltp"), data.values[rows])
@@ -106,14 +120,16 @@ def test_a_class_left_with_one_picture_is_tiled(photos, second):
     (photos / "notes.txt").write_text("no picture")
     for seed in (1, 2, 3):
         shutil.copy(photos / "cells" / second, photos / f"cells/{seed}.png")
-    data = load_splittable(read_layout(photos), lambda _: "oltp", None)
+    data = load_splittable(
+        layout := read_layout(photos), partial(load_dataset, layout, "oltp"), None
+    )
     assert (data.tile, list(data.lone_images), len(data.splits())) == (32, ["cells"], 4)
 
 
 def test_too_many_samples_are_refused_before_any_work(photos, monkeypatch):
     layout, options = read_layout(photos, stride=20), {"tile": 24}
-    monkeypatch.setattr(dataset, "MAX_BYTES", 108 * 25 * 8)
+    monkeypatch.setattr(samples, "MAX_BYTES", 108 * 25 * 8)
     assert len(load_dataset(layout, "oltp", **options)) == 108
-    monkeypatch.delattr(dataset, "Extraction")
+    monkeypatch.delattr(dataset.Extraction, "computed")
     with pytest.raises(ValueError, match=r"108 samples.*at most 54"):
         load_dataset(layout, "oltp", versions=2, **options)

@@ -158,7 +158,7 @@ def test_extract_warns_of_failures_and_may_return_no_rows(photos):
         ({"tile": 6.5}, "whole number"),
         ({"stride": 8}, "`tile=` too"),
         ({"features": "oltq"}, "oltq"),
-        ({"channel": "red"}, "channel"),
+        ({"channel": "0,0"}, "channel"),
         ({"workers": 0}, "workers"),
         ({"device": "gpu"}, "cuda"),
         ({}, "no images in"),

@@ -27,6 +27,7 @@ from gputex.cli import messages, options, process
 )
 @click.option("--preview", is_flag=True, help="Also write NAME.preview.png, in colour.")
 @options.channel
+@options.masks
 @options.devices
 @options.workers
 @options.reading

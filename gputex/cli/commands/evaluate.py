@@ -9,9 +9,12 @@ import click
 
 from gputex.cli import messages, options, process
 
+_FOR_TRAIN = ["channel", "masks", "match", "metadata", "level", "mpp", "tissue"]
+_FOR_TRAIN += ["axes", "nodata", "max_pixels"]
+
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.argument("folder", metavar="FOLDER|TABLE", type=click.Path(exists=True, path_type=Path))
 @click.option(
     "-o",
     "--output",
@@ -37,25 +40,33 @@ from gputex.cli import messages, options, process
 @click.option(
     "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many splits."
 )
-@options.channel
+@options.channels
+@options.objects
+@options.annotations
 @options.seed
 @options.devices
 @options.workers
 @options.reading
 @options.overwrite
 def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
-    """Cross-validate features and classifiers on a folder with a subfolder for each class.
+    """Cross-validate features and classifiers on labelled images, or on their table.
+
+    An image's class is its subfolder, or its label from --match or --metadata. A group from these,
+    such as a patient, is never on both sides of a split.
 
     It writes a ranked table, a confusion matrix and a sheet of the mistakes. The tiles of an image
     are never on both sides of a split, unless it is the only image of its class: then the image
     is split by region.
 
     \b
-    Example:
+    Examples:
       gputex evaluate photos/ --tile 64
+      gputex evaluate features.parquet --metadata patients.csv
     """
     process.reuse_memory()
     process.start_helpers(chosen)
+    from gputex.files.tables import read_description
+    from gputex.learning.data.stored import is_table
     from gputex.learning.evaluation import evaluate
     from gputex.learning.evaluation_files import claim_folder, save_evaluation
 
@@ -69,8 +80,10 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     save_evaluation(found, target, chosen["seed"])
     data, best = found.data, found.trials[0]
 
-    samples = f"tiles of {data.tile}×{data.tile}" if data.tile else "images"
-    click.echo(f"{len(data):,} {samples} in {len(data.classes):,} classes, {found.folds} folds.")
+    groups = f" and {len(set(data.origins.units.tolist())):,} groups" if data.has("group") else ""
+    click.echo(
+        f"{len(data):,} {data.kind} in {len(data.classes):,} classes{groups}, {found.folds} folds."
+    )
     if copies := len(data.names) - len(set(data.originals)):
         click.echo(
             f"Copies of other images: {copies:,}. Each stays on its original's side of a split."
@@ -87,14 +100,15 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
         name = "(default)" if trial.is_default else trial.features
         click.echo(f"{rank:4}  {scores}  {trial.classifier:10}  {name}")
 
-    wanted = {name: chosen[name] for name in ("stride", "channel", "axes", "nodata")} | {
-        "tile": data.tile
-    }
-    wanted["max-pixels"] = chosen["max_pixels"]
+    wanted = {name: chosen[name] for name in _FOR_TRAIN}
+    if is_table(folder):
+        made = (read_description(folder) or {})["settings"]
+        wanted = {name: made.get(name) for name in _FOR_TRAIN} | options.given(wanted)
+    wanted |= {"tile": data.tile, "stride": None if data.stride == data.tile else data.stride}
     wanted["features"] = None if best.is_default else best.features
     wanted["classifier"] = None if best.classifier == "kernel" else best.classifier
-    words = [word for k, v in options.given(wanted).items() for word in (f"--{k}", str(v))]
-    path = click.format_filename(folder)
+    words = options.as_words(wanted)
+    path = "FOLDER" if is_table(folder) else click.format_filename(folder)
     line = ["gputex", "train", "./" * path.startswith("-") + path, *words, "-o", "model.gputex"]
     click.echo(f"\nTo train the best: {shlex.join(line)}")
     data.report.seconds = time.perf_counter() - started

@@ -9,14 +9,6 @@ import click
 from gputex.cli import messages, options, process
 
 
-def _channel(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    if text in (None, "all"):
-        return text
-    if text and text.isdecimal():
-        return int(text)
-    raise click.BadParameter(f"{text!r} is not a channel; give a number from 0, or all.")
-
-
 @click.command()
 @click.argument("paths", nargs=-1, metavar="PATH...")
 @click.option(
@@ -29,15 +21,10 @@ def _channel(_context: click.Context, _option: click.Parameter, text: str | None
 @options.features("oltp,ulbpm")
 @options.tile
 @options.stride
-@click.option(
-    "--channel",
-    callback=_channel,
-    metavar="N|all",
-    help="One channel, from 0, or a row for each.  [default: colour turns grey]",
-)
-@click.option(
-    "--masks", metavar="DIR", help="A row for each object of the like-named masks in DIR."
-)
+@options.channels
+@click.option("--wide", is_flag=True, help="All channels in one row, named in the columns.")
+@options.objects
+@options.annotations
 @click.option(
     "--files-from",
     type=click.File("rb"),

@@ -12,37 +12,47 @@ _FILE = click.Path(path_type=Path)
 
 
 @click.command()
-@click.argument("image", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("-o", "--output", required=True, type=_FILE, help="The map: a .tif file.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
+@click.option(
+    "-o", "--output", required=True, type=_FILE, help="A .tif file, or a folder for several maps."
+)
 @options.features("glcm:levels=32")
 @click.option("--window", type=options.SIZE, default=15, metavar="N", help="Side of the window.")
 @click.option("--step", type=options.SIZE, default=1, metavar="N", help="Map every N-th pixel.")
-@options.channel
-@click.option("--sheet", "contact_sheet", type=_FILE, help="Also draw the bands in this .png.")
+@options.channels
+@options.masks
+@click.option(
+    "--sheet", "contact_sheet", type=_FILE, help="Also draw the bands in this .png, or folder."
+)
 @options.device
 @click.option(
     "--threads", type=options.SIZE, metavar="N", help="CPU threads.  [default: one a core]"
 )
+@options.workers
 @options.reading
 @options.overwrite
-def command(image: Path, output: Path, features: str, **chosen: Any) -> None:
+def command(paths: tuple[str, ...], output: Path, features: str, **chosen: Any) -> int:
     """Write the features round every pixel as the bands of a TIFF.
 
     The image may be of any size. A GeoTIFF keeps its place on the ground and its no-data value.
+    The maps of a folder share one grey range.
 
     \b
     Example:
       gputex map scene.tif -o texture.tif --window 15 --sheet texture.png
     """
     process.reuse_memory()
+    from gputex.pipeline.batch_job import is_one_image
     from gputex.pipeline.maps import write_map
 
-    started = time.perf_counter()
-    made = write_map(image, output, features, progress=True, **options.given(chosen))
-    messages.tell(*made.warnings)
-    height, width, bands = made.shape
+    started, chosen = time.perf_counter(), options.given(chosen)
+    (height, width, count), report = write_map(paths, output, features, progress=True, **chosen)
+    bands = messages.counted(count, "band")
+    if not is_one_image(paths):
+        return messages.close(report, f"{bands} for each of", output)
+    messages.tell(*report.warnings)
     click.echo(
-        f"Wrote {messages.counted(bands, 'band')} of {width:,}×{height:,} to "
-        f"{click.format_filename(output)} in {time.perf_counter() - started:.1f} s "
-        f"on {made.device}."
+        f"Wrote {bands} of {width:,}×{height:,} to {click.format_filename(output)} in "
+        f"{time.perf_counter() - started:.1f} s on {report.device}."
     )
+    return 0

@@ -27,9 +27,9 @@ _ORIGIN = "predictions"
     help="A row for each N×N tile, or with 0 for each image.  [default: as in training]",
 )
 @options.stride
-@click.option(
-    "--channel", type=click.IntRange(min=0), metavar="N", help="[default: as in training]"
-)
+@click.option("--channel", metavar="N|NAME", help="[default: as in training]")
+@options.objects
+@options.annotations
 @options.devices
 @options.workers
 @options.reading

@@ -13,7 +13,9 @@ from gputex.cli.commands.reproduce import report, report_folder
 @click.argument("folder", type=click.Path(path_type=Path))
 @options.features("riu2,oltp,ulbpm")
 @options.tile
-@options.channel
+@options.channels
+@options.objects
+@options.annotations
 @report_folder
 @options.seed
 @options.device

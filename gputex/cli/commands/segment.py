@@ -8,17 +8,17 @@ import click
 
 from gputex.cli import messages, options, process
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILE = click.Path(exists=True, path_type=Path)
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=_FILE, metavar="[MODEL] IMAGE")
+@click.argument("files", nargs=-1, type=_FILE, metavar="[MODEL] PATH...")
 @click.option(
     "-o",
     "--output",
     required=True,
     type=click.Path(path_type=Path),
-    help="The classes: a .png, or a .tif that keeps georeferencing.",
+    help="The classes: a .png, or a .tif that keeps georeferencing; or a folder.",
 )
 @click.option(
     "--clusters", type=click.IntRange(2, 255), metavar="K", help="Find K textures, with no model."
@@ -30,14 +30,16 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     default=1.0,
     help="More gives larger regions, and less keeps smaller ones.",
 )
-@options.channel
+@options.channels
+@options.masks
 @click.option(
     "--seed", type=click.IntRange(min=0), help="Seed of the search for --clusters.  [default: 0]"
 )
 @options.device
+@options.workers
 @options.reading
 @options.overwrite
-def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chosen: Any) -> None:
+def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chosen: Any) -> int:
     """Write the class of each pixel, and a coloured overlay with a legend beside it.
 
     \b
@@ -45,16 +47,18 @@ def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chose
       gputex segment model.gputex scene.tif -o classes.png --truth labels.png
       gputex segment scene.tif --clusters 4 -o classes.png
     """
-    if len(files) != (1 if clusters else 2):
+    if len(files) < (1 if clusters else 2) or (clusters and files[0].suffix == ".gputex"):
         raise click.UsageError("Give a MODEL and an IMAGE, or an IMAGE and --clusters K.")
     if not clusters and chosen["seed"] is not None:
         raise click.UsageError("--seed is for --clusters; a model makes no random choices.")
     process.reuse_memory()
     from gputex.learning.model import load_model
     from gputex.learning.segmentation import segment
+    from gputex.pipeline.batch_job import is_one_image
 
     started, model = time.perf_counter(), clusters or load_model(files[0])
-    found = segment(model, files[-1], output, progress=True, **options.given(chosen))
+    paths = files if clusters else files[1:]
+    found = segment(model, paths, output, progress=True, **options.given(chosen))
     score = found.score
     click.echo("value   share  class")
     for value, share, name in zip(found.values, found.shares, found.classes, strict=True):
@@ -66,7 +70,10 @@ def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chose
             f"Accuracy: {score.accuracy:.2%} of {score.pixels:,} pixels "
             f"(classes paired with the truth's values {how})."
         )
+    if not is_one_image(paths):
+        return messages.close(found.report, "the classes and overlays of", output)
     click.echo(
         f"Wrote {click.format_filename(output)} and {click.format_filename(found.overlay)} "
         f"in {time.perf_counter() - started:.1f} s."
     )
+    return 0

@@ -8,7 +8,8 @@ import click
 
 from gputex.cli import messages, options, process
 
-_FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers", "memory")
+_FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "workers", "memory"}
+_FOR_FOLDERS |= {"match", "metadata"}
 
 
 @click.command()
@@ -33,7 +34,9 @@ _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers"
     help="Also learn from changed copies: any of rotate,scale,noise,equalize.  "
     "[alone: rotate,scale]",
 )
-@options.channel
+@options.channels
+@options.objects
+@options.annotations
 @options.seed
 @options.device
 @options.workers
@@ -42,8 +45,9 @@ _FOR_FOLDERS = ("features", "classifier", "tile", "stride", "augment", "workers"
 def command(
     source: Path, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any
 ) -> int:
-    """Train a model on a folder with a subfolder for each class, or on painted strokes.
+    """Train a model on a folder of labelled images, or on painted strokes.
 
+    An image's class is its subfolder, or its label from --match or --metadata.
     A model from folders serves both `gputex predict` and `gputex segment`.
 
     \b
@@ -80,6 +84,6 @@ def command(
         click.echo("--features and --classifier shape `gputex predict`; `segment` has its own.")
     data.report.seconds = time.perf_counter() - started
     wrote = f"a model of {len(model.classes):,} classes ({messages.listed(model.classes)}) from"
-    if data.tile:
-        wrote += f" {len(data):,} tiles of {data.tile}×{data.tile} in"
+    if data.kind != "images":
+        wrote += f" {len(data):,} {data.kind} in"
     return messages.close(data.report, wrote, output)

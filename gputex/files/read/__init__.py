@@ -12,11 +12,12 @@ import numpy as np
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import formats
 from gputex.files.read.errors import ImageError, UnusableError, errors_of
-from gputex.files.read.image import AS_DECLARED, Image, Reading
-from gputex.files.read.page import ALL, MAX_PIXELS, Page, Pixels
+from gputex.files.read.image import Image
+from gputex.files.read.page import ALL, MAX_PIXELS, Channel, Page, Pixels
+from gputex.files.read.reading import AS_DECLARED, Reading
 
-__all__ = ["ALL", "AS_DECLARED", "MAX_PIXELS", "Image", "ImageError", "Page", "Pixels", "Reading"]
-__all__ += ["open_image", "read_image"]
+__all__ = ["ALL", "AS_DECLARED", "MAX_PIXELS", "Channel", "Image", "ImageError", "Page", "Pixels"]
+__all__ += ["Reading", "open_image", "read_image"]
 
 _BUFFER_BYTES = 1 << 14
 
@@ -32,27 +33,32 @@ def open_image(path: PathLike, reading: Reading = AS_DECLARED) -> Image:
     with errors_of(name):
         file = _open(path)
         try:
-            image = _adapter(formats.identify(file, path))(file, reading)
+            if file:
+                image = _adapter(formats.identify(file, path))(file, reading)
+            else:
+                image = import_module(f"{__name__}.ome_zarr").ome_zarr(path, reading)
             if not image.count:
                 raise UnusableError("has no pixels.")
             if os.access(cover := formats.cover_of(path), os.F_OK):
                 image.cover = open_image(cover)
+            image.file, image.path, image.reading = file, name, reading
+            return image.with_pages_as_channels() if reading.seeks_channels else image
         except BaseException:
-            file.close()
+            if file:
+                file.close()
             raise
-    image.file, image.path, image.reading = file, name, reading
-    return image
 
 
 def read_image(
-    path: PathLike, channel: int | None = None, reading: Reading = AS_DECLARED
+    path: PathLike, channel: Channel = None, reading: Reading = AS_DECLARED
 ) -> np.ndarray:
     """The grey values, (H, W), or one channel of a file that holds one picture."""
     with open_image(path, reading) as image:
         return image.only_page().read(channel).values
 
 
-def _open(path: str) -> BinaryIO:
+def _open(path: str) -> BinaryIO | None:
+    """None for a Zarr image, which is a folder."""
     try:
         mode = os.stat(path).st_mode  # noqa: PTH116
     except OSError as error:
@@ -64,6 +70,8 @@ def _open(path: str) -> BinaryIO:
         ) from None
     if stat.S_ISDIR(mode):
         os.scandir(path).close()  # raises the reason, if it cannot be listed
+        if formats.is_zarr_image(path):
+            return None
     if not stat.S_ISREG(mode):  # opening a pipe would wait for ever
         raise UnusableError("is not a regular file.")
     return open(path, "rb", _BUFFER_BYTES)  # noqa: PTH123

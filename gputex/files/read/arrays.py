@@ -8,8 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gputex.files.read.errors import UnusableError
-from gputex.files.read.image import Image, Reading
+from gputex.files.read.image import Image
 from gputex.files.read.page import Fetch, Page
+from gputex.files.read.reading import Reading
 from gputex.pixels import may_end_in_channels
 
 
@@ -19,6 +20,11 @@ def npy(file: BinaryIO, reading: Reading) -> Image:
     read = layout.read_array_header_1_0 if version == (1, 0) else layout.read_array_header_2_0
     shape, fortran, dtype = read(file)
     start = file.tell()
+    if dtype.hasobject:
+        raise UnusableError(
+            "is a pickle, which could run code and is never loaded. If it is Cellpose's _seg.npy, "
+            "export the mask with cellpose --save_png, or with File > Save masks as PNG."
+        )
     if dtype.kind not in "buif" or len(shape) < 2:
         raise UnusableError(
             f"holds a {dtype} array of shape {shape}; images are real arrays of shape (H, W) or "

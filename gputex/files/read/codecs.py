@@ -11,8 +11,9 @@ import numpy as np
 
 from gputex.files.read import pillow
 from gputex.files.read.errors import UnusableError
-from gputex.files.read.image import Image, Reading
+from gputex.files.read.image import Image
 from gputex.files.read.page import Page, past_the_limit, windows_of
+from gputex.files.read.reading import Reading
 
 _PNG_SAMPLES = {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type; 3 is a palette
 _JPEG_XL_RATIOS = ((1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))

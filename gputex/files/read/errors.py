@@ -12,6 +12,10 @@ class ImageError(ValueError):
         return f"{self.path}: {self.reason}"
 
 
+class ChoiceError(ImageError):
+    """A file is sound, but lacks the channel, level or pixel size that was asked for."""
+
+
 class UnusableError(ValueError):
     """A reason of our own, raised where the file's name is not known."""
 

@@ -1,7 +1,11 @@
 """The formats that are read, those that are not, and how a file's first bytes tell them apart."""
 
+import json
+import os
 import re
-from typing import BinaryIO, NamedTuple
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 from gputex.files.read.errors import UnusableError
 
@@ -27,8 +31,10 @@ FORMATS = {
     "pnm": Format("pnm", ".pbm .pgm .ppm .pnm .pfm", rb"P[1-6Ff]\s+(?:#|\d+\s+[\d#])"),
     "npy": Format("arrays", ".npy", rb"\x93NUMPY"),
 }
-NAMES = "PNG, JPEG, TIFF, BMP, GIF, WebP, JPEG 2000, AVIF, JPEG XL, TGA, PNM or .npy"
+NAMES = "PNG, JPEG, TIFF, BMP, GIF, WebP, JPEG 2000, AVIF, JPEG XL, TGA, PNM, Zarr or .npy"
 EXTENSIONS = frozenset(" ".join(each.extensions for each in FORMATS.values()).split())
+ZARR_FILES = frozenset({"zarr.json", ".zattrs", ".zarray"})
+"""A Zarr folder holds one of these."""
 SIDECARS = frozenset({".msk", ".ovr"})
 """GDAL's masks and lower levels, which are TIFF files beside the image."""
 
@@ -85,6 +91,23 @@ def extension_of(path: str) -> str:
 def cover_of(path: str) -> str:
     """Where GDAL keeps an image's mask of valid pixels, if it is not inside."""
     return f"{path}.msk"
+
+
+def zarr_attributes(folder: str) -> dict[str, Any]:
+    """A Zarr folder's metadata, with OME's at the top, in either version."""
+    found: dict[str, Any] = {}
+    for path in filter(os.path.isfile, (Path(folder, name) for name in ZARR_FILES)):
+        with suppress(OSError, ValueError, TypeError):
+            found.update(json.loads(path.read_bytes()))
+    for wrapper in ("attributes", "ome"):
+        if isinstance(found.get(wrapper), dict):
+            found |= found[wrapper]
+    return found
+
+
+def is_zarr_image(folder: str) -> bool:
+    """Whether it is an OME-Zarr image or a bare array, and not a plate or another group of such."""
+    return not zarr_attributes(folder).keys().isdisjoint({"multiscales", "shape"})
 
 
 def identify(file: BinaryIO, path: str) -> str:

@@ -1,43 +1,16 @@
 """An open image file, as every command and function sees it."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, BinaryIO, Literal, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO, Self
 
 from gputex.files.georeference import NOWHERE, Georeference
-from gputex.files.read.errors import ImageError, UnusableError, errors_of
-from gputex.files.read.page import MAX_PIXELS, Page
-from gputex.options import whole_number
+from gputex.files.read import tissue, views
+from gputex.files.read.errors import ChoiceError, ImageError, UnusableError, errors_of
+from gputex.files.read.page import Page, once
+from gputex.files.read.reading import AS_DECLARED, Reading
 
-
-class Reading(NamedTuple):
-    """What a user may say about their files, where these leave it open or have it wrong."""
-
-    axes: str | None = None
-    nodata: float | Literal["none"] | None = None
-    max_pixels: int = MAX_PIXELS
-
-    @classmethod
-    def check(cls, axes: Any = None, nodata: Any = None, max_pixels: Any = MAX_PIXELS) -> Self:
-        """The options in the form that is stored and compared."""
-        if axes is not None:
-            given, axes = axes, str(axes).upper()
-            if not {"Y", "X"} <= set(axes) <= set("TZCYXP") or len(set(axes)) < len(axes):
-                raise ValueError(
-                    "`axes=` must name each axis once, with Y, X and any of C (channel), Z "
-                    f"(depth), T (time) and P (page), as in YXC; not {given!r}."
-                )
-        if nodata is not None:
-            try:
-                value = math.nan if str(nodata).lower() == "none" else float(nodata)
-            except (TypeError, ValueError):
-                raise ValueError(f"`nodata=` must be a number or none, not {nodata!r}.") from None
-            nodata = "none" if math.isnan(value) else value  # NaN never counts anyway
-        return cls(axes, nodata, whole_number("max_pixels", max_pixels))
-
-
-AS_DECLARED = Reading()
+_SAME_SIZE = 0.05  # a level whose pixels are this near to those asked for is not resampled
 
 
 @dataclass
@@ -54,6 +27,8 @@ class Image:
     """The length of each axis that the pages run along: T, Z, or P if the file does not say."""
     lower_levels: Sequence[Callable[[int], Page]] = ()
     """The same pages at ever lower resolutions."""
+    thumbnail: Callable[[], Page] | None = None
+    """A slide's small picture of the same area."""
     pixel_size: tuple[float, float] | None = None
     """The height and width of a pixel in micrometres, if the file says."""
     place: Georeference = NOWHERE
@@ -85,21 +60,82 @@ class Image:
         """The height and width at each level, the full resolution first."""
         return [self.page(0, level).shape for level in range(1 + len(self.lower_levels))]
 
-    def page(self, index: int, level: int = 0) -> Page:
-        index = range(self.count)[index]
+    @property
+    def is_slide(self) -> bool:
+        """Whether it comes at several resolutions, as its mask then may."""
+        return bool(self.lower_levels or self.thumbnail) or self.convention in ("svs", "ndpi")
+
+    def page(self, index: int, level: int | None = None) -> Page:
+        """A page at one of the file's levels, or else as the reading asks for it."""
+        index, reading = range(self.count)[index], self.reading
+        if level is not None:
+            return self._stored_page(index, level)
+        page = self._at_mpp(index) if reading.mpp else self._stored_page(index, reading.level or 0)
+        if not reading.tissue:
+            return page
+        return views.Within(page, once(lambda: views.Stretched(self._tissue(index), page)))
+
+    @property
+    def may_be_channels(self) -> bool:
+        """Whether this is a plain stack of grey pages, which does not say what they are."""
+        is_plain = self.count > 1 and not self.convention and {*self.page_axes} <= {"P"}
+        return is_plain and not self.lower_levels and self._stored_page(0, 0).channels == 1
+
+    def with_pages_as_channels(self) -> Self:
+        """The image of one page, if its pages may be channels."""
+        if not self.may_be_channels:
+            return self
+        pages = [self._stored_page(index, 0) for index in range(self.count)]
+        return replace(self, count=1, make=lambda _: views.Joined(pages), page_axes={})
+
+    def _stored_page(self, index: int, level: int) -> Page:
+        if level > (last := len(self.lower_levels)):
+            levels = f"0 to {last}" if last else "only 0"
+            raise ChoiceError(self.path, f"has no level {level}, but {levels}; change `level=`.")
         with errors_of(self.path):
             page = (self.lower_levels[level - 1] if level else self.make)(index)
             if 0 in page.stored_shape:
                 raise UnusableError("has no pixels.")
+            if level:
+                page.scale = views.scale_between(self.make(index).shape, page.shape)
         page.path, page.max_pixels = self.path, self.reading.max_pixels
         if (nodata := self.reading.nodata) is not None:
             page.nodata = () if nodata == "none" else (nodata,)
             page.cover, page.alpha_hides = None, False
-        elif self.cover and not level:
-            if (cover := self.cover[0]).stored_shape != page.stored_shape:
+        elif self.cover:
+            cover = self.cover[0]
+            if level:
+                return views.Within(page, lambda: views.Stretched(cover, page))
+            if cover.stored_shape != page.stored_shape:
                 raise ImageError(cover.path, "is the mask of an image of another size; remove it.")
             page.cover = cover.planes[0]
         return page
+
+    def _at_mpp(self, index: int) -> Page:
+        """From the coarsest level that is fine enough."""
+        size, wanted = self.pixel_size, self.reading.mpp or 0
+        if size is None:
+            advice = "choose with `level=` in place of `mpp=`"
+            raise ChoiceError(self.path, f"does not say how large its pixels are; {advice}.")
+        for level in reversed(range(1 + len(self.lower_levels))):
+            page = self._stored_page(index, level)
+            down, across = (wanted / (a * b) for a, b in zip(size, page.scale, strict=True))
+            if min(down, across) * (1 + _SAME_SIZE) >= 1:
+                is_near = max(down, across) <= 1 + _SAME_SIZE
+                return page if is_near else views.Shrunk(page, (max(down, 1), max(across, 1)))
+        raise ChoiceError(
+            self.path, f"has pixels of {max(size):.4g} µm at its finest; give a larger `mpp=`."
+        )
+
+    def _tissue(self, index: int) -> Page:
+        """From the lowest level that shows enough. The full resolution is the last resort."""
+        lower = [self._stored_page(index, 1 + level) for level in range(len(self.lower_levels))]
+        if not lower and self.thumbnail:
+            with errors_of(self.path):
+                lower = [replace(self.thumbnail(), path=self.path)]
+            lower[0].scale = views.scale_between(self._stored_page(0, 0).shape, lower[0].shape)
+        enough = [page for page in lower if max(page.shape) >= tissue.SIDE]
+        return tissue.find_tissue((enough[-1:] or lower or [self._stored_page(index, 0)])[0])
 
     def only_page(self) -> Page:
         """The page of a file that holds one picture."""

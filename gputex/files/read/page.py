@@ -11,7 +11,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gputex.files.read.errors import ImageError, errors_of
+from gputex.colours import DERIVED, derived_type, white_of
+from gputex.files.read.errors import ChoiceError, ImageError, errors_of
 from gputex.objects import whole_labels
 from gputex.pixels import Pixels, to_gray
 
@@ -21,6 +22,8 @@ ALL = slice(None)
 T = TypeVar("T")
 Fetch = Callable[[slice, slice], np.ndarray]
 """Gives the stored samples, (h, w, samples), in a window of the stored page."""
+Channel = int | str | None
+"""A number, a name in the file, a colour or a stain. None is the grey values."""
 Kind = Literal["grey", "white-is-zero", "rgb", "cmyk", "bands"]
 
 # EXIF orientation: whether to flip the stored rows, flip the stored columns, and then transpose.
@@ -34,6 +37,7 @@ _TURNS = {
     8: (False, True, True),
 }
 _BAND_SAMPLES = 1 << 22
+_COLOURS = ("red", "green", "blue")
 
 
 def once(load: Callable[[], T]) -> Callable[[], T]:
@@ -82,6 +86,8 @@ class Page:
     channel_names: Sequence[str] = ()
     z: int | None = None
     t: int | None = None
+    scale: tuple[float, float] = (1, 1)
+    """The height and width of a pixel, in pixels of the full resolution."""
     orientation: int = 1
     block: tuple[int, int] | None = None
     """The least that can be decoded, if not the whole page."""
@@ -139,16 +145,40 @@ class Page:
         samples = self._plane_samples + (self._plane_samples == 3)
         return height * width * samples * self.stored_type.itemsize * self.copies
 
-    def read(self, channel: int | None = None, rows: slice = ALL, columns: slice = ALL) -> Pixels:
-        """One channel, or the grey values for None, as (h, w) at full depth."""
+    def type_of(self, channel: Channel) -> np.dtype:
+        """The type of one channel's pixels."""
+        found = self.find_channel(channel)
+        return derived_type(found, self.dtype) if isinstance(found, str) else self.dtype
+
+    def read(self, channel: Channel = None, rows: slice = ALL, columns: slice = ALL) -> Pixels:
+        """One channel as (h, w), at full depth."""
         return self.read_channels([channel], rows, columns)[0]
 
     def read_channels(
-        self, chosen: Sequence[int | None], rows: slice = ALL, columns: slice = ALL
+        self, chosen: Sequence[Channel], rows: slice = ALL, columns: slice = ALL
     ) -> list[Pixels]:
         """Several channels, from one decoding. Asking for alpha makes it data."""
-        for channel in chosen:
-            self.check_channel(channel)
+        found = list(map(self.find_channel, chosen))
+        stored = [each for each in found if not isinstance(each, str)]
+        if len(stored) == len(found):
+            return self._read(stored, rows, columns)
+        stored = list(dict.fromkeys([0, 1, 2, *stored]))
+        read: dict[Channel, Pixels] = dict(
+            zip(stored, self._read(stored, rows, columns), strict=True)
+        )
+        colours = [read[k].values for k in range(3)]
+        masks = [mask for k in range(3) if (mask := read[k].valid) is not None]
+        valid = np.logical_or.reduce(masks) if len(masks) == 3 else None
+        white = self.white if self.white and self.white > 255 else white_of(self.dtype)
+        try:
+            for name in found:
+                if isinstance(name, str):
+                    read[name] = Pixels(DERIVED[name](colours, white), valid)
+        except ValueError as error:
+            raise ImageError(self.path, str(error)) from None
+        return [read[each] for each in found]
+
+    def _read(self, chosen: Sequence[int | None], rows: slice, columns: slice) -> list[Pixels]:
         found = self._window(rows, columns, lambda stored: self._pixels(stored, chosen))
         values, masks = found[: len(chosen)], found[len(chosen) :]
         if not masks:
@@ -169,19 +199,32 @@ class Page:
             raise ImageError(self.path, "holds fractions, but labels are whole numbers.")
         return labels
 
-    def check_channel(self, channel: int | None) -> None:
-        """Refuse a channel that is not there, and the grey values of what has none."""
+    def find_channel(self, channel: Channel) -> Channel:
+        """Its number, None for grey, or the name of a derived channel. Others are refused."""
         count = self.channels + bool(self.alpha)
-        if (channel is None and self.kind != "bands") or channel in range(count):
-            return
+        if isinstance(channel, str):
+            name = channel.casefold().replace("haematoxylin", "hematoxylin")
+            names = [each.casefold() for each in self.channel_names]
+            if name in names:
+                return names.index(name)
+            if name in DERIVED and (self.kind in ("rgb", "cmyk") or self.channels == 3):
+                return name
+            if name in _COLOURS and self.kind in ("rgb", "cmyk"):
+                return _COLOURS.index(name)
+            if name in ("grey", "gray"):
+                return self.find_channel(None)
+        elif (channel is None and self.kind != "bands") or channel in range(count):
+            return channel
         choice = f"0 to {count - 1}" if count > 1 else "0"
         if self.channel_names:
             choice += f": {', '.join(map(repr, self.channel_names))}"
+        elif self.kind == "rgb":
+            choice += ", red, green, blue, hematoxylin, eosin or dab"
         if channel is None:
             problem = f"has {self.channels} channels and is neither grey nor colour"
         else:
-            problem = f"has no channel {channel}"
-        raise ImageError(self.path, f"{problem}; choose with `channel=` ({choice}).")
+            problem = f"has no channel {channel!r}"
+        raise ChoiceError(self.path, f"{problem}; choose with `channel=` ({choice}).")
 
     def check_window(self, height: int, width: int, advice: str = "") -> None:
         """Refuse to decode a window that is, or lies in a block that is, past the pixel limit."""
@@ -277,7 +320,7 @@ class Page:
         if self.kind not in ("white-is-zero", "cmyk"):
             return samples
         floats = samples.dtype.kind == "f"
-        white = white or (1 if floats else int(np.iinfo(samples.dtype).max))
+        white = white or white_of(samples.dtype)
         if self.kind == "white-is-zero":
             return ~samples if samples.dtype.kind == "i" else white - samples
         light = white - samples[..., 3:]

@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image as Pillow, ImageMode
 
 from gputex.files.read.errors import UnusableError
-from gputex.files.read.image import Image, Reading
+from gputex.files.read.image import Image
 from gputex.files.read.page import Fetch, Page, once
+from gputex.files.read.reading import Reading
 
 _ORIENTATION, _DESCRIPTION, _PHOTOMETRIC, _NODATA = 274, 270, 262, 42113
 _AS_THEY_ARE = ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I", "F")

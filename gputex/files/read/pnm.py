@@ -7,8 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from gputex.files.read.arrays import check_length, file_size, mapped, stored_rows
-from gputex.files.read.image import Image, Reading
+from gputex.files.read.image import Image
 from gputex.files.read.page import Page, windows_of
+from gputex.files.read.reading import Reading
 
 # Pillow rescales PNM samples and cuts 16-bit colour to 8 bits, and the format is only this header.
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])++"

@@ -14,8 +14,9 @@ import tifffile
 from gputex.files.georeference import Georeference
 from gputex.files.read import arrays, tiff_metadata
 from gputex.files.read.errors import UnusableError
-from gputex.files.read.image import Image, Reading
+from gputex.files.read.image import Image
 from gputex.files.read.page import Fetch, Page, once, past_the_limit
+from gputex.files.read.reading import Reading
 from gputex.files.read.tiff_page import is_plain, stored_type, tiff_page
 from gputex.pixels import may_end_in_channels
 
@@ -85,12 +86,14 @@ def _of_series(file: BinaryIO, tif: Any, reading: Reading, is_measured: bool) ->
     for stack in stacks:
         for series in _lower_levels(stack.series, every):
             stack.lower.append(replace(stack, series=series, lower=[]))
+    small = [each.keyframe for each in tif.series[1:] if each.name.lower().startswith("thumbnail")]
     levels = range(1, 1 + min(len(stack.lower) for stack in stacks))
     return Image(
         len(pages),
         partial(make, 0),
         arrays.page_axes(stacks[0].axes, stacks[0].series.shape) if len(stacks) == 1 else {},
         [partial(make, level) for level in levels],
+        partial(tiff_page, file, small[0]) if small else None,
         convention=convention or "imagej" * first.is_imagej,
         uniform=len(stacks) == 1 and every[0].is_truncated,
     )

@@ -17,9 +17,11 @@ from gputex.descriptors import DEFAULT_FEATURES, Features, parse_features
 from gputex.docstrings import shared_parameters
 from gputex.errors import ReportWarning
 from gputex.files.read.errors import UnusableError
+from gputex.learning.classify import recipe as recipes
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.data.splits import Origins
+from gputex.pipeline.channels import Columns
 from gputex.pipeline.ranges import GrayRanges
 from gputex.pixels import is_8_bit
 from gputex.slices import batches
@@ -262,7 +264,8 @@ class TextureClassifier(Classifier):
         if len(self.classes_) < 2:
             raise ValueError("there is only one class, and a classifier needs two or more.")
         check_consistent_length(values, labels, groups)
-        histograms, fallback = recipe.histograms, recipe.is_fallback
+        columns = Columns.of([None], recipe.features, False)
+        histograms, fallback = recipes.histograms(columns), recipe.is_fallback(columns)
         if values.shape[1] != recipe.features.width:
             if self.features is not None:
                 raise ValueError(

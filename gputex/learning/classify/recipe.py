@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gputex.descriptors import Feature, Features, FeatureSet, parse_features
+from gputex.pipeline.channels import Columns
 
 INVARIANT = (
     "clbp,clbp:points=24:radius=5,mrelbp,"
@@ -35,12 +36,18 @@ class Recipe(NamedTuple):
         chosen = FeatureSet(each for each in parse_features(RECIPE) if each.reach <= reach)
         return cls(chosen, parse_features(FALLBACK))
 
-    @property
-    def histograms(self) -> np.ndarray:
-        """For each column, how many histograms its feature joins; 0 if it is no histogram."""
-        return self.features.each_column(feature.histograms for feature in self.features)
+    def among(self, every: Columns) -> Columns:
+        """Its own part of some columns, in their order."""
+        return Columns(
+            each._replace(features=FeatureSet(f for f in each.features if f in self.features))
+            for each in every
+        )
 
-    @property
-    def is_fallback(self) -> np.ndarray:
+    def is_fallback(self, columns: Columns) -> np.ndarray:
         """For each column."""
-        return self.features.each_column(feature in self.fallback for feature in self.features)
+        return columns.each_column(lambda _, feature: feature in self.fallback)
+
+
+def histograms(columns: Columns) -> np.ndarray:
+    """For each column, how many histograms its feature joins; 0 if it is no histogram."""
+    return columns.each_column(lambda _, feature: feature.histograms)

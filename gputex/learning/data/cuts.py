@@ -1,31 +1,81 @@
 """Reading parts of the training images again, in a helper."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.files.read import Pixels, Reading
+from gputex.files.read import Channel, Page, Pixels, Reading
 from gputex.files.read.raster import Raster
+from gputex.objects import Runs
 from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.workers.pool import Room
 
+Tiles = list[Pixels]
+"""``(n, h, w)`` for each channel."""
+_LEAST_SIDE = 48  # of an object's square, so that the widest feature fits when it is turned
+_MOST_MARGIN = 128
+
 
 class Cut(NamedTuple):
-    """Squares of one page to read, or the whole page."""
+    """What to read of one page: squares, or with no side its objects or else all of it."""
 
-    path: str
+    item: Item
     page: int
     corners: np.ndarray
     """``(n, 2)``. The page is mirrored where a square passes its edge."""
     side: int | None
+    objects: np.ndarray | None = None
+    """``(n,)``: the one object that counts in each."""
 
 
-def read_cut(reading: Reading, channel: int | None, cut: Cut, room: Room) -> Pixels:
-    """``(n, h, w)`` pixels."""
-    page = open_source(Item(cut.path), reading).page(cut.page)
+def read_cut(
+    reading: Reading, channels: Sequence[Channel], cut: Cut, room: Room
+) -> list[tuple[np.ndarray, Tiles]]:
+    """Stacks of one size, each with its rows' numbers in the cut."""
+    source = open_source(cut.item, reading)
+    page, mask, every = source.page(cut.page), source.mask(cut.page), np.arange(len(cut.corners))
     area = len(cut.corners) * cut.side**2 if cut.side else page.shape[0] * page.shape[1]
-    room.claim(2 * page.block_bytes + 3 * area * page.dtype.itemsize)
+    room.claim(2 * page.block_bytes + 3 * area * len(channels) * page.type_of(channels[0]).itemsize)
     if cut.side:
-        return Raster(page, channel).squares(cut.corners, cut.side)
-    values, valid = page.read(channel)
-    return Pixels(values[None], None if valid is None else valid[None])
+        tiles = Raster(page, channels).squares(cut.corners, cut.side)
+        if mask and cut.objects is not None:
+            own = _squares(mask.labels, page, cut.corners, cut.side) == cut.objects[:, None, None]
+            tiles = [pixels.within(own) for pixels in tiles]
+        return [(every, tiles)]
+    whole = page.read_channels(channels)
+    if mask and cut.objects is not None:
+        return _objects(page, whole, mask.labels(), cut.objects)
+    return [(every, [pixels.at(None) for pixels in whole])]
+
+
+def _objects(
+    page: Page, whole: Tiles, labels: np.ndarray, objects: np.ndarray
+) -> list[tuple[np.ndarray, Tiles]]:
+    """Each object in the middle of a square that leaves it room to be turned."""
+    runs = Runs.of(labels)
+    corners, sizes = (each[np.searchsorted(runs.ids, objects)] for each in runs.boxes())
+    longest = sizes.max(axis=1)
+    sides = np.maximum(-(-(longest + longest.clip(max=_MOST_MARGIN)) // 16) * 16, _LEAST_SIDE)
+
+    def cut(plane: np.ndarray) -> np.ndarray:
+        return _squares(lambda *window: plane[window], page, starts, side)
+
+    stacks = []
+    for side in np.unique(sides).tolist():
+        rows = np.flatnonzero(sides == side)
+        starts = corners[rows] + (sizes[rows] - side) // 2
+        own = cut(labels) == objects[rows, None, None]
+        tiles = [Pixels(cut(v), None if m is None else cut(m)).within(own) for v, m in whole]
+        stacks.append((rows, tiles))
+    return stacks
+
+
+def _squares(read: Any, page: Page, corners: np.ndarray, side: int) -> np.ndarray:
+    """``(n, side, side)`` from ``read(rows, columns)``, with 0 past the page's edges."""
+    squares = []
+    for corner in corners:
+        low, high = corner.clip(0), np.minimum(corner + side, page.shape)
+        margins = np.transpose([low - corner, corner + side - high])
+        squares.append(np.pad(read(*map(slice, low.tolist(), high.tolist())), margins))
+    return np.array(squares)

@@ -1,7 +1,8 @@
-"""What class folders hold, as far as the files' names and headers tell."""
+"""The labelled images of a folder, as far as the files' names and headers tell."""
 
+import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,36 +13,62 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.files.find import Found, find_some_images
+from gputex.files.annotations import Annotations
+from gputex.files.find import Found, holds_images
 from gputex.files.paths import PathLike, absolute_paths, printable
-from gputex.files.read import MAX_PIXELS, Reading, open_image
+from gputex.files.read import Channel, Reading
+from gputex.objects import Runs
+from gputex.pipeline import channels
+from gputex.pipeline.channels import Channels, Choice
+from gputex.pipeline.choices import MOST_FILES, try_choices
+from gputex.pipeline.listing import Listing, mask_root
+from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.workers.pool import Failed, Pool, Room
 from gputex.pixels import is_8_bit
+from gputex.slices import spread_evenly
 
 TILE = 64
 """The largest tile that is chosen unasked."""
-_LAYOUT = "put each class's images in a folder of its own, as in photos/wood/1.png."
+_MASKS_MEASURED = 8
+_LAYOUT = (
+    "put each class's images in a folder of its own, as in photos/wood/1.png, or give them a label "
+    "with `match=` or `metadata=`."
+)
 
 
 class Header(NamedTuple):
     shapes: list[tuple[int, int]]
     """The height and width of each page."""
+    scales: list[tuple[float, float]]
     dtype: np.dtype
+    is_colour: bool
 
 
 @dataclass
 class Layout:
     folder: PathLike
+    listing: Listing
+    images: list[Found]
+    """Those that have a class, or hold objects that do."""
     classes: dict[str, list[Found]]
     headers: dict[str, Header]
     """By path, of the files that can be opened. The others are reported with the features."""
+    choice: Choice
+    channels: tuple[Channel, ...]
     pool: Pool
     reading: Reading
     options: dict[str, Any]
     """The other options of ``extract`` that were given."""
+    doubts: list[str]
+    object_side: int | None = None
+    """Of a square with a typical object's area."""
 
     def shapes(self, path: str) -> list[tuple[int, int]]:
         return self.headers[path].shapes if path in self.headers else []
+
+    @property
+    def masks(self) -> str | None:
+        return self.listing.masks.root if self.listing.masks else None
 
     @property
     def mixes_depths(self) -> bool:
@@ -49,8 +76,14 @@ class Layout:
         return len({is_8_bit(header.dtype) for header in self.headers.values()}) > 1
 
     @property
-    def side(self) -> int:
-        """The shorter side of a typical image, in the class whose images are smallest."""
+    def is_colour(self) -> bool:
+        """Whether all the images are, and no channel was chosen."""
+        return self.choice is None and all(header.is_colour for header in self.headers.values())
+
+    def sample_side(self, tile: int | None) -> int:
+        """That of a tile, a typical object, or a typical image in the class of the smallest."""
+        if sides := list(filter(None, [tile, self.object_side])):
+            return min(sides)
         return min(
             median_low(min(shape) for image in images for shape in self.shapes(image.path))
             for images in self.classes.values()
@@ -58,48 +91,79 @@ class Layout:
 
     @property
     def lone_images(self) -> list[str]:
-        """The paths of the images that are alone in their class."""
-        return [images[0].path for images in self.classes.values() if len(images) == 1]
+        """The paths of the images that are alone in their class, and are not made of objects."""
+        alone = [images[0].path for images in self.classes.values() if len(images) == 1]
+        return [] if self.masks else alone
 
     def tile_for_splitting(self, paths: Iterable[str]) -> int | None:
         """A tile that cuts each of these images in two or more, if there are any."""
         shapes = [shape for path in paths for shape in self.shapes(path)[:1]]
         return min((min(*shape, max(shape) // 2, TILE) for shape in shapes), default=None)
 
-    def samples(self, tile: int | None) -> int:
-        """How many tiles there are, or pages without ``tile``."""
-        shapes = [shape for header in self.headers.values() for shape in header.shapes]
-        if not tile:
-            return len(shapes)
-        stride = self.options.get("stride") or tile
-        counts = [[len(range(tile, n + 1, stride)) for n in shape] for shape in shapes]
-        return sum(down * across for down, across in counts)
-
 
 @contextmanager
 def open_layout(
     folder: PathLike,
     *,
-    axes: str | None = None,
-    nodata: float | str | None = None,
-    max_pixels: int = MAX_PIXELS,
+    channel: Channels = None,
+    masks: PathLike | None = None,
+    match: str | None = None,
+    metadata: PathLike | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
     pool: Pool | None = None,
     **options: Any,
 ) -> Iterator[Layout]:
-    """Look over ``folder/class/image``, and keep its helpers running. Refuses a wrong layout."""
-    reading, classes = Reading.check(axes, nodata, max_pixels), _classes(folder)
-    paths = [image.path for images in classes.values() for image in images]
+    """Look over the images and their classes, and keep the helpers running."""
+    annotations = Annotations(match, metadata)
+    choice = channels.parse_channels(
+        "all" if annotations.has_channels and channel is None else channel
+    )
+    listed = channels.listed(choice)
+    reading = Reading.take(options).for_channels(listed or (), listed is None)
+    is_wide = channels.is_several(choice)
+    listing = Listing(absolute_paths(folder), mask_root(masks), annotations, is_wide)
     with pool or Pool(workers, memory) as pool:
-        found = dict(zip(paths, pool.each(partial(_header, reading), paths, 256), strict=True))
+        every = list(listing.images(pool))
+        doubts = listing.check(image.name for image in every)
+        images, classes = _classes(folder, listing, every)
+        items = list(map(Item.of, images))
+        listed = listed or listing.channel_names or None
+        listed = try_choices(pool, lambda: spread_evenly(items, MOST_FILES), reading, listed)
+        found = {
+            image.path: Failed(image.problem) if image.problem else header
+            for image, header in zip(
+                images, pool.each(partial(_header, reading), items, 256), strict=True
+            )
+        }
         headers = {path: each for path, each in found.items() if not isinstance(each, Failed)}
         for name, (first, *others) in classes.items():
             if isinstance(failed := found[first.path], Failed) and not any(
                 image.path in headers for image in others
             ):
                 raise unusable_class(name, first.name, failed.reason)
-        yield Layout(folder, classes, headers, pool, reading, options)
+        if "group" not in annotations.columns and "label" not in annotations.columns:
+            doubts += like_groups(image.name for image in images)
+        layout = Layout(
+            folder,
+            listing,
+            images,
+            classes,
+            headers,
+            choice,
+            listed,
+            pool,
+            reading,
+            options,
+            doubts,
+        )
+        if masks:
+            some = spread_evenly([item for item in items if item.mask], _MASKS_MEASURED)
+            areas = [
+                a for a in pool.each(partial(_object_area, reading), some) if isinstance(a, int)
+            ]
+            layout.object_side = math.isqrt(median_low(areas)) if areas else None
+        yield layout
 
 
 def unusable_class(name: str, image: str, reason: str) -> ValueError:
@@ -107,19 +171,46 @@ def unusable_class(name: str, image: str, reason: str) -> ValueError:
     return ValueError(f"no image of the class {name!r} can be used; {image} {reason}")
 
 
-def _classes(folder: PathLike) -> dict[str, list[Found]]:
+def like_groups(names: Iterable[str]) -> list[str]:
+    """What to say if the class folders hold subfolders of several images."""
+    folders = Counter("/".join(parts[:2]) for name in names if len(parts := name.split("/")) > 2)
+    if max(folders.values(), default=0) < 2 or len(folders) == len(
+        {f.split("/")[0] for f in folders}
+    ):
+        return []
+    return [
+        f"Subfolders such as {folders.most_common(1)[0][0]} look like groups. If each is one "
+        "specimen, patient or slide, keep it on one side of every split with "
+        "`match='/(?P<group>[^/]+)/'`."
+    ]
+
+
+def _classes(
+    folder: PathLike, listing: Listing, every: list[Found]
+) -> tuple[list[Found], dict[str, list[Found]]]:
+    """The images that have a class, and those of each class."""
     shown, root = printable(os.fspath(folder)), Path(folder).expanduser()
-    classes: dict[str, list[Found]] = {}
-    for image in find_some_images(absolute_paths(folder), Counter()):
-        if image.label is not None:
-            classes.setdefault(image.label, []).append(image)
-    if not root.is_dir():
+    is_named = "label" in listing.annotations.columns
+    images, classes = [], defaultdict(list)
+    for image in every:
+        labels = (
+            listing.annotations.labels_of(image.name, listing.root) if is_named else {image.label}
+        )
+        for label in filter(None, labels):
+            classes[label].append(image)
+        if any(labels):
+            images.append(image)
+        else:
+            listing.passed_over["with no label" if is_named else "outside the class folders"] += 1
+    if not (is_named or holds_images(str(root))):
         raise ValueError(f"{shown} is a file, not a folder of classes; {_LAYOUT}")
     if not classes:
-        raise ValueError(f"{shown} has no class folders with images; {_LAYOUT}")
-    for entry in sorted(root.iterdir()):
+        raise ValueError(f"{shown} has no {'labels' if is_named else 'class folders'}; {_LAYOUT}")
+    masks = listing.masks and Path(listing.masks.root)
+    for entry in () if is_named else sorted(root.iterdir()):
         name = printable(entry.name)
-        if entry.is_dir() and name not in classes and not name.startswith((".", "__MACOSX")):
+        is_class = holds_images(str(entry)) and not name.startswith((".", "__MACOSX"))
+        if is_class and name not in classes and not (masks and entry.samefile(masks)):
             raise ValueError(
                 f"the class folder {printable(str(entry))} has no images; add some, or remove it."
             )
@@ -128,9 +219,19 @@ def _classes(folder: PathLike) -> dict[str, list[Found]]:
             f"{shown} has only one class, {next(iter(classes))!r}, and a classifier needs two or "
             f"more; {_LAYOUT}"
         )
-    return dict(sorted(classes.items()))
+    return images, dict(sorted(classes.items()))
 
 
-def _header(reading: Reading, path: str, _: Room) -> Header:
-    with open_image(path, reading) as image:
-        return Header([page.shape for page in image], image[0].dtype)
+def _header(reading: Reading, item: Item, _: Room) -> Header:
+    image = open_source(item._replace(mask=None), reading).image
+    shapes, scales = zip(*((page.shape, page.scale) for page in image), strict=True)
+    return Header(list(shapes), list(scales), image[0].dtype, image[0].kind in ("rgb", "cmyk"))
+
+
+def _object_area(reading: Reading, item: Item, _: Room) -> int | None:
+    """The median, in the first page's mask. That of a slide is not worth reading whole."""
+    mask = open_source(item, reading).mask(0)
+    if mask is None or math.prod(mask.shape) > 1 << 24:
+        return None
+    runs = Runs.of(mask.labels())
+    return int(np.median(runs.sums(runs.ids)[:, 0])) if len(runs.ids) else None

@@ -1,4 +1,4 @@
-"""Cross-validation that never tests on a training image's pixels."""
+"""Cross-validation that never tests on a training image's pixels, or on a training group."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,32 +21,43 @@ class Origins:
     images: np.ndarray
     corners: np.ndarray
     """``(samples, 2)``: y and x."""
-    side: int = 1
+    side: float = 1
+    groups: np.ndarray | None = None
+    """Those that a user named, if any: numbers that are equal wherever ``images`` are."""
 
     def __getitem__(self, rows: np.ndarray) -> "Origins":
-        return Origins(self.labels[rows], self.images[rows], self.corners[rows], self.side)
+        groups = None if self.groups is None else self.groups[rows]
+        return Origins(self.labels[rows], self.images[rows], self.corners[rows], self.side, groups)
+
+    @property
+    def units(self) -> np.ndarray:
+        """What stays on one side of a split."""
+        return self.images if self.groups is None else self.groups
 
     def splits(self, folds: int, seed: int = 0) -> list[Split]:
         """Up to ``folds`` splits, each of which trains on every class.
 
-        The samples of an image stay on one side. A class with one image is cut into bands, and
-        tiles that overlap the band under test are not trained on. Each sample is tested once,
-        unless its class is too small to split.
+        The samples of a group, or else of an image, stay on one side. With no groups, a class with
+        one image is cut into bands, and tiles that overlap the band under test are not trained on.
+        Each sample is tested once, unless that would leave a class nothing to train on.
         """
         if folds < 2:
             raise ValueError(f"folds must be at least 2, not {folds}.")
-        rng = np.random.default_rng(seed)
-        tested_in = np.full(len(self.labels), -1)
+        _, units = np.unique(self.units, return_inverse=True)
+        members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
+        holders = [np.unique(units[rows]) for rows in members]
+        fold_of = _deal(holders, folds, np.random.default_rng(seed))
+        if self.groups is not None:  # a class that has just one fold must always be trained on
+            for own in holders:
+                fold_of[own[: len(set(fold_of[own].tolist())) == 1]] = -1
+        tested_in = fold_of[units]
         barred: dict[int, list[np.ndarray]] = {}
-        for label in np.unique(self.labels):
-            rows = np.flatnonzero(self.labels == label)
-            images, image_of = np.unique(self.images[rows], return_inverse=True)
-            if len(images) > 1:
-                tested_in[rows] = (rng.permutation(len(images)) % folds)[image_of]
-                continue
-            for fold, (inside, near) in enumerate(self._bands(rows, folds)):
-                tested_in[rows[inside]] = fold
-                barred.setdefault(fold, []).append(rows[near])
+        for rows in members if self.groups is None else ():
+            if len(np.unique(tested_in[rows])) == 1:
+                tested_in[rows] = -1
+                for fold, (inside, near) in enumerate(self._bands(rows, folds)):
+                    tested_in[rows[inside]] = fold
+                    barred.setdefault(fold, []).append(rows[near])
         splits = []
         for fold in np.unique(tested_in[tested_in >= 0]).tolist():
             trained = tested_in != fold
@@ -65,3 +76,16 @@ class Origins:
             for band in np.array_split(steps, min(folds, len(steps)))
         ]
         return [] if any(near.all() for _, near in bands) else bands
+
+
+def _deal(holders: list[np.ndarray], folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Each unit's fold, given the units of each class, so that every class is spread evenly."""
+    fold_of = np.full(1 + max(own[-1] for own in holders), -1)
+    are_shared = sum(map(len, holders)) > len(fold_of)
+    for own in sorted(holders, key=len) if are_shared else holders:  # the rare choose first
+        free = own[fold_of[own] < 0]
+        taken = np.bincount(fold_of[own] + 1, minlength=folds + 1)[1:]
+        # A fold's n-th place is offered before any fold's (n + 1)-th.
+        places = np.argsort(taken + np.arange(len(free))[:, None], axis=None, kind="stable")
+        fold_of[free] = places[rng.permutation(len(free))] % folds
+    return fold_of

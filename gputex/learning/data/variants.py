@@ -1,11 +1,13 @@
 """The changed copies of training samples that ``augment`` asks for."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from gputex import augment
 from gputex.files.read import Pixels
+from gputex.learning.data.cuts import Tiles
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 USUAL = "rotate,scale"
@@ -50,13 +52,17 @@ def parse_changes(names: bool | str | Iterable[str]) -> list[Change]:
     return [change for name, changes in CHANGES.items() if name in chosen for change in changes]
 
 
-def variants(tiles: Pixels, changes: list[Change], rng: np.random.Generator) -> Iterator[Pixels]:
-    """A changed ``(n, h, w)`` stack for each change. Rotated and shrunk tiles are smaller."""
+def variants(tiles: Tiles, changes: list[Change], rng: np.random.Generator) -> Iterator[Tiles]:
+    """The tiles after each change, which is the same in all channels. They may be smaller."""
     for change in changes:
-        if tiles.valid is None:
-            yield Pixels(change(tiles.values, rng))
-            continue
-        # As NaN, what is no data stays out of every interpolation and histogram.
-        values = change(tiles.filled(), rng)
-        valid = ~np.isnan(values)
-        yield Pixels(augment.nearest_of_type(np.where(valid, values, 0), tiles.values.dtype), valid)
+        draws = [*(copy.deepcopy(rng) for _ in tiles[1:]), rng]
+        yield [_changed(pixels, change, each) for pixels, each in zip(tiles, draws, strict=True)]
+
+
+def _changed(pixels: Pixels, change: Change, rng: np.random.Generator) -> Pixels:
+    if pixels.valid is None:
+        return Pixels(change(pixels.values, rng))
+    # As NaN, what is no data stays out of every interpolation and histogram.
+    values = change(pixels.filled(), rng)
+    valid = ~np.isnan(values)
+    return Pixels(augment.nearest_of_type(np.where(valid, values, 0), pixels.values.dtype), valid)

@@ -1,6 +1,5 @@
 """A segmentation's accuracy against a label image."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -26,21 +25,27 @@ class Scorer:
     def __init__(self, truth: Page, shape: tuple[int, int], classes: list[str]) -> None:
         check_same_size(truth, shape)
         read_paints(truth, slice(0, 1))  # a file that holds no labels fails before the work
-        self.truth, self.classes = truth, classes
-        self.counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(classes), np.int64))
+        self.classes, self.palette, self.channels = classes, truth.palette, truth.channels
+        self.counts: dict[int, np.ndarray] = {}
 
-    def add(self, rows: slice, found: np.ndarray) -> None:
+    def join(self, other: "Scorer") -> "Scorer":
+        """Take in the counts of another image."""
+        for value, row in other.counts.items():
+            self.counts[value] = self.counts.get(value, 0) + row
+        return self
+
+    def add(self, truth: Page, rows: slice, found: np.ndarray) -> None:
         """``found`` holds class numbers, and a larger number where there is no data."""
         count = len(self.classes)
         known = found < count
-        paints = read_paints(self.truth, rows)[known]
+        paints = read_paints(truth, rows)[known]
         values = np.unique(paints)
         if len(self.counts.keys() | set(values.tolist())) > _MOST_VALUES:
-            raise ImageError(self.truth.path, "has too many values to be an image of classes.")
+            raise ImageError(truth.path, "has too many values to be an image of classes.")
         pairs = np.searchsorted(values, paints) * count + found[known]
         table = np.bincount(pairs, minlength=len(values) * count).reshape(-1, count)
         for value, row in zip(values.tolist(), table, strict=True):
-            self.counts[value] += row
+            self.counts[value] = self.counts.get(value, 0) + row
 
     def score(self, by_name: bool) -> Score:
         """Pair values with the classes that are named after them, or else by greatest overlap.
@@ -66,10 +71,10 @@ class Scorer:
 
     def _namings(self, values: list[int]) -> list[list[str]]:
         """What the values may be called: a palette's have a number and a colour."""
-        if (palette := self.truth.palette) is not None:
+        if (palette := self.palette) is not None:
             colours = [f"#{bytes(palette[value].astype(np.uint8)).hex()}" for value in values]
             return [list(map(str, values)), colours]
-        if self.truth.channels == 1:
+        if self.channels == 1:
             return [list(map(str, values))]
         is_colour = any(value != (value & 255) * 0x010101 for value in values)
         return [[paint_name(value if is_colour else value & 255, is_colour) for value in values]]

@@ -87,7 +87,7 @@ def codes_of(
     """The codes of a rectangle, which is widened to whole cells."""
     reach = codebook.reach
     height, width = (side + -side % CELL + 2 * reach for side in (height, width))
-    return codebook.codes(*raster.mirrored(top - reach, left - reach, height, width))
+    return codebook.codes(*raster.mirrored(top - reach, left - reach, height, width)[0])
 
 
 def fit_segmenter(

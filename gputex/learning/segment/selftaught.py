@@ -100,7 +100,7 @@ def _patches(
     """Within one image the lighting is the same, so brightness and contrast are worth a vote."""
     codebook = Codebook(device=device)
     side += 2 * codebook.reach
-    pixels, mask = raster.squares(centres - side // 2, side)
+    pixels, mask = raster.squares(centres - side // 2, side)[0]
     codebook = codebook.with_lighting(pixels, mask)
     return codebook, codebook.codes(pixels, mask)
 

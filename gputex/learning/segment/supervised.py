@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gputex.learning.data.cuts import Cut
 from gputex.learning.data.dataset import Dataset
 from gputex.learning.data.variants import Change, middle, variants
 from gputex.learning.segment.patches import CONTRASTS, PATCH, PATTERNS, Codebook, scatter
@@ -22,16 +21,13 @@ def from_classes(data: Dataset, changes: list[Change], seed: int, device: str) -
     side = PATCH + 2 * codebook.reach
     cut_side = side * 3 // 2 if changes else side  # leaves room to turn and shrink
     each = max(100, SAMPLES // len(data.classes) // (1 + len(changes)))
-    pages = np.column_stack([data.images, data.places[:, 0]])
     cuts, classes, distinct = [], [], 0
     for label in range(len(data.classes)):
-        chosen = rng.permutation(np.unique(pages[data.labels == label], axis=0))[:_PAGES]
-        for image, page in chosen.tolist():
-            path, count = data.paths[image], -(-each // len(chosen))
-            centres = np.unique(
-                scatter(data.layout.shapes(path)[page], count, cut_side, rng), axis=0
-            )
-            cuts.append(Cut(path, page, centres - cut_side // 2, cut_side))
+        pages = data.by_page(np.flatnonzero(data.labels == label))
+        chosen = rng.permutation(len(pages))[:_PAGES]
+        for page in chosen:
+            rows, centres = _centres(data, pages[page], -(-each // len(chosen)), cut_side, rng)
+            cuts.append(data.cut(rows, centres - cut_side // 2, cut_side))
             classes.append(label)
             distinct += len(np.unique(centres // PATCH, axis=0))
 
@@ -39,14 +35,31 @@ def from_classes(data: Dataset, changes: list[Change], seed: int, device: str) -
         return np.concatenate([middle(stack, side, side) for stack in stacks])
 
     codes, labels = [], []
-    for label, pixels in zip(classes, data.read(cuts), strict=True):
-        values, valid = zip(pixels, *variants(pixels, changes, rng), strict=True)
+    for label, [(_, [pixels])] in zip(
+        classes, data.read(cuts, data.columns.channels[:1]), strict=True
+    ):
+        values, valid = zip(pixels, *(v[0] for v in variants([pixels], changes, rng)), strict=True)
         found = codebook.codes(middles(values), None if pixels.valid is None else middles(valid))
         codes.append(found[codebook.has_data(found)])
         labels += [label] * len(codes[-1])
     if len(set(labels)) < len(data.classes):
         return None
     return _least_sensitive(codebook, np.concatenate(codes), np.array(labels), distinct)
+
+
+def _centres(
+    data: Dataset, rows: np.ndarray, count: int, side: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """About so many points on the page of these samples, and the sample that each is for."""
+    if not data.has("area"):
+        shapes = data.layout.shapes(data.items[data.images[rows[0]]].path)
+        centres = np.unique(scatter(shapes[data.places[rows[0], 0]], count, side, rng), axis=0)
+        return rows[:1].repeat(len(centres)), centres
+    # Only objects or tissue count, so the points lie round their centroids.
+    rows = rng.choice(rows, count)
+    area, centroids = np.split(data.extents[rows], [1], axis=1)
+    offsets = np.sqrt(area) * rng.uniform(-0.4, 0.4, (count, 2))
+    return rows, data.as_read(rows, centroids) + offsets.astype(int)
 
 
 def _least_sensitive(

@@ -95,17 +95,26 @@ class Output:
         )
 
     def finish(
-        self, store: Store, table: Batches, settings: Settings, failures: list[tuple[str, str]]
+        self,
+        store: Store,
+        table: Batches,
+        settings: Settings,
+        more: dict[str, Any],
+        failures: list[tuple[str, str]],
     ) -> None:
-        """Write the errors table and then the table itself."""
+        """Write the errors table and then the table itself, which also records ``more``."""
         self._check_table(_origins(store))  # it may have been edited during a long run
         try:
             if failures:
                 names, reasons = zip(*failures, strict=True)
                 write_table(pa.table({"path": names, "error": reasons}), self.errors, _ERRORS)
-            features = settings.features.names
+            features = settings.columns.names
             write_table(
-                table, self.path, self.origin, settings=settings.recorded(), features=features
+                table,
+                self.path,
+                self.origin,
+                settings=settings.recorded() | more,
+                features=features,
             )
         except WriteError as error:
             raise OSError(

@@ -14,15 +14,19 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gputex.files.find import Found
-from gputex.files.masks import MaskFolder
+from gputex.files.masks import Fit
 from gputex.files.paths import printable
-from gputex.files.read.errors import UnusableError
-from gputex.files.read.formats import cover_of
+from gputex.files.read import Channel
+from gputex.files.read.formats import cover_of, is_zarr_image
 from gputex.pipeline.rows.outcomes import Facts, Rows
+from gputex.pipeline.settings import KEYS
 from gputex.pipeline.source import Item, Part
 from gputex.slices import spread_evenly
 
@@ -31,14 +35,15 @@ _APPLICATION_ID = 0x47505458  # GPTX
 _COMMIT_SECONDS = 0.5
 _TABLES = (
     "TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT)",
-    "TABLE IF NOT EXISTS parts (stamp TEXT, part INT, parts INT, plan INT, pixel_type TEXT,"
-    " axes TEXT, counted INT, outside INT, fingerprint INT, rows BLOB, PRIMARY KEY (stamp, part))",
+    "TABLE IF NOT EXISTS parts (stamp TEXT, part INT, parts INT, plan INT, band INT,"
+    " pixel_type TEXT, axes TEXT, counted INT, outside INT, fingerprint INT, rows BLOB,"
+    " PRIMARY KEY (stamp, part))",
     # The rows of format 1 wait here until their files have been looked at.
     "TABLE IF NOT EXISTS chunks (stamp TEXT, part INT, parts INT, plan INT, rows BLOB,"
     " PRIMARY KEY (stamp, part))",
     # A file with no path cannot be reached, and is listed only for its rows.
     "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, path BLOB, mask BLOB,"
-    " loose INT, size INT, stamp TEXT, error TEXT, done INT)",
+    " fit INT, channels TEXT, size INT, stamp TEXT, error TEXT, done INT)",
     "INDEX temp.by_name ON found (name)",
 )
 _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE error IS NULL"
@@ -55,6 +60,23 @@ class Summary(NamedTuple):
     axes: set[str]
 
 
+class Chunk(NamedTuple):
+    """Some rows of one image."""
+
+    name: str
+    label: str | None
+    files: list[list[str]] | None
+    """As in ``Found.channels``."""
+    rows: bytes
+
+    def name_of(self, channel: Channel) -> str:
+        """That of the file that holds this channel."""
+        for number, (own, name, _) in enumerate(self.files or ()):
+            if str(channel).casefold() in (own.casefold(), str(number)):
+                return name
+        return self.name
+
+
 class DamagedStateError(ValueError):
     """The file is not resume state that this release can use."""
 
@@ -68,6 +90,8 @@ class Job(NamedTuple):
     part: int = 0
     parts: int = 1
     plan: int = 0
+    band: int = 0
+    """The same for parts that lie side by side, whose rows must be sorted together."""
 
 
 @contextmanager
@@ -152,39 +176,38 @@ class Store:
         self._run("VACUUM")
 
     def list_files(
-        self, images: Iterable[Found], masks: str | None, empty_links: list[Found]
+        self, images: Iterable[Found], has_masks: bool, empty_links: list[Found]
     ) -> None:
         """Record this run's files, and mark those whose rows are all here already."""
-        folder = MaskFolder(masks) if masks else None
         unreachable = []
 
         def describe(image: Found) -> tuple[Any, ...]:
             size, stamp = _identity(image.path)
+            problem, channels, (mask, fit) = image.problem, None, image.mask or (None, None)
             if stamp == _UNREACHABLE:
                 unreachable.append(image)
-            mask = error = loose = None
-            if folder and stamp != _UNREACHABLE:
-                try:
-                    match, loose = folder.find(image.name)
-                    mask = os.fsencode(match)
-                    stamp += _identity(match)[1]
-                except UnusableError as problem:
-                    error = str(problem)
-            path = os.fsencode(image.path)
-            return image.name, image.label, path, mask, loose, size, image.name + stamp, error
+                problem = None  # opening it gives the reason
+            if image.channels:
+                sizes, stamps = zip(*(_identity(path) for *_, path in image.channels), strict=True)
+                channels, size = json.dumps(image.channels), sum(sizes)
+                stamp += f"+{zlib.crc32(repr([image.channels[0][0], stamps]).encode()):x}"
+            stamp += _identity(mask)[1] if mask else ""
+            paths = os.fsencode(image.path), mask and os.fsencode(mask)
+            return image.name, image.label, *paths, fit, channels, size, image.name + stamp, problem
 
-        insert = "INSERT INTO found VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
+        insert = "INSERT INTO found VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
         self._database.executemany(insert, map(describe, images))
-        if folder:
+        if has_masks:
+            self._database.create_function("doubt", 3, Fit.doubt)
             self._run(
-                "UPDATE found SET error = ? WHERE loose"
-                " AND mask IN (SELECT mask FROM found GROUP BY mask HAVING count(*) > 1)",
-                ["has no mask of its own; lay out the masks in the same folders as the images."],
+                "UPDATE found SET error = doubt(fit, users, best) FROM (SELECT mask AS used,"
+                " count(*) AS users, min(fit) AS best FROM found GROUP BY mask)"
+                " WHERE mask = used AND users > 1 AND error IS NULL"
             )
         for lost in unreachable + empty_links:
-            if self._keep_rows_under(lost, 1 + bool(masks)) and lost in empty_links:
+            if self._keep_rows_under(lost, 1 + has_masks) and lost in empty_links:
                 reason = "is a link to a folder that is empty now, as if its drive were gone."
-                self._run(insert, [lost.name, lost.label, b"", None, None, 0, lost.name, reason])
+                self._run(insert, [lost.name, lost.label, b"", *[None] * 3, 0, lost.name, reason])
         self.mark_done()
 
     def _keep_rows_under(self, lost: Found, identities: int) -> bool:
@@ -228,12 +251,13 @@ class Store:
             "AND EXISTS (SELECT 1 FROM chunks WHERE stamp = found.stamp)" * with_old_rows,
         )
         while rows := self._run(
-            "SELECT id, path, mask, size, stamp FROM found"
+            "SELECT id, path, mask, channels, size, stamp FROM found"
             f" WHERE id > ? AND NOT done AND error IS NULL {only} ORDER BY id LIMIT 1024",
             [last],
         ).fetchall():
-            for last, path, mask, size, stamp in rows:
-                item = Item(os.fsdecode(path), mask and os.fsdecode(mask), None, stamp)
+            for last, path, mask, channels, size, stamp in rows:
+                files = tuple((c, path) for c, _, path in json.loads(channels)) if channels else ()
+                item = Item(os.fsdecode(path), mask and os.fsdecode(mask), None, stamp, files)
                 yield Job(item, last, size)
 
     def spread(self, count: int) -> list[Item]:
@@ -246,8 +270,17 @@ class Store:
         plan, stamp = zlib.crc32(repr(parts).encode()), job.item.stamp
         self._run("DELETE FROM parts WHERE stamp = ? AND plan != ?", [stamp, plan])
         have = {part for (part,) in self._run("SELECT part FROM parts WHERE stamp = ?", [stamp])}
+        bands = {part[:2]: index for index, part in enumerate(parts)}
         return [
-            Job(job.item._replace(part=part), job.file, job.size, index, len(parts), plan)
+            Job(
+                job.item._replace(part=part),
+                job.file,
+                job.size,
+                index,
+                len(parts),
+                plan,
+                bands[part[:2]],
+            )
             for index, part in enumerate(parts)
             if index not in have
         ]
@@ -256,9 +289,9 @@ class Store:
         if self._had_parts:  # under another pixel limit, of a file that is now done in one piece
             self.forget(*(job for job, _ in finished if job.parts == 1))
         self._database.executemany(
-            "REPLACE INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
-                (job.item.stamp, job.part, job.parts, job.plan, *facts, data)
+                (job.item.stamp, job.part, job.parts, job.plan, job.band, *facts, data)
                 for job, (data, facts) in finished
             ],
         )
@@ -272,7 +305,7 @@ class Store:
         """The parts of a file that are in format 1."""
         query = "SELECT part, parts, plan, rows FROM chunks WHERE stamp = ?"
         for part, parts, plan, data in self._run(query, [job.item.stamp]):
-            yield job._replace(part=part, parts=parts, plan=plan), data
+            yield job._replace(part=part, parts=parts, plan=plan, band=part), data
 
     def drop_old_rows(self, job: Job) -> None:
         self._run("DELETE FROM chunks WHERE stamp = ?", [job.item.stamp])
@@ -296,9 +329,20 @@ class Store:
         """How many files are in the table although they cannot be reached."""
         return self._value("SELECT count(*) FROM found WHERE path IS NULL")
 
-    def chunks(self) -> Iterator[tuple[str, str | None, bytes]]:
-        """The name, label and rows of everything that belongs in the table, in its order."""
-        return self._run(f"SELECT name, label, rows {_IN_TABLE} ORDER BY name, id, part")
+    def names(self) -> Iterator[str]:
+        """Those of this run's images."""
+        return (name for (name,) in self._run("SELECT name FROM found ORDER BY id"))
+
+    def chunks(self, row_bytes: int) -> Iterator[Chunk]:
+        """Everything that belongs in the table, in its order."""
+        query = f"SELECT id, band, name, label, channels, rows {_IN_TABLE} ORDER BY name, id, part"
+        for _, band in groupby(self._run(query), itemgetter(0, 1)):
+            (*_, name, label, files, data), *others = band
+            if others:
+                joined = b"".join([data, *(other[-1] for other in others)])
+                rows = np.frombuffer(joined, "<f8").reshape(-1, row_bytes // 8)
+                data = rows[np.lexsort(rows[:, len(KEYS) - 1 :: -1].T)].tobytes()
+            yield Chunk(name, label, files and json.loads(files), data)
 
     def facts(self) -> Iterator[tuple[str, Facts]]:
         """The name and the facts of each file in the table."""
@@ -340,10 +384,20 @@ def _identity(path: str) -> tuple[int, str]:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
         return 0, _UNREACHABLE
-    if stat.S_ISDIR(status.st_mode):  # it is among the files only because it cannot be listed
-        return 0, _UNREACHABLE
+    if stat.S_ISDIR(status.st_mode):  # unless it is Zarr, it is here because it cannot be listed
+        return _folder_identity(path) if is_zarr_image(path) else (0, _UNREACHABLE)
     size = status.st_size
     stamp = f"/{size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}.{status.st_ino:x}"
     if os.access(cover := cover_of(path), os.F_OK):
         stamp += _identity(cover)[1].replace("/", "+")
     return size, stamp
+
+
+def _folder_identity(path: str) -> tuple[int, str]:
+    """The same for all the files in a folder together."""
+    total = digest = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            size, stamp = _identity(str(Path(folder, name)))
+            total, digest = total + size, digest + zlib.crc32(os.fsencode(name + stamp))
+    return total, f"/{total:x}.{digest:x}"

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.descriptors import FeatureSet
+from gputex.pipeline.settings import KEYS
 
+OBJECT, CHANNEL = 1 + KEYS.index("object"), 1 + KEYS.index("channel")
+"""Columns of a batch's keys."""
 _LARGE_PIXELS = 1 << 22  # a full batch already, and not worth a copy
 
 
@@ -15,13 +18,23 @@ class Batch(NamedTuple):
 
     features: FeatureSet
     pixels: np.ndarray  # (n, h, w)
-    keys: np.ndarray  # (n, 1 + len(KEYS)): the item that owns each tile, and then KEYS
+    keys: np.ndarray  # (n, 1 + keys): the item that owns each tile, and then the settings' keys
     regions: np.ndarray | None = None  # (n, h, w) objects
     mask: np.ndarray | None = None  # (n, h, w), False where there is no data
 
     def take(self, tiles: np.ndarray) -> "Batch":
         arrays: list[Any] = [None if array is None else array[tiles] for array in self[1:]]
         return Batch(self.features, *arrays)
+
+    def split(self) -> list["Batch"]:
+        """The tiles that have all their data, which are quicker with no mask, and the others."""
+        if self.mask is None or self.regions is not None:
+            return [self]
+        is_whole: Any = self.mask.all(axis=(1, 2))
+        if not is_whole.any():
+            return [self]
+        whole = self._replace(mask=None).take(is_whole)
+        return [whole] if is_whole.all() else [whole, self.take(~is_whole)]
 
 
 def merge(batches: list[Batch]) -> list[Batch]:

@@ -9,7 +9,7 @@ import numpy as np
 from gputex.backends import Backend, select
 from gputex.backends.cpu import CpuBackend
 from gputex.objects import Runs
-from gputex.pipeline.rows.batch import Batch, merge, pad_together
+from gputex.pipeline.rows.batch import CHANNEL, OBJECT, Batch, merge, pad_together
 from gputex.pipeline.rows.decode import Decoded, decode
 from gputex.pipeline.rows.outcomes import Facts, Outcome, Rows
 from gputex.pipeline.settings import KEYS, Settings
@@ -20,7 +20,6 @@ from gputex.texture.stack import Stack
 from gputex.texture.tensors import like
 from gputex.texture.vectors import tile_features
 
-_OBJECT = 1 + KEYS.index("object")
 _LARGEST_ID = 2**53  # rows are float64
 _LARGEST_CHUNK = 999_000_000  # bytes that SQLite can store as one value
 # Below these sizes, a call of its own costs a batch more than padding does.
@@ -41,28 +40,36 @@ def compute(settings: Settings, tasks: list[Decoded], backend: Backend) -> list[
     items = [item for task in tasks for item in task.items]
     batches = []
     for task, start in zip(tasks, starts, strict=False):
-        shift = [start] + [0] * len(KEYS)
+        shift = [start] + [0] * len(settings.keys)
         batches += [batch._replace(keys=batch.keys + shift) for batch in task.batches]
 
-    tables = [np.empty((0, 1 + len(KEYS) + settings.features.width))]
+    # The rows of each part of a row: one for all, unless channels lie side by side.
+    lead, measures = 1 + len(settings.keys), settings.columns
+    tables = [[np.empty((0, lead + measure.features.width))] for measure in measures]
     small = _CPU_CALL_PIXELS if backend.xp is np else _GPU_CALL_PIXELS
     batches = pad_together(merge(batches), small)
     while batches:
         batch = batches.pop()
         try:
-            tables.append(_rows(batch, backend))
+            rows = _rows(batch, backend)
         except (ValueError, MemoryError) as error:  # such as ltp on 16 bits with no threshold
-            owners = np.unique(batch.keys[:, 0]).tolist()
+            owners = np.unique(batch.keys[:, 0]).astype(int).tolist()
             if len(owners) == 1:
                 items[owners[0]] = Failed(str(error) or "there is not enough memory for it.")
             else:  # halve the suspects, so that it costs no other file its rows
-                first = batch.keys[:, 0] < owners[len(owners) // 2]
-                batches += [batch.take(first), batch.take(~first)]
+                early = batch.keys[:, 0] < owners[len(owners) // 2]
+                batches += [batch.take(early), batch.take(~early)]
+            continue
+        if len(tables) == 1:
+            tables[0].append(rows)
+        else:
+            for k in np.unique(rows[:, CHANNEL]).astype(int).tolist():
+                tables[k].append(rows[rows[:, CHANNEL] == k])
 
-    rows = np.concatenate(tables)
-    order = np.lexsort(rows[:, len(KEYS) :: -1].T)
-    edges = np.searchsorted(rows[order, 0], np.arange(len(items) + 1)).tolist()
-    rows = rows[order, 1:].astype("<f8", copy=False)
+    is_sound = np.array([isinstance(item, Facts) for item in items], bool)
+    first, *others = (_in_order(np.concatenate(each), is_sound) for each in tables)
+    edges = np.searchsorted(first[:, 0], np.arange(len(items) + 1)).tolist()
+    rows = np.concatenate([first[:, 1:], *(each[:, lead:] for each in others)], 1, dtype="<f8")
     for owner in np.flatnonzero(np.diff(edges) * settings.row_bytes > _LARGEST_CHUNK).tolist():
         items[owner] = Failed("gives too many rows at once; take it in pieces with `tile=`.")
     outcomes = [
@@ -72,27 +79,59 @@ def compute(settings: Settings, tasks: list[Decoded], backend: Backend) -> list[
     return [outcomes[low:high] for low, high in pairwise(starts)]
 
 
+def _in_order(rows: np.ndarray, is_sound: np.ndarray) -> np.ndarray:
+    """Sorted by owner and keys, without those of items that failed."""
+    order = np.lexsort(rows[:, len(KEYS) :: -1].T)
+    return rows[order[is_sound[rows[order, 0].astype(int)]]]
+
+
 def _rows(batch: Batch, backend: Backend) -> np.ndarray:
     """A row for each tile, or each object in each tile: its owner, its keys and its features."""
     features, pixels, keys, regions, mask = batch
     if regions is None:
         # The extra axis says that narrow tiles are not channels.
         stack = Stack(pixels[:, None], None if mask is None else mask[:, None])
+        if keys.shape[1] > 1 + len(KEYS):
+            keys = _with_extent(keys, _tile_sums(_counted(pixels, mask), pixels.shape))
         return np.column_stack([keys, tile_features(backend, stack, features)[:, 0]])
 
-    (count, _, width), span = pixels.shape, int(regions.max()) + 1
+    (count, height, width), span = pixels.shape, int(regions.max()) + 1
     if count * span > _LARGEST_ID:
         raise ValueError("its mask holds huge values; number the objects from 1.")
     if count > 1:  # one tall image, in which no two tiles share an object
         offsets = np.arange(count)[:, None, None] * span
         regions = np.where(regions > 0, regions.astype(np.int64) + offsets, 0)
     stack = Stack(pixels.reshape(-1, width), None if mask is None else mask.reshape(-1, width))
-    runs = Runs.of(regions := regions.reshape(-1, width))
+    runs = known = Runs.of(regions := regions.reshape(-1, width))
     values = like(object_features(backend, stack, regions, runs, features), pixels)
+    if (counted := _counted(pixels, mask)) is not None:
+        known = Runs.of(np.where(counted.reshape(-1, width), regions, 0))
     tiles, objects = np.divmod(runs.ids.astype(np.int64), span)
-    keys = keys[tiles]
-    keys[:, _OBJECT] = objects
+    keys = _with_extent(keys[tiles], known._replace(y=known.y % height).sums(runs.ids))
+    keys[:, OBJECT] = objects
     return np.column_stack([keys, values])
+
+
+def _counted(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
+    if pixels.dtype.kind == "f" and (missing := np.isnan(pixels)).any():
+        return ~missing if mask is None else mask & ~missing
+    return mask
+
+
+def _tile_sums(counted: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    """As ``Runs.sums``, for each tile."""
+    count, height, width = shape
+    if counted is None:
+        return np.tile(height * width * np.array([2, height - 1, width - 1]) / 2, (count, 1))
+    rows, columns = (counted.sum(axis, np.int64) for axis in (2, 1))
+    return np.column_stack([rows.sum(1), rows @ np.arange(height), columns @ np.arange(width)])
+
+
+def _with_extent(keys: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """With the area, and the centroid at the full resolution, in place of each pixel's size."""
+    area, corners, scales = sums[:, :1], keys[:, 2:4], keys[:, -2:]
+    centres = sums[:, 1:] / np.where(area, area, np.nan)
+    return np.column_stack([keys[:, :-3], area, corners + centres * scales + (scales - 1) / 2])
 
 
 class CardQueue:

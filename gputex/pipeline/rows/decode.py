@@ -10,13 +10,15 @@ import numpy as np
 from gputex.files.paths import printable
 from gputex.files.read import ALL, ImageError, Page
 from gputex.files.read.errors import errors_of
+from gputex.files.read.views import read_where
 from gputex.objects import Runs
-from gputex.pipeline.rows.batch import Batch, merge
+from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.rows.batch import CHANNEL, Batch, merge
 from gputex.pipeline.rows.fingerprint import MODULUS, fingerprint, narrowed_grey
 from gputex.pipeline.rows.outcomes import Facts, Parts
 from gputex.pipeline.rows.parts import TASK_PIXELS, plan_parts, tile_cost, tile_grid
-from gputex.pipeline.settings import NONE, Settings
-from gputex.pipeline.source import Item, Part, Source, channels_of, open_source
+from gputex.pipeline.settings import KEYS, NONE, Settings
+from gputex.pipeline.source import Item, Part, Source, open_source
 from gputex.pipeline.workers.pool import Failed, NoRoomError, Room
 from gputex.pixels import pixel_type, tile_view
 from gputex.texture.ranges import count_outside
@@ -48,7 +50,8 @@ def decode(settings: Settings, items: list[Item], room: Room) -> Decoded:
                 with errors_of(name):
                     decoded.items.append(reader.read(item, len(decoded), decoded.batches))
             except ImageError as error:
-                whose = "" if error.path == name else f"its mask {error.path} "
+                kind = "mask" if error.path == printable(item.mask or "") else "channel"
+                whose = "" if error.path == name else f"its {kind} {error.path} "
                 decoded.items.append(Failed(whose + error.reason))
     decoded.batches = merge(decoded.batches)
     return decoded
@@ -74,7 +77,7 @@ class _Reader:
     def read(self, item: Item, owner: int, batches: list[Batch]) -> Facts | Parts:
         """Add the item's tiles to the batches, unless it is to be done in parts."""
         source, kind = open_source(item, self.settings.reading), None
-        if not (item.part or item.mask) and len(source.image) == 1:
+        if not (item.part or item.mask or item.channels) and len(source.image) == 1:
             kind = source.page(0).layout  # planning costs as much as reading a small file
         if not (plan := self._plans.get(kind)):
             parts = [item.part] if item.part else plan_parts(source, self.settings)
@@ -99,7 +102,8 @@ class _Reader:
             tiles = len(part.pages) * math.prod(tile_grid(page.shape, self.settings))
         pixels = tiles * tile_cost(page, self.settings)
         # The window, and then its tiles.
-        each = 2 * (page.dtype.itemsize + page.may_lack_data) + _MASK_BYTES * bool(mask)
+        size = max(page.type_of(each.channel).itemsize for each in self.settings.measures(page))
+        each = 2 * (size + page.may_lack_data) + _MASK_BYTES * bool(mask)
         return _Plan(
             part, pixels, pixels * each, page.block_bytes + (mask.block_bytes if mask else 0)
         )
@@ -116,37 +120,66 @@ class _Reader:
             tops = range(rows.start * stride, rows.stop * stride, stride)
             lefts = range(columns.start * stride, columns.stop * stride, stride)
             window = (slice(tops[0], tops[-1] + tile), slice(lefts[0], lefts[-1] + tile))
-        labels = _objects(mask, window) if mask else None
-        regions, chosen = self._tiles(labels), channels_of(page, settings.channel)
-        z, t = NONE if page.z is None else page.z, NONE if page.t is None else page.t
-        counted = outside = prints = 0
-        for k, pixels in enumerate(page.read_channels(chosen, *window)):
-            features = (
-                ranges.fill(settings.features, page.dtype, k) if ranges else settings.features
+        measures, labels = settings.measures(page), _objects(mask, window) if mask else None
+        if labels is None:
+            inside, found = None, page.read_channels(measures.channels, *window)
+        else:
+            inside = labels != 0
+            found = read_where(page, measures.channels, window, inside)
+        kept = None
+        if labels is not None or settings.reading.tissue:  # tiles of background give no rows
+            kept = self._holding(
+                found[0].within(inside).valid if settings.reading.tissue else inside
             )
-            keys = [(owner, index, y, x, 0, chosen[k] or 0, z, t) for y in tops for x in lefts]
-            tiles, valid = self._tiles(pixels.values), self._tiles(pixels.valid)
-            batches.append(Batch(features, tiles, np.array(keys), regions, valid))
-            if ends := settings.watched or (ranges and ranges.ends and ranges.ends[k]):
-                more, beyond = count_outside(
-                    pixels.within(None if labels is None else labels != 0), ends
-                )
+        (down, across), regions = page.scale, self._tiles(labels, kept)
+        z, t = NONE if page.z is None else page.z, NONE if page.t is None else page.t
+        # Until the area and centroid are known, their columns hold what is needed for them.
+        rest = (z, t, 0, down, across)[: len(settings.keys) - KEYS.index("z")]
+        places = [
+            (owner, index, round(y * down), round(x * across), 0, 0, *rest)
+            for y in tops
+            for x in lefts
+        ]
+        counted = outside = prints = 0
+        for k, (pixels, (channel, features, _)) in enumerate(zip(found, measures, strict=True)):
+            features = ranges.fill(features, pixels.values.dtype, k) if ranges else features
+            keys = np.array(places, float)
+            keys[:, CHANNEL] = k
+            tiles, valid = self._tiles(pixels.values, kept), self._tiles(pixels.valid, kept)
+            if not len(tiles):
+                continue
+            batches += Batch(
+                features, tiles, keys if kept is None else keys[kept.ravel()], regions, valid
+            ).split()
+            watched = GrayRanges(settings.watched) if settings.watched else ranges
+            if watched and (ends := watched.of_channel(k)):
+                more, beyond = count_outside(pixels.within(inside), ends)
                 counted, outside = counted + more, outside + beyond
-            if settings.fingerprints:
-                narrow = None if chosen[k] is not None else narrowed_grey(page, window)
-                prints += fingerprint(tiles if narrow is None else self._tiles(narrow))
+            if settings.fingerprints and not k:
+                narrow = None if channel is not None else narrowed_grey(page, window)
+                prints += fingerprint(tiles if narrow is None else self._tiles(narrow, kept))
         axes = "t" * (t != NONE) + "z" * (z != NONE)
         return Facts(pixel_type(page.dtype), axes, counted, outside, prints % MODULUS)
 
-    def _tiles(self, image: Any) -> Any:
-        """``(n, h, w)``, or None for None."""
+    def _view(self, image: np.ndarray) -> np.ndarray:
+        """``(rows, columns, h, w)``."""
         tile = self.settings.tile
+        if tile is None or image.shape == (tile, tile):
+            return image[None, None]
+        return tile_view(image, tile, self.settings.stride)
+
+    def _holding(self, wanted: np.ndarray | None) -> Any:
+        """Which tiles hold a wanted pixel. None is all."""
+        return None if wanted is None else self._view(wanted).any(axis=(2, 3))
+
+    def _tiles(self, image: Any, kept: np.ndarray | None) -> Any:
+        """``(n, h, w)``, or None for None."""
         if image is None:
             return None
-        if tile is None or image.shape == (tile, tile):
-            return np.ascontiguousarray(image[None])
-        view = tile_view(image, tile, self.settings.stride)
-        return np.ascontiguousarray(view).reshape(-1, tile, tile)
+        view = self._view(image)
+        if kept is not None and not kept.all():
+            return np.ascontiguousarray(view[kept])
+        return np.ascontiguousarray(view).reshape(-1, *view.shape[2:])
 
 
 def _objects(mask: Page, window: tuple[slice, slice]) -> np.ndarray:

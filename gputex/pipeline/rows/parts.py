@@ -20,7 +20,7 @@ def tile_cost(page: Page, settings: Settings) -> int:
     """The memory that one tile takes, in pixels: itself, the gap around it, or its row."""
     tile, stride = settings.tile, settings.stride
     area = max(tile, stride) ** 2 if tile and stride else page.shape[0] * page.shape[1]
-    return max(area, settings.row_bytes) * (len(page.bands) if settings.channel == "all" else 1)
+    return max(area, settings.row_bytes) * len(settings.measures(page))
 
 
 def plan_parts(source: Source, settings: Settings) -> list[Part]:
@@ -47,8 +47,8 @@ def plan_parts(source: Source, settings: Settings) -> list[Part]:
 
 def _check(page: Page, settings: Settings, which: str) -> None:
     (height, width), tile = page.shape, settings.tile
-    if settings.channel != "all":
-        page.check_channel(settings.channel)
+    for measure in settings.measures(page):
+        page.find_channel(measure.channel)
     if min(height, width) < (least := tile or settings.features.min_side):
         need = f"the tile of {tile}×{tile}; use a smaller `tile=`."
         if not tile:
@@ -58,18 +58,18 @@ def _check(page: Page, settings: Settings, which: str) -> None:
 
 
 def _cut_page(page: Page, index: int, grid: tuple[int, int], stride: int, cost: int) -> list[Part]:
-    """Cut a page, in the order of its rows, into parts. A tile costs ``cost`` pixels."""
+    """Cut a page into parts, from the top down. A tile costs ``cost`` pixels."""
     rows, columns = grid
-    block_height = page.block_shape[0]
-    # A part spans whole strips or rows of stored tiles, so that none is decoded twice.
-    budget = min(max(PART_PIXELS, block_height * page.shape[1]), page.max_pixels)
-    fit = max(1, budget // cost)
+    block_height, block_width = page.block_shape
+    # A part spans whole strips or stored tiles, so that few are decoded twice.
+    fit = max(1, min(max(PART_PIXELS, block_height * block_width), page.max_pixels) // cost)
+    tall = max(1, min(block_height // stride, fit)) if block_width < page.shape[1] else 1
     pages = range(index, index + 1)
-    if fit < columns:
+    if (wide := fit // tall) < columns:
         return [
-            Part(pages, range(row, row + 1), range(column, min(column + fit, columns)))
-            for row in range(rows)
-            for column in range(0, columns, fit)
+            Part(pages, range(rows)[row : row + tall], range(columns)[column : column + wide])
+            for row in range(0, rows, tall)
+            for column in range(0, columns, wide)
         ]
     step = fit // columns
     if step < rows and stride <= block_height <= step * stride:

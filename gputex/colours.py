@@ -1,0 +1,53 @@
+"""Channels that are worked out from the red, green and blue of each pixel."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+import numpy as np
+
+Derive = Callable[[Sequence[np.ndarray], float], np.ndarray]
+"""Takes the three colours, and the value of white."""
+
+# How much each stain absorbs of each colour: Ruifrok and Johnston, Anal Quant Cytol Histol, 2001.
+_ABSORPTION = ((0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78))
+_DARKEST = 1e-6  # of white; as in scikit-image, it also sets the unit of density
+
+
+def _stain(stain: int, colours: Sequence[np.ndarray], white: float) -> np.ndarray:
+    """The float32 amount of a stain, by colour deconvolution."""
+    amount = np.zeros(colours[0].shape, np.float32)
+    for colour, weight in zip(colours, np.linalg.inv(_ABSORPTION)[:, stain], strict=True):
+        if colour.dtype.kind == "u" and colour.itemsize <= 2:
+            amount += _density_table(colour.dtype, white, weight).take(colour)
+        elif np.any(colour > 2 * white):
+            raise ValueError("has colours far above 1, but for stains floats must run from 0 to 1.")
+        else:
+            amount += weight * _density(colour, white)
+    return np.maximum(amount, 0, out=amount)
+
+
+def _density(light: np.ndarray, white: float) -> np.ndarray:
+    return np.log(np.maximum(light / white, _DARKEST)) / np.log(_DARKEST)
+
+
+@cache
+def _density_table(dtype: np.dtype, white: float, weight: float) -> np.ndarray:
+    return (weight * _density(np.arange(256**dtype.itemsize), white)).astype(np.float32)
+
+
+DERIVED: dict[str, Derive] = {
+    "hematoxylin": partial(_stain, 0),
+    "eosin": partial(_stain, 1),
+    "dab": partial(_stain, 2),
+}
+
+
+@cache
+def derived_type(name: str, dtype: np.dtype) -> np.dtype:
+    """The type of a derived channel's pixels, for colours of this type."""
+    return DERIVED[name]([np.ones((1, 1), dtype)] * 3, white_of(dtype)).dtype
+
+
+def white_of(dtype: np.dtype) -> int:
+    """The value of white, where nothing says otherwise."""
+    return 1 if dtype.kind in "bf" else int(np.iinfo(dtype).max)

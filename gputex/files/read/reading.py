@@ -1,0 +1,80 @@
+"""What a user may say about how their files are to be read."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any, Literal, NamedTuple, Self
+
+from gputex.files.read.page import MAX_PIXELS, Channel
+from gputex.options import whole_number
+
+
+class Reading(NamedTuple):
+    """The options that every command hands to ``open_image``."""
+
+    axes: str | None = None
+    nodata: float | Literal["none"] | None = None
+    max_pixels: int = MAX_PIXELS
+    level: int | None = None
+    mpp: float | None = None
+    """The size of pixel to read at, in micrometres."""
+    tissue: bool = False
+    seeks_channels: bool = False
+    """Whether channels are expected, so that a plain stack of grey pages is taken as such."""
+
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> Self:
+        """Remove these options from a job's, and give them in the form that is stored."""
+        given = cls(**{name: options.pop(name) for name in cls._fields if name in options})
+        if given.level is not None and given.mpp is not None:
+            raise ValueError("`level=` and `mpp=` both choose the magnification; give only one.")
+        return given._replace(
+            axes=None if given.axes is None else _axes(given.axes),
+            nodata=None if given.nodata is None else _nodata(given.nodata),
+            max_pixels=whole_number("max_pixels", given.max_pixels),
+            level=None if given.level is None else whole_number("level", given.level, 0) or None,
+            mpp=None if given.mpp is None else _micrometres(given.mpp),
+            tissue=bool(given.tissue),
+        )
+
+    @classmethod
+    def only(cls, options: dict[str, Any]) -> Self:
+        """The same, where any other option is a mistake."""
+        return cls.take(cls(**options)._asdict())
+
+    def for_channels(self, chosen: Iterable[Channel], several: bool = False) -> Self:
+        """The same, for a job that reads these channels, or else ``several``."""
+        past_the_first = any(isinstance(channel, int) and channel > 0 for channel in chosen)
+        return self._replace(seeks_channels=not self.axes and (several or past_the_first))
+
+    def recorded(self) -> dict[str, Any]:
+        """Those that change a result, with None for each that was not given."""
+        chosen = {name: getattr(self, name) for name in ("axes", "nodata", "level", "mpp")}
+        return chosen | {"tissue": self.tissue or None}
+
+
+AS_DECLARED = Reading()
+
+
+def _axes(given: Any) -> str:
+    axes = str(given).upper()
+    if not {"Y", "X"} <= set(axes) <= set("TZCYXP") or len(set(axes)) < len(axes):
+        raise ValueError(
+            "`axes=` must name each axis once, with Y, X and any of C (channel), Z "
+            f"(depth), T (time) and P (page), as in YXC; not {given!r}."
+        )
+    return axes
+
+
+def _nodata(given: Any) -> float | Literal["none"]:
+    try:
+        value = math.nan if str(given).lower() == "none" else float(given)
+    except (TypeError, ValueError):
+        raise ValueError(f"`nodata=` must be a number or none, not {given!r}.") from None
+    return "none" if math.isnan(value) else value  # NaN never counts anyway
+
+
+def _micrometres(given: Any) -> float:
+    if not (isinstance(given, Real) and 0 < float(given) < math.inf):
+        raise ValueError(f"`mpp=` must be a number of micrometres above 0, not {given!r}.")
+    return float(given)

@@ -1,0 +1,79 @@
+"""A table that ``extract`` wrote, as labelled samples."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gputex.descriptors import parse_features
+from gputex.files.annotations import Annotations
+from gputex.files.paths import PathLike, printable
+from gputex.files.read.tables import read_table
+from gputex.files.tables import EXTENSIONS, read_description
+from gputex.learning.data.layout import like_groups
+from gputex.learning.data.samples import KEY_COLUMNS, Samples, check_count
+from gputex.pipeline import Report
+from gputex.pipeline.channels import Columns
+
+
+def is_table(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in EXTENSIONS and not Path(path).expanduser().is_dir()
+
+
+def load_table(
+    path: PathLike, match: str | None = None, metadata: PathLike | None = None
+) -> Samples:
+    """``match`` and ``metadata`` may give it a label and a group, in place of those it has."""
+    name, annotations = printable(str(path)), Annotations(match, metadata)
+    settings = (read_description(Path(path).expanduser()) or {}).get("settings", {})
+    if "stride" not in settings:
+        raise ValueError(f"{name} is not a table from gputex extract, or its settings are gone.")
+    is_wide = bool(settings.get("wide"))
+    channels = (settings.get("channels") or [settings["channel"]]) if is_wide else [None]
+    columns = Columns.of(channels, parse_features(settings["features"]), is_wide)
+    keys, values = read_table(
+        Path(path).expanduser(),
+        [*KEY_COLUMNS, "channel"],
+        columns.names,
+        lambda rows: check_count(rows, columns.width),
+    )
+    if "channel" in keys.column_names:
+        channels = keys["channel"].unique().to_pylist()
+        if keys["channel"].to_pylist() != channels * (len(keys) // len(channels)):
+            raise ValueError(f"the images of {name} differ in their channels; extract some alike.")
+        columns = Columns.of(channels, columns.features, True)
+        keys, values = keys[:: len(channels)], values.reshape(-1, columns.width)
+    names = keys["path"].unique().to_pylist()
+    report = Report(len(names), doubts=annotations.check(names, None))
+    keys = _annotated(keys, annotations)
+    if "group" not in keys.column_names and not (annotations.columns or settings.get("match")):
+        report.doubts += like_groups(names)
+    data = Samples.of(
+        keys,
+        values,
+        report,
+        columns=columns,
+        tile=settings["tile"],
+        stride=settings["stride"],
+        fingerprints={},
+    )
+    if len(data.classes) < 2:
+        raise ValueError(
+            f"{name} has {'only one class' if data.classes else 'no labels'}, and a classifier "
+            "needs two or more; give a label with `match=` or `metadata=`."
+        )
+    return data
+
+
+def _annotated(keys: pa.Table, annotations: Annotations) -> pa.Table:
+    if not (wanted := [name for name in ("label", "group") if name in annotations.columns]):
+        return keys
+    if annotations.by_object and "object" not in keys.column_names:
+        raise ValueError("the metadata has a row for each object, but the table has none.")
+    objects = keys["object"].to_numpy() if annotations.by_object else np.zeros(len(keys), int)
+    pairs = list(zip(keys["path"].to_pylist(), objects.tolist(), strict=True))
+    rows = {pair: annotations.of(pair[0], None, pair[1]) for pair in set(pairs)}
+    keys = keys.drop_columns([name for name in wanted if name in keys.column_names])
+    for name in wanted:
+        keys = keys.append_column(name, pa.array([rows[p].get(name) for p in pairs], pa.string()))
+    return keys
