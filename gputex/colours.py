@@ -35,7 +35,20 @@ def _density_table(dtype: np.dtype, white: float, weight: float) -> np.ndarray:
     return (weight * _density(np.arange(256**dtype.itemsize), white)).astype(np.float32)
 
 
+def _tint(colour: int, colours: Sequence[np.ndarray], _white: float) -> np.ndarray:
+    """One colour's float32 share of itself and green: from 0 to 1, and a half for grey or black."""
+    own, green = (colours[k].astype(np.float32) for k in (colour, 1))
+    total = 2 * (abs(own) + abs(green))
+    total[total == 0] = 1
+    with np.errstate(invalid="ignore"):  # infinite colours become NaN
+        return 0.5 + (own - green) / total
+
+
+TINTS = ("redness", "blueness")
+"""The colour without the brightness, at any exposure and bit depth. Grey images have them too."""
 DERIVED: dict[str, Derive] = {
+    "redness": partial(_tint, 0),
+    "blueness": partial(_tint, 2),
     "hematoxylin": partial(_stain, 0),
     "eosin": partial(_stain, 1),
     "dab": partial(_stain, 2),

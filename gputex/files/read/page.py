@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gputex.colours import DERIVED, derived_type, white_of
+from gputex.colours import DERIVED, TINTS, derived_type, white_of
 from gputex.files.read.errors import ChoiceError, ImageError, errors_of
 from gputex.objects import whole_labels
 from gputex.pixels import Pixels, to_gray
@@ -162,12 +162,13 @@ class Page:
         stored = [each for each in found if not isinstance(each, str)]
         if len(stored) == len(found):
             return self._read(stored, rows, columns)
-        stored = list(dict.fromkeys([0, 1, 2, *stored]))
+        rgb = (0, 1, 2) if self.channels >= 3 else (0, 0, 0)
+        stored = list(dict.fromkeys([*rgb, *stored]))
         read: dict[Channel, Pixels] = dict(
             zip(stored, self._read(stored, rows, columns), strict=True)
         )
-        colours = [read[k].values for k in range(3)]
-        masks = [mask for k in range(3) if (mask := read[k].valid) is not None]
+        colours = [read[k].values for k in rgb]
+        masks = [mask for k in rgb if (mask := read[k].valid) is not None]
         valid = np.logical_or.reduce(masks) if len(masks) == 3 else None
         white = self.white if self.white and self.white > 255 else white_of(self.dtype)
         try:
@@ -208,6 +209,8 @@ class Page:
             if name in names:
                 return names.index(name)
             if name in DERIVED and (self.kind in ("rgb", "cmyk") or self.channels == 3):
+                return name
+            if name in TINTS and self.channels == 1:
                 return name
             if name in _COLOURS and self.kind in ("rgb", "cmyk"):
                 return _COLOURS.index(name)
