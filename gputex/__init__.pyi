@@ -8,11 +8,9 @@ from .descriptors import (
     Spectrum as Spectrum,
 )
 from .errors import DeviceError as DeviceError
-from .learning.classify.estimators import (
-    TextureClassifier as TextureClassifier,
-    TextureFeatures as TextureFeatures,
-)
+from .learning.classify.estimators import TextureClassifier as TextureClassifier
 from .learning.classify.neighbors import NearestNeighbors as NearestNeighbors
+from .learning.classify.transformer import TextureFeatures as TextureFeatures
 from .learning.model import load_model as load_model
 from .learning.training import train as train
 from .patterns import (

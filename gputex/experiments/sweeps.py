@@ -17,6 +17,7 @@ from gputex.learning.classify.fitting import Discriminant, fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.layout import open_layout
+from gputex.learning.data.planes import features_of
 from gputex.learning.data.variants import variants
 from gputex.pipeline.channels import Columns
 from gputex.pipeline.report import say
@@ -159,7 +160,7 @@ def _changed(data: Dataset, sweep: _Sweep, chosen: FeatureSet, run: Run) -> np.n
             name = data.names[data.images[rows[0]]]
             _check_side(min(tiles[0].values.shape[1:]), chosen, name, "leave it out")
             for row, changed in zip(values, variants(tiles, changes, rng), strict=True):
-                row[rows] = data.features_of(changed, run.device)
+                row[rows] = features_of(changed, data.columns, data.ranges, run.device)
             bar.update(len(rows))
     return values
 

@@ -11,14 +11,17 @@ from gputex.backends.threads import spread
 from gputex.descriptors import Features, FeatureSet
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
-from gputex.learning.classify.fitting import fit_discriminants
-from gputex.learning.classify.recipe import Recipe, histograms
+from gputex.learning.classify.lessons import NO_COPIES, Lesson
+from gputex.learning.classify.recipe import Recipe
+from gputex.learning.data.copies import Copies
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.layout import open_layout
 from gputex.learning.data.samples import Samples
 from gputex.learning.data.splits import Split
 from gputex.learning.data.stored import is_table, load_table
 from gputex.machine import cpu_count
+from gputex.pipeline.channels import Columns
+from gputex.pipeline.devices import one_device
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
@@ -42,11 +45,6 @@ class Trial:
     @property
     def features(self) -> str:
         return str(self.recipe.features)
-
-    @property
-    def is_default(self) -> bool:
-        """Whether these are the features that ``train`` would choose."""
-        return bool(self.recipe.fallback)
 
     @property
     def accuracy(self) -> float:
@@ -84,9 +82,9 @@ def evaluate(
     for method in classifiers:
         check_method(method)
     if is_table(source):
-        data, recipes = _of_table(source, features, options)
+        data, lessons = _of_table(source, features, options)
     else:
-        data, recipes = _of_images(source, features, progress=progress, **options)
+        data, lessons = _of_images(source, features, seed, progress=progress, **options)
     usual = [method for method in METHODS if method != "nearest" or len(data) <= _MOST_NEIGHBOURS]
     methods, splits, trials = (
         list(dict.fromkeys(classifiers or usual)),
@@ -94,36 +92,47 @@ def evaluate(
         [],
     )
     hide = None if progress else True
-    with tqdm(total=len(recipes) * len(splits), unit=" folds", leave=False, disable=hide) as bar:
-        for recipe in recipes:
-            trials += _try(data, recipe, methods, splits, seed, bar)
+    with tqdm(total=len(lessons) * len(splits), unit=" folds", leave=False, disable=hide) as bar:
+        for lesson in lessons:
+            trials += _try(data, lesson, methods, splits, seed, bar)
     trials.sort(key=lambda trial: -round(trial.balanced_accuracy, 12))
     return Evaluation(data, trials, len(splits))
 
 
 def _of_images(
-    folder: PathLike, features: Sequence[Features], tile: int | None = None, **options: Any
-) -> tuple[Samples, list[Recipe]]:
+    folder: PathLike,
+    features: Sequence[Features],
+    seed: int,
+    tile: int | None = None,
+    **options: Any,
+) -> tuple[Samples, list[Lesson]]:
     def recipes_for(tile: int | None) -> list[Recipe]:
         if features:
             return list(dict.fromkeys(map(Recipe.of, features)))
         rivals = [Recipe.of(text) for text in RIVALS]
         # No one grey range suits 8-bit and deeper images.
         rivals = [r for r in rivals if not (layout.mixes_depths and r.features.lacks_range())]
-        return [Recipe.of(None, layout.sample_side(tile)), *rivals]
+        return [Recipe.of(None, layout.sample_side(tile), layout.is_colour), *rivals]
 
     def load(tile: int | None) -> Dataset:
-        joined = dict.fromkeys(f for recipe in recipes_for(tile) for f in recipe.features)
-        return load_dataset(layout, FeatureSet(joined), tile)
+        recipes = recipes_for(tile)
+        joined = FeatureSet(dict.fromkeys(f for recipe in recipes for f in recipe.features))
+        return load_dataset(layout, joined, tile, extra=recipes[0].tints)
+
+    def lesson(recipe: Recipe) -> Lesson:
+        columns = recipe.among(Columns(data.columns[: len(layout.channels)]))
+        device = one_device(options.get("device", "auto"))
+        usual = data.usual_copies(columns, seed, device) if recipe.is_default else NO_COPIES
+        return _lesson(data, recipe, columns, usual)
 
     with open_layout(folder, **options) as layout:
         data = load_splittable(layout, load, tile)
-    return data, recipes_for(data.tile)
+        return data, list(map(lesson, recipes_for(data.tile)))
 
 
 def _of_table(
     path: PathLike, features: Sequence[Features], options: dict[str, Any]
-) -> tuple[Samples, list[Recipe]]:
+) -> tuple[Samples, list[Lesson]]:
     """By default, all the table's features are tried together, and a few also each alone."""
     for name in sorted(options.keys() - _FOR_TABLES):
         raise ValueError(f"the table's images have been measured already; leave out `{name}=`.")
@@ -133,33 +142,24 @@ def _of_table(
     recipes = list(dict.fromkeys(map(Recipe.of, features or usual)))
     for feature in (each for recipe in recipes for each in recipe.features if each not in held):
         raise ValueError(f"the table has no {feature}; choose `features=` from {held}.")
-    return data, recipes
+    return data, [_lesson(data, recipe, recipe.among(data.columns)) for recipe in recipes]
+
+
+def _lesson(data: Samples, recipe: Recipe, columns: Columns, usual: Copies = NO_COPIES) -> Lesson:
+    values = data.values[:, data.columns.places_of(columns)]
+    return Lesson(recipe, columns, values, data.origins, usual)
 
 
 def _try(
-    data: Samples,
-    recipe: Recipe,
-    methods: list[str],
-    splits: list[Split],
-    seed: int,
-    bar: Any,
+    data: Samples, lesson: Lesson, methods: list[str], splits: list[Split], seed: int, bar: Any
 ) -> list[Trial]:
     """Everything, the tuning too, is learnt afresh from the training side of each split."""
-    columns = recipe.among(data.columns)
-    values, count = data.values[:, data.columns.places_of(columns)], len(data.classes)
-    chances, origins = np.empty((len(methods), len(data), count)), data.origins
+    count, recipe = len(data.classes), lesson.recipe
+    chances = np.empty((len(methods), len(data), count))
 
     def run(split: Split) -> None:
-        models = fit_discriminants(
-            values,
-            origins,
-            histograms(columns),
-            methods,
-            seed,
-            split.train,
-            recipe.is_fallback(columns),
-        )
-        chances[:, split.test] = [model.probabilities(values, split.test) for model in models]
+        models = lesson.fit(methods, seed, split.train)
+        chances[:, split.test] = [model.probabilities(lesson, split.test) for model in models]
 
     with one_thread():
         for _ in spread(run, splits, cpu_count(), "folds"):

@@ -53,7 +53,7 @@ class Model:
     match: str | None = None
     """The pattern that told which channel each file is, if channels were files."""
     extra: dict[str, str] = field(default_factory=dict)
-    """The features of derived channels, whose columns follow the others."""
+    """The features of the tints, if the classifier uses colour. Their columns come last."""
     ranges: GrayRanges = GrayRanges()  # noqa: RUF009
     """What was chosen for the features that lack one. Format 1 took each tile's own."""
     value_ranges: tuple[Range | None, ...] = ()
@@ -209,7 +209,7 @@ def _check(model: Model) -> None:
             (classifier.whitening, (axes, axes)),
             (classifier.prototypes, (prototypes, axes)),
             (classifier.weights, (prototypes, count)),
-            (np.array([classifier.unit, classifier.sharpness]), (2,)),
+            (np.array([classifier.unit, classifier.sharpness, classifier.familiar]), (3,)),
         ]
     if segmenter := model.segmenter:
         columns = Codebook(segmenter.features).columns

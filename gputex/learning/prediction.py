@@ -10,9 +10,12 @@ from pyarrow import compute
 from gputex.docstrings import shared_parameters
 from gputex.files.paths import PathLike, Paths
 from gputex.learning.data.dataset import feature_matrix
+from gputex.learning.data.planes import features_of
+from gputex.pipeline.ranges import GrayRanges
+from gputex.pixels import Pixels
 from gputex.learning.model import Model, as_model
 from gputex.pipeline import Report
-from gputex.pipeline.channels import is_several
+from gputex.pipeline.channels import Columns, is_several
 from gputex.pipeline.extraction import Extraction
 from gputex.texture.ranges import Range
 
@@ -73,6 +76,7 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
         features = job.settings.columns
         keys = rows.schema.names[: -features.width]
         schema, done = pa.schema([*map(rows.schema.field, keys), *_VERDICT]), []
+        coloured: set[str] = set()
         for batch in rows.to_batches():
             values = feature_matrix(batch, features)
             chances, empty = model.classifier.probabilities(values), np.isnan(values).all(axis=1)
@@ -80,6 +84,8 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
             confidence = pa.array(chances.max(axis=1), mask=empty)
             columns = [*batch.select(keys).columns, predicted, confidence]
             done.append(pa.record_batch(columns, schema=schema))
+            if model.extra:
+                coloured.update(batch["path"].filter(_shows_colour(values, features)).to_pylist())
         unsuited, unusual = {}, []
         for name, facts in job.store.facts():
             if problem := model.check_pixels(facts.pixel_type):
@@ -91,14 +97,30 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     report.failures, report.rows = sorted([*report.failures, *unsuited.items()]), len(table)
     if unusual:
         report.doubts.append(_far_outside(unusual, model.value_ranges))
+    if model.extra and (grey := sorted(set(table["path"].unique().to_pylist()) - coloured)):
+        report.doubts.append(
+            "The model uses colour. These images show none, so their classes may be wrong: "
+            f"{_some(grey)}."
+        )
     return table, report
+
+
+def _shows_colour(values: np.ndarray, columns: Columns) -> np.ndarray:
+    """For each row, whether its tints' features differ from those of a grey image."""
+    side = columns.features.min_side
+    flat = [Pixels(np.zeros((1, side, side), np.uint8))] * 3
+    grey, first = features_of(flat, columns, GrayRanges(), "cpu"), columns[0].features.width
+    return ~np.isclose(values[:, first:], grey[:, first:]).all(axis=1)
+
+
+def _some(images: list[str]) -> str:
+    more = f" and {len(images) - _NAMED:,} more" if len(images) > _NAMED else ""
+    return ", ".join(images[:_NAMED]) + more
 
 
 def _far_outside(images: list[str], trained: Iterable[Range | None]) -> str:
     spans = ", ".join(f"{low:.7g} to {high:.7g}" for low, high in filter(None, trained))
-    more = f" and {len(images) - _NAMED:,} more" if len(images) > _NAMED else ""
     return (
         f"The model depends on grey levels, and learnt from values of {spans}. Much of these "
-        "images lies outside that, so their classes may be wrong: "
-        f"{', '.join(images[:_NAMED])}{more}."
+        f"images lies outside that, so their classes may be wrong: {_some(images)}."
     )

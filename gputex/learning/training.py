@@ -12,10 +12,12 @@ from gputex.files.paths import PathLike
 from gputex.files.read import Reading
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import Discriminant, check_method
-from gputex.learning.classify.fitting import fit_discriminants
-from gputex.learning.classify.recipe import Recipe, histograms
+from gputex.learning.classify.lessons import NO_COPIES, Lesson
+from gputex.learning.classify.recipe import Recipe
+from gputex.learning.data.copies import Copies, Stacks, describe
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.layout import TILE, open_layout
+from gputex.learning.data.planes import sources_of
 from gputex.learning.data.variants import Change, parse_changes, variants
 from gputex.learning.model import Model
 from gputex.learning.segment.selftaught import from_strokes
@@ -54,7 +56,8 @@ def train(
         Laid out as ``folder/class/image``, unless ``match`` or ``metadata`` gives a ``label``.
         A ``group`` from these is never on both sides of a split.
     features : str, Pattern, Feature or a sequence of these, optional
-        By default a recipe that ignores rotation, brightness and contrast unless it needs them.
+        By default a recipe that also learns from turned, rescaled and noisy copies, and that
+        ignores direction, contrast and colour unless they help.
     classifier : {"kernel", "lda", "nearest"}
         Gaussian ridge regression, the nearest class mean, or the nearest sample.
     {tile}
@@ -91,27 +94,19 @@ def train(
             fits = features is None or parse_features(features).min_side <= TILE
             is_large = layout.tile_for_splitting(layout.lone_images) == TILE
             own_tile = TILE if fits and is_large else None
-        recipe = Recipe.of(features, layout.sample_side(own_tile))
-        data = load_dataset(layout, recipe.features, own_tile, 2 + len(changes) if changes else 1)
-        values, sources = _augmented(data, changes, seed, device)
-        origins = data.origins[sources]  # so a copy is held out with its source
-        [fitted] = fit_discriminants(
-            values,
-            origins,
-            histograms(data.columns),
-            [classifier],
-            seed,
-            fallback=recipe.is_fallback(data.columns),
-        )
-        del values
-        segmenter, value_ranges = (
-            from_classes(data, changes, seed, device),
-            _value_ranges(data, fitted),
-        )
-    reads_levels = Invariance.GAIN not in data.columns.features.invariances
+        recipe = Recipe.of(features, layout.sample_side(own_tile), layout.is_colour)
+        data = load_dataset(layout, recipe.features, own_tile, 1 + len(changes), recipe.tints)
+        usual = data.usual_copies(data.columns, seed, device) if recipe.is_default else NO_COPIES
+        asked = _augmented(data, changes, seed, device) if changes else NO_COPIES
+        lesson = Lesson(recipe, data.columns, data.values, data.origins, usual, asked)
+        fitted, columns = lesson.model(classifier, seed)
+        del lesson, usual, asked
+        segmenter = from_classes(data, changes, seed, device)
+        value_ranges = _value_ranges(data, columns, fitted)
+    reads_levels = Invariance.GAIN not in columns[0].features.invariances
     model = Model(
         data.classes,
-        str(recipe.features),
+        str(columns[0].features),
         fitted,
         segmenter,
         tile,
@@ -120,6 +115,7 @@ def train(
         reading=layout.reading.recorded(),
         has_objects=bool(layout.masks),
         match=options["match"] if layout.listing.annotations.has_channels else None,
+        extra={str(m.channel): str(m.features) for m in columns[len(layout.channels) :]},
         ranges=data.ranges,
         value_ranges=value_ranges,
     )
@@ -157,40 +153,33 @@ def train_strokes(
     )
 
 
-def _augmented(
-    data: Dataset, changes: list[Change], seed: int, device: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features of the samples and of their changed copies, and the sample behind each row.
+def _augmented(data: Dataset, changes: list[Change], seed: int, device: str) -> Copies:
+    """The copies that were asked for. Each change must leave some large enough to be used."""
+    rng, largest = np.random.default_rng(seed), [0] * len(changes)
 
-    A copy that comes out too small for the features is left out.
-    """
-    sources, count = [np.arange(len(data))], len(data)
-    if not changes:
-        return data.values, sources[0]
-    values = np.empty(((1 + len(changes)) * count, data.values.shape[1]))
-    values[:count] = data.values
-    rng, least = np.random.default_rng(seed), data.columns.features.min_side
-    largest = [0] * len(changes)
-    for rows, tiles in data.stacks():
-        for change, changed in enumerate(variants(tiles, changes, rng)):
-            largest[change] = max(largest[change], side := min(changed[0].values.shape[1:]))
-            if side >= least:
-                values[count : count + len(rows)] = data.features_of(changed, device)
-                sources.append(rows)
-                count += len(rows)
-    if (side := min(largest)) < least:
+    def changed() -> Stacks:
+        for rows, tiles in data.stacks(None, sources_of(data.columns)):
+            for k, copy in enumerate(variants(tiles, changes, rng)):
+                largest[k] = max(largest[k], min(copy[0].values.shape[1:]))
+                yield rows, copy
+
+    copies = describe(changed(), data.columns, data.ranges, device)
+    if (side := min(largest)) < (least := data.columns.features.min_side):
         raise ValueError(
             f"augmenting leaves at most {side}×{side} pixels of a sample, and the features need "
             f"{least}×{least}; use larger samples or other features."
         )
-    return values[:count], np.concatenate(sources)
+    return copies
 
 
-def _value_ranges(data: Dataset, classifier: Discriminant) -> tuple[Range | None, ...]:
-    """Those of the training pixels, in each channel whose brightness sways the classifier."""
+def _value_ranges(
+    data: Dataset, columns: Columns, classifier: Discriminant
+) -> tuple[Range | None, ...]:
+    """Those of the training pixels, in each chosen channel that sways it by its brightness."""
     blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
-    sees = used & data.columns.each_column(lambda _, feature: blind not in feature.invariances)
-    sways = [sees[data.columns.places_of(Columns([each]))].any() for each in data.columns]
+    sees = used & columns.each_column(lambda _, feature: blind not in feature.invariances)
+    channels = data.layout.channels
+    sways = [sees[columns.places_of(Columns([each]))].any() for each in columns[: len(channels)]]
     if not any(sways):
         return ()
     found = data.ranges.ends
@@ -198,7 +187,5 @@ def _value_ranges(data: Dataset, classifier: Discriminant) -> tuple[Range | None
         size = sum(Path(item.path).stat().st_size for item in data.items)
         items = spread_evenly(data.items, ranges.sample_size(len(data.items), size))
         pool, reading = data.layout.pool, data.layout.reading
-        found = ranges.channel_ranges(
-            ranges.sample_files(pool, items, reading, data.columns.channels, False)
-        )
+        found = ranges.channel_ranges(ranges.sample_files(pool, items, reading, channels, False))
     return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=True))

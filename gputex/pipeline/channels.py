@@ -105,6 +105,14 @@ class Columns(tuple[Measure, ...]):
         """Those of all the channels, in the order of the columns."""
         return FeatureSet(feature for measure in self for feature in measure.features)
 
+    def only(self, keep: Callable[[Channel, Feature], bool]) -> "Columns":
+        """Some features of each channel. A channel with none is left out."""
+        kept = (
+            m._replace(features=FeatureSet(f for f in m.features if keep(m.channel, f)))
+            for m in self
+        )
+        return Columns(measure for measure in kept if measure.features)
+
     def places_of(self, some: "Columns") -> np.ndarray | slice:
         """Where some of the columns lie: a slice if together, so that they need not be copied."""
         wanted = {(measure.channel, feature) for measure in some for feature in measure.features}

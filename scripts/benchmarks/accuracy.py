@@ -2,14 +2,16 @@
 
     GPUTEX_DATA=DIR python scripts/benchmarks/accuracy.py [--only classification] [--device cpu]
 
-DIR holds ``kth-tips/``, ``rotated/``, ``brodatz/`` and ``sipi/``. Every draw is seeded. A figure
-is marked "in view" if the recipe was chosen with that data at hand.
+DIR holds ``kth-tips/``, ``rotated/``, ``brodatz/``, ``sipi/`` and ``colour/``. Every draw is
+seeded. A figure is marked "in view" if the recipe was chosen with that data at hand. ECE is the
+expected calibration error: the mean gap between confidence and accuracy, over ten bins.
 """
 
 import argparse
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,42 +19,40 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from gputex import TextureClassifier, TextureFeatures, train
-from gputex.augment import equalize, rotate
+from gputex import TextureClassifier, train
+from gputex.augment import add_noise, equalize, resize, rotate
 from gputex.files.read import read_image
-from gputex.learning.classify.recipe import RECIPE
 from gputex.learning.segmentation import segment
 from gputex.learning.training import train_strokes
-from gputex.pixels import tile_view
+from gputex.pixels import tile_view, to_gray
 
 Row = dict[str, Any]
 Scans = dict[int, np.ndarray]
+Samples = tuple[np.ndarray, np.ndarray]
+"""Images and their labels."""
 
 TILE = 64
 # The SIPI scan that each grey value of the mosaic's ground truth stands for.
 MOSAIC = {32: 1, 64: 8, 96: 7, 128: 5, 160: 11, 192: 6, 224: 10, 255: 9}
-PARTS = ("classification", "segmentation")
+PARTS = ("classification", "direction", "colour", "calibration", "segmentation")
+FIGURES = ("accuracy", "worst", "confidence", "when_wrong", "ece", "target")
 
 
 def measure(data: str | Path, device: str = "cpu", only: Iterable[str] = PARTS) -> Iterator[Row]:
-    """Dicts with the keys job, in_view, target, accuracy, worst, runs and confidence (or None)."""
-    for part in only:
-        yield from {"classification": classification, "segmentation": segmentation}[part](
-            Path(data), device
-        )
+    """Dicts with the keys job, in_view and runs, and the ``FIGURES``, of which some are None."""
+    parts = (classification, direction, colour, calibration, segmentation)
+    for name in only:
+        yield from parts[PARTS.index(name)](Path(data), device)
 
 
-def row(
-    job: str, in_view: bool, target: float | None, accuracies: Any, confidence: float | None = None
-) -> Row:
-    return {
+def row(job: str, in_view: bool, target: float | None, accuracies: Any) -> Row:
+    return dict.fromkeys(FIGURES) | {
         "job": job,
         "in_view": in_view,
         "target": target,
         "accuracy": 100 * float(np.mean(accuracies)),
         "worst": 100 * float(np.min(accuracies)),
         "runs": len(accuracies),
-        "confidence": confidence,
     }
 
 
@@ -68,62 +68,198 @@ def draw(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
     return chosen
 
 
+def tiled(images: Iterable[np.ndarray], side: int = TILE) -> Samples:
+    """The tiles of one image for each class."""
+    stacks = [tiles(image, side) for image in images]
+    return np.concatenate(stacks), np.repeat(range(len(stacks)), [len(s) for s in stacks])
+
+
+def halves(images: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The top halves and the bottom halves."""
+    return [im[: len(im) // 2] for im in images], [im[len(im) // 2 :] for im in images]
+
+
+def turned(images: Iterable[np.ndarray]) -> Samples:
+    """As ``tiled``, with each tile at a random angle."""
+    stacks = [rotate(tiles(image, 92), size=TILE, seed=k) for k, image in enumerate(images)]
+    return np.concatenate(stacks), np.repeat(range(len(stacks)), [len(s) for s in stacks])
+
+
+def part(samples: Samples, chosen: np.ndarray) -> Samples:
+    return samples[0][chosen], samples[1][chosen]
+
+
+def draws(samples: Samples, count: int, runs: int) -> Iterator[tuple[Samples, Samples]]:
+    """So many random samples of each class, and the rest."""
+    for seed in range(runs):
+        chosen = draw(samples[1], count, seed)
+        yield part(samples, chosen), part(samples, ~chosen)
+
+
+def fit(samples: Samples, device: str) -> TextureClassifier:
+    axis = -1 if samples[0].ndim == 4 else None
+    return TextureClassifier(channel_axis=axis, device=device).fit(*samples)
+
+
+def verdicts(model: TextureClassifier, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """For each sample, whether the model is right, and its confidence."""
+    chances = model.predict_proba(samples[0])
+    return model.classes_[chances.argmax(axis=1)] == samples[1], chances.max(axis=1)
+
+
+def tested(
+    job: str, in_view: bool, target: float | None, runs: Iterable[tuple[TextureClassifier, Samples]]
+) -> Row:
+    """The row for models and their test samples."""
+    found = [verdicts(*run) for run in runs]
+    right, confidence = map(np.concatenate, zip(*found, strict=True))
+    bins = np.minimum(10 * confidence, 9).astype(int)
+    return row(job, in_view, target, [each.mean() for each, _ in found]) | {
+        "confidence": 100 * float(confidence.mean()),
+        "when_wrong": None if right.all() else 100 * float(confidence[~right].mean()),
+        "ece": 100 * float(abs(np.bincount(bins, confidence - right)).sum() / len(right)),
+    }
+
+
+def trial(
+    device: str,
+    job: str,
+    in_view: bool,
+    target: float | None,
+    splits: Iterable[tuple[Samples, Samples]],
+) -> Row:
+    return tested(job, in_view, target, ((fit(known, device), test) for known, test in splits))
+
+
+def sipi(data: Path) -> list[np.ndarray]:
+    return [read_image(path) for path in sorted(data.glob("sipi/1.1.*.tiff"))]
+
+
+def rotated(data: Path, angle: int, name: str = "*") -> list[np.ndarray]:
+    return [read_image(path) for path in sorted(data.glob(f"rotated/{name}.{angle:03}.tiff"))]
+
+
 def classification(data: Path, device: str) -> Iterator[Row]:
-    describe = TextureFeatures(RECIPE, device=device).transform
-
-    def trial(
-        job: str,
-        in_view: bool,
-        target: float | None,
-        values: np.ndarray,
-        labels: np.ndarray,
-        trained_on: list[np.ndarray],
-    ) -> Row:
-        accuracies, confidences = [], []
-        for chosen in trained_on:
-            model = TextureClassifier(precomputed=True).fit(values[chosen], labels[chosen])
-            chances = model.predict_proba(values[~chosen])
-            accuracies.append(np.mean(model.classes_[chances.argmax(1)] == labels[~chosen]))
-            confidences.append(chances.max(1).mean())
-        return row(job, in_view, target, accuracies, 100 * float(np.mean(confidences)))
-
-    def tiled(images: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Features, each tile's image, and whether it is in its image's top half."""
-        stacks = [tiles(image) for image in images]
-        source = np.repeat(range(len(stacks)), [len(stack) for stack in stacks])
-        top = np.concatenate([np.arange(len(stack)) < len(stack) // 2 for stack in stacks])
-        return describe(np.concatenate(stacks)), source, top
-
+    run = partial(trial, device)
     paths = sorted(data.glob("kth-tips/*/*.png"))
-    values, labels = describe(map(read_image, paths)), np.array([p.parent.name for p in paths])
-    for count, target in ((40, 99), (5, None)):
-        splits = [draw(labels, count, seed) for seed in range(10)]
-        yield trial(f"KTH-TIPS, {count} images a class", True, target, values, labels, splits)
+    kth = np.fromiter(map(read_image, paths), object), np.array([p.parent.name for p in paths])
+    for count, target in ((40, 99), (5, 88)):
+        yield run(f"KTH-TIPS, {count} images a class", True, target, draws(kth, count, 10))
 
-    paths = sorted(data.glob("rotated/*.tiff"))
-    values, source, _ = tiled(map(read_image, paths))
-    labels, angles = np.array([path.name.split(".")[:2] for path in paths])[source].T
-    yield trial("Rotated textures, trained at 0°", True, 99, values, labels, [angles == "000"])
+    model = fit(tiled(rotated(data, 0)), device)
+    runs = ((model, tiled(rotated(data, angle))) for angle in range(30, 180, 30))
+    yield tested("Rotated textures, trained at 0°", True, 99, runs)
 
-    values, labels, top = tiled(map(read_image, sorted(data.glob("brodatz/*.gif"))))
-    splits = [draw(labels, 50, seed) for seed in range(5)]
-    yield trial("20 plates, 50 random tiles each", True, 98, values, labels, splits)
-    yield trial("20 plates, top half against bottom half", True, 98, values, labels, [top, ~top])
+    plates = [read_image(path) for path in sorted(data.glob("brodatz/*.gif"))]
+    yield run("20 plates, 50 random tiles each", True, 98, draws(tiled(plates), 50, 5))
+    top, bottom = map(tiled, halves(plates))
+    yield run("20 plates, top half against bottom half", True, 98, [(top, bottom), (bottom, top)])
 
-    scans = [read_image(path) for path in sorted(data.glob("sipi/1.1.*.tiff"))]
-    values, labels, top = tiled(scans)
-    yield trial("13 SIPI scans, top against bottom", False, None, values, labels, [top, ~top])
-    splits = [draw(labels, 3, seed) for seed in range(10)]
-    yield trial("13 SIPI scans, 3 tiles each", False, None, values, labels, splits)
-    lower = [rotate(tiles(scan[256:], 92), size=TILE, seed=k) for k, scan in enumerate(scans)]
-    values = np.vstack([values[top], describe(np.concatenate(lower))])
-    labels = np.hstack([labels[top], np.repeat(range(len(scans)), len(lower[0]))])
-    splits = [np.arange(len(labels)) < top.sum()]
-    yield trial("13 SIPI scans, bottom rotated", False, None, values, labels, splits)
+    scans = sipi(data)
+    top, bottom = map(tiled, halves(scans))
+    yield run("13 SIPI scans, top against bottom", False, None, [(top, bottom), (bottom, top)])
+    yield run("13 SIPI scans, 3 tiles each", False, None, draws(tiled(scans), 3, 10))
+    yield run("13 SIPI scans, bottom rotated", False, 98, [(top, turned(halves(scans)[1]))])
 
-    images, labels = defects(scans[:8])
-    splits = [np.arange(len(labels)) % 64 < 32]
-    yield trial("Simulated defects, 4 classes", False, None, describe(images), labels, splits)
+    flawed = defects(scans[:8])
+    upper = np.arange(len(flawed[1])) % 64 < 32
+    split = part(flawed, upper), part(flawed, ~upper)
+    yield run("Simulated defects, 4 classes", False, None, [split])
+
+
+def direction(data: Path, device: str) -> Iterator[Row]:
+    """Classes that differ only in direction, or only in scale."""
+    run, scans = partial(trial, device), sipi(data)
+    wood = {angle: rotated(data, angle, "wood")[0] for angle in (0, 30, 60, 90)}
+    top, bottom = map(tiled, halves(list(wood.values())))
+    yield run("Wood at 0°, 30°, 60° and 90°", False, None, [(top, bottom), (bottom, top)])
+    yield run("Stripes at 0°, 45°, 90° and 135°", False, None, draws(stripes(), 5, 5))
+
+    others = halves([scan for k, scan in enumerate(scans) if k not in (6, 8)])
+    pairs = {f"Wood at 0° and {angle}°": [wood[0], wood[angle]] for angle in (30, 90)}
+    pairs["Sand at scales 1 and 1.5"] = [scans[6], resize(scans[6], 768)[:512, :512]]
+    for name, pair in pairs.items():
+        upper, lower = halves(pair)
+        model = fit(tiled(upper + others[0]), device)
+        yield tested(f"{name} among 11 scans: the pair", False, None, [(model, tiled(lower))])
+        images, labels = turned(others[1])
+        job = f"{name} among 11 scans: the others, rotated"
+        yield tested(job, False, None, [(model, (images, labels + 2))])
+
+
+def stripes() -> Samples:
+    """Noisy waves of any period from 6 to 10 pixels, in four directions."""
+    rng, labels = np.random.default_rng(0), np.repeat(range(4), 25)
+    y, x = np.mgrid[:TILE, :TILE]
+    angles = labels[:, None, None] * np.pi / 4
+    periods, phases = rng.uniform((6, 0), (10, 2 * np.pi), (len(labels), 2)).T[..., None, None]
+    waves = np.sin(2 * np.pi * (x * np.cos(angles) + y * np.sin(angles)) / periods + phases)
+    return as_bytes(128 + 60 * waves + rng.normal(0, 10, waves.shape)), labels
+
+
+def as_bytes(values: np.ndarray) -> np.ndarray:
+    return values.clip(0, 255).round().astype(np.uint8)
+
+
+def colour(data: Path, device: str) -> Iterator[Row]:
+    """The recipe was chosen on the classes with odd numbers."""
+    paths = sorted(data.glob("colour/*.png"))
+    images = np.stack([np.asarray(Image.open(path).convert("RGB")) for path in paths])
+    labels = np.array([int(path.name.partition("C")[0]) for path in paths])
+    even = labels % 2 == 0
+    lights = {"": (1, 1, 1), ", tinted": (1.15, 1, 0.85), ", darker": (0.6, 0.6, 0.6)}
+    for in_view, side, count in ((True, 128, 6), (False, 128, 6), (False, 64, 3), (False, 48, 2)):
+        samples = part((images[:, :side, :side], labels), even | in_view)
+        runs = [(fit(known, device), test) for known, test in draws(samples, count, 5)]
+        job = f"{len(set(samples[1]))} USPTex classes, {count} images of {side}×{side}"
+        for name, gains in lights.items():
+            relit = ((model, (as_bytes(x * np.array(gains)), y)) for model, (x, y) in runs)
+            yield tested(job + name, in_view, None, relit)
+        grey = ((model, (to_gray(x, -1), y)) for model, (x, y) in runs)
+        yield tested(f"{job}, turned grey", in_view, None, grey)
+
+    scans, rng = sipi(data), np.random.default_rng(0)
+
+    def painted(samples: Samples, paints: np.ndarray) -> Samples:
+        """Each class in its own paint, which varies a little, as does the exposure."""
+        pixels, labels = samples
+        gains = paints[labels] * rng.normal(1, 0.015, (len(labels), 3))
+        gains *= rng.uniform(0.6, 1, (len(labels), 1))
+        noise = rng.normal(0, 1.5, (*pixels.shape, 3))
+        return as_bytes(pixels[..., None] * gains[:, None, None] + noise), labels
+
+    paints = 1 - 0.1 * np.eye(3 + 6, 3)
+    for job, others in (("Sand in three paints, 10% apart", []), ("The same among 6", scans[:6])):
+        upper, lower = halves([scans[6]] * 3 + others)
+        split = painted(tiled(upper), paints), painted(tiled(lower[:3]), paints)
+        yield trial(device, job, False, None, [split])
+
+    paints = rng.uniform(0.6, 1, (len(scans), 3))
+    top, bottom = map(tiled, halves(scans))
+    model = fit(painted(top, paints), device)
+    for name, used in (("as trained", paints), ("swapped", paints[::-1])):
+        yield tested(f"13 SIPI scans, paints {name}", False, None, [(model, painted(bottom, used))])
+
+
+def calibration(data: Path, device: str) -> Iterator[Row]:
+    """Trained on the top halves of the SIPI scans, and tested on changed bottom halves."""
+    top, bottom = halves(sipi(data))
+    model, (images, labels) = fit(tiled(top), device), tiled(bottom)
+
+    def scaled(factor: float) -> Samples:
+        return tiled(resize(im, (int(256 * factor), int(512 * factor))) for im in bottom)
+
+    tests = {"Unchanged": (images, labels), "Rotated": turned(bottom)}
+    tests |= {f"Scale ×{factor}": scaled(factor) for factor in (2, 0.5, 3)}
+    tests |= {f"Noise at SNR {snr}": (add_noise(images, snr), labels) for snr in (5, 1)}
+    for job, samples in tests.items():
+        yield tested(job, False, None, [(model, samples)])
+    known = tiled(top)
+    runs = (
+        (fit(part(known, known[1] % 4 != k), device), part((images, labels), labels % 4 == k))
+        for k in range(4)
+    )
+    yield tested("Unknown class", False, None, runs)
 
 
 def defects(scans: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +278,7 @@ def defects(scans: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         elif label == 3:
             inside = np.hypot(y - cy, x - cx) < 18
             image[inside] = ndimage.gaussian_filter(image, 2)[inside]
-    return images.clip(0, 255).round().astype(np.uint8), labels
+    return as_bytes(images), labels
 
 
 def segmentation(data: Path, device: str) -> Iterator[Row]:
@@ -213,11 +349,11 @@ def main() -> None:
     options = parser.parse_args()
     if "GPUTEX_DATA" not in os.environ:
         parser.error("set GPUTEX_DATA to the folder of public images.")
-    print("| Job | In view | Runs | Accuracy % | Worst run | Mean confidence | Target |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    figures = "Accuracy % | Worst run | Mean confidence | When wrong | ECE | Target"
+    print(f"| Job | In view | Runs | {figures} |")
+    print("|---|---|" + "--:|" * (1 + len(FIGURES)))
     for found in measure(os.environ["GPUTEX_DATA"], options.device, options.only):
-        keys = ("accuracy", "worst", "confidence", "target")
-        numbers = ["" if found[key] is None else f"{found[key]:.1f}" for key in keys]
+        numbers = ["" if found[key] is None else f"{found[key]:.1f}" for key in FIGURES]
         cells = [found["job"], "yes" if found["in_view"] else "no", str(found["runs"]), *numbers]
         print(f"| {' | '.join(cells)} |", flush=True)
 

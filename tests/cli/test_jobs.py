@@ -13,6 +13,7 @@ import gputex as library
 from gputex.files.read import read_image
 from gputex.learning.data.dataset import load_dataset
 from gputex.learning.data.layout import open_layout
+from gputex.learning.data.planes import features_of
 from gputex.synthetic import textures
 from tests.cli.files import table, write
 from tests.cli.test_slides import save_tiff
@@ -136,7 +137,9 @@ def test_objects_are_read_again_as_they_were_measured(gputex, tile):
     with open_layout("in", masks="in", metadata="m.csv", channel="1,0") as layout:
         data = load_dataset(layout, "oltp,glcm:levels=8", tile)
         for rows, tiles in data.stacks():
-            assert_allclose(data.features_of(tiles, "cpu"), data.values[rows], 1e-9, 1e-9)
+            assert_allclose(
+                features_of(tiles, data.columns, data.ranges, "cpu"), data.values[rows], 1e-9, 1e-9
+            )
 
 
 def test_a_model_reads_slides_as_it_was_trained(gputex):
@@ -147,7 +150,9 @@ def test_a_model_reads_slides_as_it_was_trained(gputex):
     options = {"masks": "in", "metadata": "m.csv", "mpp": 0.5, "tissue": True, "channel": "eosin"}
     model, data = library.train("in", "glcm:levels=8", tile=32, **options)
     for rows, tiles in data.stacks():
-        assert_allclose(data.features_of(tiles, "cpu"), data.values[rows], 1e-9, 1e-9)
+        assert_allclose(
+            features_of(tiles, data.columns, data.ranges, "cpu"), data.values[rows], 1e-9, 1e-9
+        )
     model.save("m.gputex")
     assert gputex("predict m.gputex in --masks in -o t.parquet")[0] == 0
     assert table()["x"] == [256, 320, 384, 448, 512] * 4

@@ -73,8 +73,10 @@ def test_augment_may_be_true_and_a_model_may_be_its_file(photos, tmp_path):
 
 
 def test_features_that_a_user_names_all_count_even_if_they_are_the_default(photos):
-    used = [train(photos, text, workers=1)[0].classifier.scale.all() for text in (None, RECIPE)]
-    assert used == [False, True]
+    chosen, named = (train(photos, text, workers=1)[0] for text in (None, RECIPE))
+    assert "oltp" not in chosen.features
+    assert "oltp" in named.features
+    assert named.classifier.scale.all()
 
 
 def test_damage_anywhere_is_reported_or_harmless(model, saved):

@@ -97,7 +97,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     click.echo("\nrank  balanced  accuracy  classifier  features")
     for rank, trial in enumerate(found.trials, 1):
         scores = f"{trial.balanced_accuracy:8.1%}  {trial.accuracy:8.1%}"
-        name = "(default)" if trial.is_default else trial.features
+        name = "(default)" if trial.recipe.is_default else trial.features
         click.echo(f"{rank:4}  {scores}  {trial.classifier:10}  {name}")
 
     wanted = {name: chosen[name] for name in _FOR_TRAIN}
@@ -105,7 +105,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
         made = (read_description(folder) or {})["settings"]
         wanted = {name: made.get(name) for name in _FOR_TRAIN} | options.given(wanted)
     wanted |= {"tile": data.tile, "stride": None if data.stride == data.tile else data.stride}
-    wanted["features"] = None if best.is_default else best.features
+    wanted["features"] = None if best.recipe.is_default else best.features
     wanted["classifier"] = None if best.classifier == "kernel" else best.classifier
     words = options.as_words(wanted)
     path = "FOLDER" if is_table(folder) else click.format_filename(folder)

@@ -9,6 +9,7 @@ score a point in that space.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import linalg, special
@@ -26,6 +27,14 @@ _OTHER_WEIGHT = 0.2  # all other columns together vary about as much as one root
 _ROWS = 2048
 
 
+class Rows(Protocol):
+    """A table of features, such as an array."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Discriminant:
     """A fitted classifier of F columns into K classes, with R axes and M prototypes."""
@@ -41,14 +50,20 @@ class Discriminant:
     unit: float = 1.0
     """The length, before whitening, that counts as 1."""
     sharpness: float = 1.0
+    familiar: float = 0.0
+    """The winning score below which confidence is cut. At 0 it never is."""
 
-    def probabilities(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    def probabilities(self, values: Rows, rows: np.ndarray | None = None) -> np.ndarray:
         """``(n, K)`` for ``(n, F)`` features, or these rows. NaN counts as the training mean."""
-        return special.softmax(self.sharpness * self.scores(*self.embed(values, rows)), axis=1)
+        scores = damped(self.scores(*self.embed(values, rows)), self.familiar)
+        return special.softmax(self.sharpness * scores, axis=1)
 
-    def embed(
-        self, values: np.ndarray, rows: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def of_columns(self, places: np.ndarray | slice) -> Self:
+        """The same classifier, if the other columns do not count."""
+        names = ("rooted", "centre", "scale", "axes")
+        return replace(self, **{name: getattr(self, name)[places] for name in names})
+
+    def embed(self, values: Rows, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """``(n, R)`` points, and the squared length of what the axes leave out of each."""
         rows = np.arange(len(values)) if rows is None else rows
         points, lost = np.empty((len(rows), len(self.whitening))), np.empty(len(rows))
@@ -73,6 +88,16 @@ class Discriminant:
                 members = self.weights.T > 0
                 scores[some] = np.transpose([-distances[:, m].min(axis=1) for m in members])
         return scores
+
+
+def damped(scores: np.ndarray, familiar: float) -> np.ndarray:
+    """Flattens each row whose best score is below ``familiar``, and keeps its order.
+
+    A sample that suits no class well may still suit one far better than the rest.
+    """
+    if familiar <= 0:
+        return scores
+    return scores * np.square((scores.max(axis=1, keepdims=True) / familiar).clip(0.1, 1))
 
 
 def one_thread() -> threadpool_limits:
@@ -101,7 +126,7 @@ class Projection:
 
     def __init__(
         self,
-        values: np.ndarray,
+        values: Rows,
         labels: np.ndarray,
         rows: np.ndarray,
         histograms: np.ndarray,

@@ -1,190 +1,35 @@
-"""Texture features and their default classifier, for scikit-learn."""
+"""The default classifier, for scikit-learn."""
 
-import warnings
-from collections import defaultdict
-from collections.abc import Iterator
+import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from gputex.arrays import namespace, on_gpu, to_host
-from gputex.descriptors import DEFAULT_FEATURES, Features, parse_features
+from gputex.arrays import to_host
+from gputex.descriptors import Features
 from gputex.docstrings import shared_parameters
-from gputex.errors import ReportWarning
-from gputex.files.read.errors import UnusableError
-from gputex.learning.classify import recipe as recipes
 from gputex.learning.classify.fitting import fit_discriminants
+from gputex.learning.classify.lessons import NO_COPIES, Lesson
 from gputex.learning.classify.recipe import Recipe
+from gputex.learning.classify.transformer import TextureFeatures, alike_images, as_images
+from gputex.learning.data import copies
+from gputex.learning.data.copies import Copies, Stacks
+from gputex.learning.data.planes import features_of, has_tints
 from gputex.learning.data.splits import Origins
 from gputex.pipeline.channels import Columns
 from gputex.pipeline.ranges import GrayRanges
-from gputex.pixels import is_8_bit
+from gputex.pixels import Pixels, to_gray
 from gputex.slices import batches
-from gputex.texture import ranges
 from gputex.texture.stack import Stack
-from gputex.texture.tensors import as_array, as_host_array, is_picture, of_pictures
-from gputex.texture.vectors import feature_names, features
+from gputex.texture.tensors import as_host_array
 
-_STACKED_PIXELS = 1 << 26
+_PIXELS_AT_ONCE = 1 << 22
 _ROWS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-
-
-@shared_parameters
-class TextureFeatures(TransformerMixin, BaseEstimator):
-    """A scikit-learn transformer from images to a NumPy array of their features.
-
-    It takes an ``(n, H, W)`` stack or a list of images of any sizes, on the host or on a GPU.
-
-    Parameters
-    ----------
-    {features}
-    channel_axis : int, optional
-        The axis of colours, counted in the batch or in one image: 1 and 0 both suit
-        ``(n, C, H, W)``. Grey images in a list stay as they are.
-    {device, threads}
-
-    Attributes
-    ----------
-    gray_range_ : (float, float) or None
-        The range that `fit` chose, if a feature lacked one and the images are not 8-bit. There is
-        nothing else to learn.
-
-    See Also
-    --------
-    features, gray_range
-
-    Examples
-    --------
-    >>> images = [np.zeros((32, 32)), np.zeros((40, 64), np.uint8)]
-    >>> gputex.TextureFeatures("oltp,ulbpm").fit_transform(images).shape
-    (2, 38)
-    """
-
-    def __init__(
-        self,
-        features: Features = DEFAULT_FEATURES,
-        *,
-        channel_axis: int | None = None,
-        device: str = "auto",
-        threads: int | None = None,
-    ) -> None:
-        self.features = features
-        self.channel_axis = channel_axis
-        self.device = device
-        self.threads = threads
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose one grey range for all the images, if a feature needs one."""
-        chosen = parse_features(self.features)
-        self.n_features_out_, self.gray_range_ = chosen.width, None
-        if chosen.lacks_range():
-            X = _images(X)
-            depths, samples = set(), list[ranges.Sample]()
-            for _, images, axis in self._batches(X):
-                stack = Stack(images, None, axis)
-                depths.add(is_8_bit(stack.dtype))
-                most = max(ranges.SAMPLE_VALUES * stack.count // len(X), 1)
-                samples += [] if is_8_bit(stack.dtype) else ranges.samples_of(stack, most)
-            if len(depths) > 1:
-                raise ValueError(
-                    f"X holds 8-bit and deeper images, so no one grey range suits {chosen}; "
-                    "convert them to one depth, or give the feature low and high, or range=tile."
-                )
-            self.gray_range_ = ranges.percentile_range(samples) if False in depths else None
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Both in turn. X may be an iterator."""
-        X = _images(X)
-        return self.fit(X).transform(X)
-
-    def transform(self, X: Any) -> np.ndarray:
-        """``(images, columns)`` float64."""
-        chosen, X = parse_features(self.features), _images(X)
-        ends: Any = getattr(self, "gray_range_", None)
-        out, tally = np.empty((len(X), chosen.width)), np.zeros(2)
-        for rows, images, axis in self._batches(X):
-            stack, binned = Stack(images, None, axis), chosen
-            if hasattr(self, "gray_range_"):
-                try:
-                    binned = GrayRanges((ends,) if ends else ()).fill(chosen, stack.dtype)
-                except UnusableError as error:
-                    raise ValueError(f"X {error}") from None
-            for pixels, weight in ranges.sampled_pixels(stack) if ends else ():
-                tally += np.multiply(ranges.count_outside(pixels, ends), weight)
-            options: dict[str, Any] = {"device": self.device, "threads": self.threads}
-            out[rows] = to_host(features(images, binned, channel_axis=axis, **options))
-        for doubt in ranges.outside_warning(*tally):
-            warnings.warn(doubt, ReportWarning, stacklevel=2)
-        return out
-
-    def _batches(self, images: Any) -> Iterator[tuple[Any, Any, int | None]]:
-        """Some rows, their images as one array, and its channel axis."""
-        if not isinstance(images, list):
-            yield slice(None), images, self._axis_in(images)
-            return
-        alike = defaultdict(list)
-        for row, image in enumerate(images):
-            if image.ndim not in (2, 3):
-                raise ValueError(
-                    f"sample {row} has the shape {image.shape} and is no image; pass a stack of "
-                    "shape (n, H, W) or a list of images. For files, use gputex.extract."
-                )
-            alike[image.shape, image.dtype, type(image), on_gpu(image)].append(row)
-        for rows in alike.values():
-            first = images[rows[0]]
-            join = np.ma.stack if np.ma.isMaskedArray(first) else namespace(first).stack
-            for some in batches(len(rows), _STACKED_PIXELS // max(1, first.size)):
-                stack = join([images[row] for row in rows[some]])
-                if first.ndim == 2:  # with an axis of one channel, narrow images raise no doubt
-                    yield rows[some], stack[..., None], -1
-                else:
-                    yield rows[some], stack, self._axis_in(stack)
-
-    def _axis_in(self, stack: Any) -> int | None:
-        axis = self.channel_axis if stack.ndim > 3 else None
-        if axis is not None and 0 <= axis < 3 and (axis == 0 or stack.shape[axis + 1] <= 4):
-            axis += 1  # it was counted in one image
-        if stack.ndim > (3 if axis is None else 4) or (axis is not None and stack.shape[axis] > 4):
-            raise ValueError(
-                f"images of shape {tuple(stack.shape[1:])} are not grey; for colour, pass "
-                "channel_axis=-1, and of more channels, pass one."
-            )
-        return axis
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The name of each column."""
-        return np.array(feature_names(self.features), object)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags
-
-
-def _as_image(value: Any) -> Any:
-    """An array, which keeps its mask if it has one."""
-    if is_picture(value):
-        return of_pictures(value)
-    return value if np.ma.isMaskedArray(value) else as_array(value)
-
-
-def _images(X: Any) -> Any:
-    """One stack, or a list of images."""
-    if hasattr(X, "columns"):  # as a ColumnTransformer passes it
-        X = np.asarray(X).squeeze(1) if len(X.columns) == 1 else np.asarray(X)
-    if hasattr(X, "__dlpack__") or getattr(X, "ndim", 0) >= 3:
-        X = _as_image(X)
-        if X.ndim >= 3 and X.dtype != object:
-            return X
-    return list(map(_as_image, X))
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -207,14 +52,15 @@ class TextureClassifier(Classifier):
     Parameters
     ----------
     features : str, Pattern, Feature or a sequence of these, optional
-        By default a recipe that ignores rotation, brightness and contrast unless it needs them.
+        By default a recipe that also learns from turned, rescaled and noisy copies, and that
+        ignores direction, contrast and colour unless they help.
     method : {"kernel", "lda", "nearest"}
         Gaussian ridge regression, the nearest class mean, or the nearest sample.
     precomputed : bool
         Whether X holds ``(samples, columns)`` rows of those features, and not images. With no
-        `features`, rows of another width than the recipe's are taken as plain numbers.
+        `features`, they are taken as plain numbers.
     channel_axis : int, optional
-        As for `TextureFeatures`.
+        As for `TextureFeatures`. The default recipe takes three channels as red, green and blue.
     {device}
 
     Attributes
@@ -251,34 +97,35 @@ class TextureClassifier(Classifier):
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn the classes. ``groups`` names each tile's image, for truer confidences."""
-        recipe, y, groups = Recipe.of(self.features), as_host_array(y), as_host_array(groups)
+        y, groups = as_host_array(y), as_host_array(groups)
         if self.precomputed:
-            values, y = validate_data(self, as_host_array(X), y, **_ROWS)
+            X, y = validate_data(self, as_host_array(X), y, **_ROWS)
         else:
-            y = validate_data(self, y=y)
-            options: dict[str, Any] = {"channel_axis": self.channel_axis, "device": self.device}
-            self.transformer_ = TextureFeatures(recipe.features, **options)
-            values = np.asarray(self.transformer_.fit_transform(X))
+            X, y = as_images(X), validate_data(self, y=y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("there is only one class, and a classifier needs two or more.")
-        check_consistent_length(values, labels, groups)
-        columns = Columns.of([None], recipe.features, False)
-        histograms, fallback = recipes.histograms(columns), recipe.is_fallback(columns)
-        if values.shape[1] != recipe.features.width:
-            if self.features is not None:
-                raise ValueError(
-                    f"these features have {recipe.features.width:,} columns, but X has the shape "
-                    f"{values.shape}; pass the features that X was computed with."
-                )
-            histograms, fallback = np.zeros(values.shape[1], int), np.zeros(values.shape[1], bool)
+        check_consistent_length(range(len(X)), labels, groups)
         rows = np.arange(len(labels))
         images = rows if groups is None else np.unique(groups, return_inverse=True)[1]
         in_order = np.column_stack([rows, rows])  # so that one image's tiles split into runs
-        [self.discriminant_] = fit_discriminants(
-            values, Origins(labels, images, in_order), histograms, [self.method], fallback=fallback
-        )
+        origins = Origins(labels, images, in_order)
+        if not self.precomputed:
+            return self._fit_images(X, origins)
+        if self.features is None:
+            [self.discriminant_] = fit_discriminants(
+                X, origins, np.zeros(X.shape[1]), [self.method]
+            )
+            return self
+        recipe = Recipe.of(self.features)
+        if X.shape[1] != recipe.features.width:
+            raise ValueError(
+                f"these features have {recipe.features.width:,} columns, but X has the shape "
+                f"{X.shape}; pass the features that X was computed with."
+            )
+        columns = Columns.of([None], recipe.features, False)
+        [self.discriminant_] = Lesson(recipe, columns, X, origins).fit([self.method])
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -287,8 +134,58 @@ class TextureClassifier(Classifier):
         if self.precomputed:
             values = validate_data(self, as_host_array(X), reset=False, **_ROWS)
         else:
-            values = np.asarray(self.transformer_.transform(X))
+            values = self._rows(as_images(X))
         return self.discriminant_.probabilities(values)
+
+    def _fit_images(self, images: Any, origins: Origins) -> Self:
+        options: dict[str, Any] = {"channel_axis": self.channel_axis, "device": self.device}
+        recipe = self._default_for(images) if self.features is None else Recipe.of(self.features)
+        self.transformer_ = TextureFeatures(recipe.features, **options).fit(images)
+        self.columns_ = recipe.among(Columns.of([None], recipe.features, False))
+        usual = self._copies(images, origins.labels) if recipe.is_default else NO_COPIES
+        lesson = Lesson(recipe, self.columns_, self._rows(images), origins, usual)
+        self.discriminant_, self.columns_ = lesson.model(self.method)
+        self.transformer_.set_params(features=self.columns_[0].features)
+        return self
+
+    def _default_for(self, images: Any) -> Recipe:
+        """It depends on the smallest image, and on whether all are in colour."""
+        sides, colours = [], []
+        for _, batch, axis in alike_images(images, self.channel_axis):
+            stack = Stack(batch, None, axis)
+            sides.append(min(stack.shape[-2:]))
+            colours.append(stack.is_colour and stack.pixels.shape[-1] >= 3)
+        return Recipe.of(None, min(sides), all(colours))
+
+    def _rows(self, images: Any) -> np.ndarray:
+        if not has_tints(self.columns_):
+            return np.asarray(self.transformer_.transform(images))
+        values = np.empty((len(images), self.columns_.width))
+        for rows, tiles in self._stacks(images):
+            values[rows] = features_of(tiles, self.columns_, GrayRanges(), self.device)
+        return values
+
+    def _copies(self, images: Any, labels: np.ndarray) -> Copies:
+        rng = np.random.default_rng(0)
+        chosen = copies.samples_to_copy(labels, rng)
+        some = [images[k] for k in chosen] if isinstance(images, list) else images[chosen]
+        stacks = ((chosen[rows], tiles) for rows, tiles in self._stacks(some))
+        changed = copies.usual_copies(stacks, self.columns_, rng)
+        return copies.describe(changed, self.columns_, GrayRanges(), self.device)
+
+    def _stacks(self, images: Any) -> Stacks:
+        """The images on the host, as grey or, if the columns have tints, as red, green and blue."""
+        for rows, batch, axis in alike_images(images, self.channel_axis):
+            stack, numbers = Stack(batch, None, axis), np.arange(len(images))[rows]
+            for some in batches(stack.count, max(1, _PIXELS_AT_ONCE // math.prod(stack.shape[1:]))):
+                pixels = to_host(stack.pixels[some])
+                pixels = pixels if stack.is_colour else pixels[..., None]
+                if not has_tints(self.columns_):
+                    planes = [to_gray(pixels, -1)]
+                else:
+                    planes = [pixels[..., k if pixels.shape[-1] >= 3 else 0] for k in range(3)]
+                valid = None if stack.mask is None else to_host(stack.mask[some])
+                yield numbers[some], [Pixels(plane, valid) for plane in planes]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,31 +1,50 @@
 """The default features, and what the classifiers need to know about any features."""
 
 import math
+from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from gputex.colours import TINTS
 from gputex.descriptors import Feature, Features, FeatureSet, parse_features
+from gputex.files.read import Channel
 from gputex.pipeline.channels import Columns
 
 INVARIANT = (
-    "clbp,clbp:points=24:radius=5,mrelbp,"
-    "ulbpf,ulbpf:points=16:radius=2,ulbpf:points=24:radius=3,ulbpf:points=24:radius=5"
+    "clbp:radius=1,clbp:radius=2,clbp:radius=3,clbp:points=16:radius=4,"
+    "mrelbp:radius=2,mrelbp:radius=4,ulbpf,ulbpf:points=16:radius=2,ulbpf:points=16:radius=5"
 )
 """Fine to coarse scales, none of which depends on rotation, brightness, contrast or bit depth."""
 FALLBACK = "ulbp,ulbp:radius=3,oltp:sigma=0.015,oltp,oltp:sigma=0.2"
 """Orientation and contrast, which count only where the classes cannot be told apart without."""
 RECIPE = f"{INVARIANT},{FALLBACK}"
+"""All that is computed on the grey image."""
+CHROMA = "clbp:radius=2,oltp:sigma=0.005,oltp:sigma=0.015,oltp"
+"""On each tint: how colour varies from pixel to pixel, which the light's colour hardly changes."""
+HUE = "gray:levels=25:low=0:high=1,gray:levels=127:low=0:high=1"
+"""On each tint: the colours themselves. Odd levels keep neutral off the edge of a bin."""
+
+
+class Role(IntEnum):
+    """When a column counts. Cross-validation tries the reserves in this order."""
+
+    ALWAYS = 0
+    CHROMA = 1
+    FALLBACK = 2
+    HUE = 3
 
 
 class Recipe(NamedTuple):
-    """Features, and those among them that count only if cross-validation shows the need."""
+    """The features of the chosen channels, and those of the tints."""
 
     features: FeatureSet
-    fallback: tuple[Feature, ...] = ()
+    is_default: bool = False
+    """If so, it learns from changed copies, and some features count only where they help."""
+    tints: Columns = Columns()
 
     @classmethod
-    def of(cls, features: Features | None, side: int | None = None) -> Self:
+    def of(cls, features: Features | None, side: int | None = None, colour: bool = False) -> Self:
         """Features that a user chose, which all count; or, for None, the default.
 
         That leaves out the scales that would label under a quarter of a sample of this side.
@@ -33,19 +52,31 @@ class Recipe(NamedTuple):
         if features is not None:
             return cls(parse_features(features))
         reach = max(1, side // 4) if side else math.inf
-        chosen = FeatureSet(each for each in parse_features(RECIPE) if each.reach <= reach)
-        return cls(chosen, parse_features(FALLBACK))
 
-    def among(self, every: Columns) -> Columns:
-        """Its own part of some columns, in their order."""
-        return Columns(
-            each._replace(features=FeatureSet(f for f in each.features if f in self.features))
-            for each in every
-        )
+        def fitting(text: str) -> FeatureSet:
+            return FeatureSet(each for each in parse_features(text) if each.reach <= reach)
 
-    def is_fallback(self, columns: Columns) -> np.ndarray:
-        """For each column."""
-        return columns.each_column(lambda _, feature: feature in self.fallback)
+        tints = Columns.of(TINTS if colour else (), fitting(f"{CHROMA},{HUE}"), are_named=True)
+        return cls(fitting(RECIPE), True, tints)
+
+    def among(self, chosen: Columns) -> Columns:
+        """Its own part of the columns of the chosen channels, in their order; then its tints."""
+        return Columns([*chosen.only(lambda _, feature: feature in self.features), *self.tints])
+
+    def roles(self, columns: Columns) -> np.ndarray:
+        """The ``Role`` of each column."""
+        return columns.each_column(self._role)
+
+    def in_use(self, columns: Columns, counts: np.ndarray) -> Columns:
+        """Without the reserves of which no column counts."""
+        roles = {Role.ALWAYS, *self.roles(columns)[counts].tolist()}
+        return columns.only(lambda *pair: self._role(*pair) in roles)
+
+    def _role(self, channel: Channel, feature: Feature) -> Role:
+        if channel in self.tints.channels:
+            return Role.HUE if feature in parse_features(HUE) else Role.CHROMA
+        is_reserve = self.is_default and feature in parse_features(FALLBACK)
+        return Role.FALLBACK if is_reserve else Role.ALWAYS
 
 
 def histograms(columns: Columns) -> np.ndarray:

@@ -10,8 +10,11 @@ import pyarrow as pa
 
 from gputex.descriptors import Features
 from gputex.files.read import Channel, ImageError
+from gputex.learning.data import copies
+from gputex.learning.data.copies import Copies
 from gputex.learning.data.cuts import Cut, Tiles, read_cut
 from gputex.learning.data.layout import Layout, unusable_class
+from gputex.learning.data.planes import sources_of
 from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count
 from gputex.pipeline import channels
 from gputex.pipeline.channels import Columns, Measure
@@ -21,7 +24,6 @@ from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.source import Item
 from gputex.pipeline.workers.pool import Failed
 from gputex.slices import batches
-from gputex.texture import vectors
 
 _PIXELS_AT_ONCE = 1 << 24
 _OBJECTS_AT_ONCE = 2048
@@ -43,15 +45,12 @@ class Dataset(Samples):
         """Those that were chosen for the features, if they needed any."""
         return GrayRanges(self.report.gray_ranges)
 
-    def features_of(self, tiles: Tiles, device: str) -> np.ndarray:
-        """The features of other tiles, binned as the samples were."""
-        found = []
-        for k, ((values, valid), measure) in enumerate(zip(tiles, self.columns, strict=True)):
-            chosen = self.ranges.fill(measure.features, values.dtype, k)
-            # The extra axis says that narrow tiles are not channels.
-            mask = None if valid is None else valid[:, None]
-            found.append(vectors.features(values[:, None], chosen, mask=mask, device=device)[:, 0])
-        return np.hstack(found)
+    def usual_copies(self, columns: Columns, seed: int, device: str) -> Copies:
+        """Those that the default recipe learns from."""
+        rng = np.random.default_rng(seed)
+        stacks = self.stacks(copies.samples_to_copy(self.labels, rng), sources_of(columns))
+        changed = copies.usual_copies(stacks, columns, rng)
+        return copies.describe(changed, columns, self.ranges, device)
 
     def as_read(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         """These samples' ``(n, 2)`` points at the full resolution, in the pixels that are read."""

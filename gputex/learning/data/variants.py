@@ -19,7 +19,7 @@ def middle(tiles: np.ndarray, height: int, width: int) -> np.ndarray:
     return tiles[..., top : top + height, left : left + width]
 
 
-def _zoomed(tiles: np.ndarray, factor: float) -> np.ndarray:
+def zoomed(tiles: np.ndarray, factor: float) -> np.ndarray:
     height, width = tiles.shape[-2:]
     return augment.resize(tiles, (round(height * factor), round(width * factor)))
 
@@ -28,15 +28,17 @@ def _turned(tiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return augment.rotate(tiles, seed=rng)
 
 
+def noisy(tiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return augment.add_noise(tiles, 10 ** rng.uniform(0.5, 2, tiles.shape[:-2]), seed=rng)
+
+
 CHANGES: dict[str, list[Change]] = {
     "rotate": [_turned, _turned],
     "scale": [
-        lambda tiles, _: _zoomed(tiles, 1 / _ZOOM),
-        lambda tiles, _: middle(_zoomed(tiles, _ZOOM), *tiles.shape[-2:]),
+        lambda tiles, _: zoomed(tiles, 1 / _ZOOM),
+        lambda tiles, _: middle(zoomed(tiles, _ZOOM), *tiles.shape[-2:]),
     ],
-    "noise": [
-        lambda tiles, rng: augment.add_noise(tiles, 10 ** rng.uniform(0.5, 2, len(tiles)), seed=rng)
-    ],
+    "noise": [noisy],
     "equalize": [lambda tiles, _: augment.equalize(tiles)],
 }
 
@@ -53,16 +55,17 @@ def parse_changes(names: bool | str | Iterable[str]) -> list[Change]:
 
 
 def variants(tiles: Tiles, changes: list[Change], rng: np.random.Generator) -> Iterator[Tiles]:
-    """The tiles after each change, which is the same in all channels. They may be smaller."""
+    """The tiles after each change, which may shrink them. Only noise differs by channel."""
     for change in changes:
-        draws = [*(copy.deepcopy(rng) for _ in tiles[1:]), rng]
+        draws = [*(rng if change is noisy else copy.deepcopy(rng) for _ in tiles[1:]), rng]
         yield [_changed(pixels, change, each) for pixels, each in zip(tiles, draws, strict=True)]
 
 
 def _changed(pixels: Pixels, change: Change, rng: np.random.Generator) -> Pixels:
+    # The extra axis says that narrow tiles are not channels.
     if pixels.valid is None:
-        return Pixels(change(pixels.values, rng))
+        return Pixels(change(pixels.values[:, None], rng)[:, 0])
     # As NaN, what is no data stays out of every interpolation and histogram.
-    values = change(pixels.filled(), rng)
+    values = change(pixels.filled()[:, None], rng)[:, 0]
     valid = ~np.isnan(values)
     return Pixels(augment.nearest_of_type(np.where(valid, values, 0), pixels.values.dtype), valid)

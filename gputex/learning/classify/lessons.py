@@ -1,0 +1,61 @@
+"""What a classifier learns from: the rows of samples, and those of their changed copies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputex.learning.classify.discriminant import Discriminant
+from gputex.learning.classify.fitting import fit_discriminants
+from gputex.learning.classify.recipe import Recipe, histograms
+from gputex.learning.data.copies import Copies
+from gputex.learning.data.splits import Origins
+from gputex.pipeline.channels import Columns
+
+NO_COPIES = Copies([], np.empty(0, int))
+
+
+class Lesson:
+    """The copies that were asked for are tested as the samples are. The usual ones never are."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        columns: Columns,
+        values: np.ndarray,
+        origins: Origins,
+        usual: Copies = NO_COPIES,
+        asked: Copies = NO_COPIES,
+    ) -> None:
+        self.recipe, self.columns = recipe, columns
+        self._blocks = [values, *asked.blocks, *usual.blocks]
+        self._starts = np.cumsum([0, *map(len, self._blocks)])
+        self._sources = np.concatenate([np.arange(len(values)), asked.sources, usual.sources])
+        self._origins = origins[self._sources]  # so a copy is held out with its source
+        self._tested = len(values) + len(asked.sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        """Some rows. The blocks are never joined, which would double their memory."""
+        found = np.empty((len(rows), self.columns.width))
+        blocks = np.searchsorted(self._starts, rows, side="right") - 1
+        for k in np.unique(blocks).tolist():
+            found[blocks == k] = self._blocks[k][rows[blocks == k] - self._starts[k]]
+        return found
+
+    def fit(
+        self, methods: Sequence[str], seed: int = 0, samples: np.ndarray | None = None
+    ) -> list[Discriminant]:
+        """By each method, from all the samples or from these, and from their copies."""
+        rows = None if samples is None else np.flatnonzero(np.isin(self._sources, samples))
+        kinds, roles = histograms(self.columns), self.recipe.roles(self.columns)
+        return fit_discriminants(
+            self, self._origins, kinds, methods, seed, rows, roles, self._tested
+        )
+
+    def model(self, method: str, seed: int = 0) -> tuple[Discriminant, Columns]:
+        """One classifier, and the columns that it needs."""
+        [fitted] = self.fit([method], seed)
+        used = self.recipe.in_use(self.columns, fitted.scale != 0)
+        return fitted.of_columns(self.columns.places_of(used)), used

@@ -1,0 +1,180 @@
+"""Texture features as a scikit-learn transformer."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from gputex.arrays import namespace, on_gpu, to_host
+from gputex.descriptors import DEFAULT_FEATURES, Features, parse_features
+from gputex.docstrings import shared_parameters
+from gputex.errors import ReportWarning
+from gputex.files.read.errors import UnusableError
+from gputex.pipeline.ranges import GrayRanges
+from gputex.pixels import is_8_bit
+from gputex.slices import batches
+from gputex.texture import ranges
+from gputex.texture.stack import Stack
+from gputex.texture.tensors import as_array, is_picture, of_pictures
+from gputex.texture.vectors import feature_names, features
+
+_STACKED_PIXELS = 1 << 26
+
+
+@shared_parameters
+class TextureFeatures(TransformerMixin, BaseEstimator):
+    """A scikit-learn transformer from images to a NumPy array of their features.
+
+    It takes an ``(n, H, W)`` stack or a list of images of any sizes, on the host or on a GPU.
+
+    Parameters
+    ----------
+    {features}
+    channel_axis : int, optional
+        The axis of colours, counted in the batch or in one image: 1 and 0 both suit
+        ``(n, C, H, W)``. Grey images in a list stay as they are.
+    {device, threads}
+
+    Attributes
+    ----------
+    gray_range_ : (float, float) or None
+        The range that `fit` chose, if a feature lacked one and the images are not 8-bit. There is
+        nothing else to learn.
+
+    See Also
+    --------
+    features, gray_range
+
+    Examples
+    --------
+    >>> images = [np.zeros((32, 32)), np.zeros((40, 64), np.uint8)]
+    >>> gputex.TextureFeatures("oltp,ulbpm").fit_transform(images).shape
+    (2, 38)
+    """
+
+    def __init__(
+        self,
+        features: Features = DEFAULT_FEATURES,
+        *,
+        channel_axis: int | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        self.features = features
+        self.channel_axis = channel_axis
+        self.device = device
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose one grey range for all the images, if a feature needs one."""
+        chosen = parse_features(self.features)
+        self.n_features_out_, self.gray_range_ = chosen.width, None
+        if chosen.lacks_range():
+            X = as_images(X)
+            depths, samples = set(), list[ranges.Sample]()
+            for _, images, axis in alike_images(X, self.channel_axis):
+                stack = Stack(images, None, axis)
+                depths.add(is_8_bit(stack.dtype))
+                most = max(ranges.SAMPLE_VALUES * stack.count // len(X), 1)
+                samples += [] if is_8_bit(stack.dtype) else ranges.samples_of(stack, most)
+            if len(depths) > 1:
+                raise ValueError(
+                    f"X holds 8-bit and deeper images, so no one grey range suits {chosen}; "
+                    "convert them to one depth, or give the feature low and high, or range=tile."
+                )
+            self.gray_range_ = ranges.percentile_range(samples) if False in depths else None
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Both in turn. X may be an iterator."""
+        X = as_images(X)
+        return self.fit(X).transform(X)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """``(images, columns)`` float64."""
+        chosen, X = parse_features(self.features), as_images(X)
+        ends: Any = getattr(self, "gray_range_", None)
+        out, tally = np.empty((len(X), chosen.width)), np.zeros(2)
+        for rows, images, axis in alike_images(X, self.channel_axis):
+            stack, binned = Stack(images, None, axis), chosen
+            if hasattr(self, "gray_range_"):
+                try:
+                    binned = GrayRanges((ends,) if ends else ()).fill(chosen, stack.dtype)
+                except UnusableError as error:
+                    raise ValueError(f"X {error}") from None
+            for pixels, weight in ranges.sampled_pixels(stack) if ends else ():
+                tally += np.multiply(ranges.count_outside(pixels, ends), weight)
+            options: dict[str, Any] = {"device": self.device, "threads": self.threads}
+            out[rows] = to_host(features(images, binned, channel_axis=axis, **options))
+        for doubt in ranges.outside_warning(*tally):
+            warnings.warn(doubt, ReportWarning, stacklevel=2)
+        return out
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The name of each column."""
+        return np.array(feature_names(self.features), object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def alike_images(images: Any, channel_axis: int | None) -> Iterator[tuple[Any, Any, int | None]]:
+    """Some rows, their images as one array, and its channel axis."""
+    if not isinstance(images, list):
+        yield slice(None), images, _axis_in(images, channel_axis)
+        return
+    alike = defaultdict(list)
+    for row, image in enumerate(images):
+        if image.ndim not in (2, 3):
+            raise ValueError(
+                f"sample {row} has the shape {image.shape} and is no image; pass a stack of "
+                "shape (n, H, W) or a list of images. For files, use gputex.extract."
+            )
+        alike[image.shape, image.dtype, type(image), on_gpu(image)].append(row)
+    for rows in alike.values():
+        first = images[rows[0]]
+        join = np.ma.stack if np.ma.isMaskedArray(first) else namespace(first).stack
+        for some in batches(len(rows), _STACKED_PIXELS // max(1, first.size)):
+            stack = join([images[row] for row in rows[some]])
+            if first.ndim == 2:  # with an axis of one channel, narrow images raise no doubt
+                yield rows[some], stack[..., None], -1
+            else:
+                yield rows[some], stack, _axis_in(stack, channel_axis)
+
+
+def _axis_in(stack: Any, channel_axis: int | None) -> int | None:
+    axis = channel_axis if stack.ndim > 3 else None
+    if axis is not None and 0 <= axis < 3 and (axis == 0 or stack.shape[axis + 1] <= 4):
+        axis += 1  # it was counted in one image
+    if stack.ndim > (3 if axis is None else 4) or (axis is not None and stack.shape[axis] > 4):
+        raise ValueError(
+            f"images of shape {tuple(stack.shape[1:])} are not grey; for colour, pass "
+            "channel_axis=-1, and of more channels, pass one."
+        )
+    return axis
+
+
+def _as_image(value: Any) -> Any:
+    """An array, which keeps its mask if it has one."""
+    if is_picture(value):
+        return of_pictures(value)
+    return value if np.ma.isMaskedArray(value) else as_array(value)
+
+
+def as_images(X: Any) -> Any:
+    """One stack, or a list of images."""
+    if hasattr(X, "columns"):  # as a ColumnTransformer passes it
+        X = np.asarray(X).squeeze(1) if len(X.columns) == 1 else np.asarray(X)
+    if hasattr(X, "__dlpack__") or getattr(X, "ndim", 0) >= 3:
+        X = _as_image(X)
+        if X.ndim >= 3 and X.dtype != object:
+            return X
+    return list(map(_as_image, X))

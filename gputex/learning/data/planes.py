@@ -1,0 +1,44 @@
+"""Tiles that are in memory as rows of features, like those that their files would give."""
+
+from functools import reduce
+
+import numpy as np
+
+from gputex.colours import DERIVED, TINTS
+from gputex.files.read import Channel
+from gputex.learning.data.cuts import Tiles
+from gputex.pipeline.channels import Columns
+from gputex.pipeline.ranges import GrayRanges
+from gputex.pixels import Pixels, to_gray
+from gputex.texture import vectors
+
+
+def has_tints(columns: Columns) -> bool:
+    """Whether these are the columns of a grey image and its tints."""
+    return columns.channels == (None, *TINTS)
+
+
+def sources_of(columns: Columns) -> tuple[Channel, ...]:
+    """The channels to read for these columns. Tints are derived after any change to the tiles."""
+    return (0, 1, 2) if has_tints(columns) else columns.channels
+
+
+def grey_of(colours: Tiles) -> Pixels:
+    """Of red, green and blue. It has data where they all do."""
+    masks = [each.valid for each in colours if each.valid is not None]
+    grey = to_gray(np.stack([each.values for each in colours]), 0)
+    return Pixels(grey, reduce(np.logical_and, masks) if masks else None)
+
+
+def features_of(tiles: Tiles, columns: Columns, ranges: GrayRanges, device: str) -> np.ndarray:
+    """``(n, columns)``, from the tiles of each of the columns' ``sources_of``."""
+    if has_tints(columns):
+        grey, colours = grey_of(tiles), [each.values for each in tiles]
+        tiles = [grey, *(Pixels(DERIVED[name](colours, 1), grey.valid) for name in TINTS)]
+    found = []
+    for k, ((values, valid), measure) in enumerate(zip(tiles, columns, strict=True)):
+        chosen = ranges.fill(measure.features, values.dtype, k)
+        # The extra axis says that narrow tiles are not channels.
+        mask = None if valid is None else valid[:, None]
+        found.append(vectors.features(values[:, None], chosen, mask=mask, device=device)[:, 0])
+    return np.hstack(found)
