@@ -69,7 +69,7 @@ class Annotations:
 
     def check(self, names: Iterable[str], root: str | None) -> list[str]:
         """Refuse what fits no image, or is ambiguous. Gives what else the user should know."""
-        table, count, unmatched, rowless = self._table, 0, _Some(), _Some()
+        table, count, unmatched, rowless = self._table, 0, Some(), Some()
         served: dict[tuple[str, ...], str] = {}
         for name in names if self.pattern or table else ():
             count += 1
@@ -97,14 +97,33 @@ class Annotations:
             return doubts
         if count and rowless.count == count:
             raise ValueError(
-                f"no row of {table.name} is for any image, such as {rowless.names[0]}; its columns "
-                f"are {', '.join(table.header)}, and one must be path, or a group of `match=`."
+                f"no row of {table.name} is for any image, such as {rowless.names[0]}{table.hint}; "
+                "give it a column path with such names, or name a group of `match=` after a column."
             )
-        spare = _Some(shown for key, shown in table.shown.items() if key not in served)
+        spare = Some(shown for key, shown in table.shown.items() if key not in served)
         doubts += [f"{table.name} has no row for {rowless.of('file')}."] * bool(rowless)
         doubts += [f"{table.name} has no file for {spare.of('row')}."] * bool(spare)
         twice = table.duplicates
         return doubts + [f"{table.name} has a duplicate of {twice.of('row')}."] * bool(twice)
+
+    def check_objects(
+        self, found: Iterable[tuple[str, Iterable[int]]], root: str | None
+    ) -> list[str]:
+        """What to say of rows for objects that are not among those ``found`` in their images."""
+        if (table := self._table) is None:
+            return []
+        left: dict[tuple[str, ...], set[int]] = {}
+        for name, numbers in found:
+            if key := table.key_of(name, root, self._matched(name)):
+                if key not in left:
+                    left[key] = set(table.rows[key])
+                left[key].difference_update(numbers)
+        spare = Some(
+            f"object {number}" + f" of {table.shown[key]}" * (len(key) > 1)
+            for key, numbers in left.items()
+            for number in sorted(numbers)
+        )
+        return [f"{table.name} has no measured object for {spare.of('row')}."] * bool(spare)
 
     def _matched(self, name: str) -> Row:
         if not (match := self.pattern and self.pattern.search(name)):
@@ -128,11 +147,18 @@ class _Table:
         self.columns = [column for column in self.header if column not in self.keys]
         self.rows: dict[tuple[str, ...], dict[int, Row]] = {}
         self.shown: dict[tuple[str, ...], str] = {}
-        self.duplicates = _Some()
+        self.duplicates = Some()
         self._any_case: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._tails: dict[str, list[tuple[str, ...]]] = {}
         for row in rows:
             self._add(row)
+
+    @property
+    def hint(self) -> str:
+        """How the rows name their images, as the end of a sentence."""
+        if not (self._keys and self.shown):
+            return ""
+        return f" (its first has {next(iter(self.shown.values()))} as {', '.join(self._keys)})"
 
     def key_of(self, name: str, root: str | None, matched: Row) -> tuple[str, ...] | None:
         """The key of an image's rows, if it has any."""
@@ -180,7 +206,7 @@ class _Table:
         self.duplicates.add(which)
 
 
-class _Some:
+class Some:
     """How many there are of some things, and the first few."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:

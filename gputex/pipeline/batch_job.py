@@ -109,7 +109,8 @@ class BatchJob:
 
     def channels(self, reading: Reading, listed: Sequence[Channel] | None) -> Sequence[Channel]:
         """Those to read. A choice that no file offers is refused."""
-        return try_choices(self.pool, lambda: self.spread(MOST_FILES), reading, listed)
+        spread = partial(self.spread, MOST_FILES)
+        return try_choices(self.pool, spread, reading, listed, takes_match=False)
 
     def gray_ranges(
         self, what: Any, reading: Reading, listed: Sequence[Channel]

@@ -1,10 +1,12 @@
 """Trying the chosen channels and magnification on the files, before any work starts."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputex.files.read import Channel, Reading
+from gputex.files.masks import stem_of
+from gputex.files.read import Channel, Image, Reading
 from gputex.files.read.errors import ChoiceError
 from gputex.files.read.views import Joined
 from gputex.pipeline.report import say
@@ -27,6 +29,7 @@ def try_choices(
     spread: Callable[[], Sequence[Item]],
     reading: Reading,
     listed: Sequence[Channel] | None,
+    takes_match: bool = True,
 ) -> tuple[Channel, ...]:
     """Those listed, or else all of the first file's. A choice that no file offers is refused."""
     if listed == (None,) and not (reading.level or reading.mpp):
@@ -41,7 +44,7 @@ def try_choices(
             if isinstance(found, ChoiceError):
                 refusal = refusal or found
     if refusal:
-        raise refusal
+        raise (takes_match and _is_a_file(items, listed or ())) or refusal
     return tuple(listed or [0])  # no file can be opened, and each will say why
 
 
@@ -59,17 +62,56 @@ def offer(source: Source, listed: Sequence[Channel] | None) -> Offer:
             "`axes='PYX'` would keep them pages."
         )
     elif listed != (None,) and not image.reading.axes and image.may_be_channels:
-        notice = (
-            f"{image.path} has {len(image)} pages of one channel; if these are its channels, pass "
-            "`axes='CYX'`."
-        )
+        notice = _kept_as_pages(image)
     return Offer(tuple(names if has_names else page.bands), notice)
+
+
+def point_out_pages(pool: Pool, item: Item, reading: Reading) -> None:
+    """Say so if one mask serves all the pages of a plain stack, as it would serve channels."""
+    if isinstance(notice := pool.call(partial(_pages_under_one_mask, reading), item, 1), str):
+        say(notice)
+
+
+def _pages_under_one_mask(reading: Reading, item: Item, _: Room) -> str | None:
+    source = open_source(item, reading)
+    is_shared = source.masks is not None and len(source.masks) == 1
+    return _kept_as_pages(source.image) if is_shared and source.image.may_be_channels else None
+
+
+def _kept_as_pages(image: Image) -> str:
+    return (
+        f"{image.path} has {len(image)} pages, and each is a sample of its own; if these are its "
+        "channels, pass `axes='CYX'`."
+    )
+
+
+def _is_a_file(items: Sequence[Item], listed: Sequence[Channel]) -> ChoiceError | None:
+    """The refusal of a channel that ends a file's name, but is not in any file."""
+    for item in (item for item in items if not item.channels):
+        for channel in listed:
+            ending = rf"([-_. ]){re.escape(str(channel))}$"
+            found = re.search(ending, stem_of(item.path), re.IGNORECASE)
+            if found and isinstance(channel, str):
+                cut = {".": r"\."}.get(found[1], found[1])
+                pattern = rf"{cut}(?P<channel>[^{found[1]}./]+)(\.ome)?\.\w+$"
+                return ChoiceError(
+                    item.path,
+                    f"has no channel {channel!r}; if each file is one channel, say so with "
+                    f"`match='{pattern}'`.",
+                )
+    return None
 
 
 def _try(
     reading: Reading, listed: Sequence[Channel] | None, item: Item, _: Room
 ) -> Offer | ChoiceError:
+    item = item._replace(mask=None)
     try:
-        return offer(open_source(item._replace(mask=None), reading), listed)
+        return offer(open_source(item, reading), listed)
     except ChoiceError as error:
-        return error
+        refusal = error
+    try:  # the numbers of a plain stack's pages would be accepted, so the refusal should give them
+        offer(open_source(item, reading.for_channels((), several=True)), listed)
+    except ChoiceError as error:
+        refusal = error
+    return refusal

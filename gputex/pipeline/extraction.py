@@ -12,15 +12,17 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gputex.descriptors import Invariance
 from gputex.errors import DeviceError
-from gputex.files.annotations import Annotations
+from gputex.files.annotations import Annotations, Some
 from gputex.files.find import Found
 from gputex.files.paths import PathLike, Paths, absolute_paths
 from gputex.files.read import Channel
 from gputex.files.write.ownership import check_room, room_at
 from gputex.pipeline import ranges
-from gputex.pipeline.choices import MOST_FILES, try_choices
+from gputex.pipeline.choices import MOST_FILES, point_out_pages, try_choices
 from gputex.pipeline.devices import choose_devices
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.progress import image_bar
@@ -30,7 +32,7 @@ from gputex.pipeline.resume.store import Store, open_store
 from gputex.pipeline.rows.compute import compute
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.run import Worker, run
-from gputex.pipeline.settings import Settings
+from gputex.pipeline.settings import KEYS, Settings
 from gputex.pipeline.workers.cluster import runner_for
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.ranges import outside_warning
@@ -121,6 +123,10 @@ class Extraction:
         if not self._is_checked:
             self.report.doubts += listing.check(store.names())
             self.settings = replace(self.settings, listed=self._channels())
+        chosen = self.settings
+        if chosen.masks and chosen.listed == (None,) and not chosen.reading.axes:
+            for job in itertools.islice(store.jobs(), 1):
+                point_out_pages(self.pool, job.item, chosen.reading)
         if listing.annotations.columns or listing.annotations.by_object:
             from gputex.pipeline.table import check_columns
 
@@ -152,6 +158,7 @@ class Extraction:
         report.gray_ranges = settings.ranges.ends if settings.ranges else ()
         if report.gray_ranges:
             report.doubts += outside_warning(summary.counted, summary.outside)
+        report.doubts += self._absences()
         if kept := store.kept():
             report.doubts.append(f"The rows of {kept:,} images that cannot be reached are kept.")
         depths = {kind.endswith("int8") for kind in summary.pixel_types}
@@ -166,6 +173,27 @@ class Extraction:
         from gputex.pipeline.table import stored_table  # Arrow loads while the helpers start
 
         return stored_table(self.store, self.settings, self.listing)
+
+    def _absences(self) -> list[str]:
+        """What to say of images with nothing to measure, and of listed objects that they lack."""
+        settings, listing, doubts = self.settings, self.listing, []
+        if not (settings.masks or settings.reading.tissue):
+            return []
+        if empty := Some(self.store.names_without_rows()):
+            sought = ["object"] * bool(settings.masks) + ["tissue"] * settings.reading.tissue
+            where = " in a whole tile of" if settings.tile else " in"
+            doubts.append(f"No {' on '.join(sought)} was found{where} {empty.of('image')}.")
+        if listing.annotations.by_object:
+            doubts += listing.annotations.check_objects(self._objects(), listing.root)
+        return doubts
+
+    def _objects(self) -> Iterator[tuple[str, list[int]]]:
+        """The names of the files in the table, each with some of its objects."""
+        row_bytes = self.settings.row_bytes
+        for chunk in self.store.chunks(row_bytes):
+            numbers = np.frombuffer(chunk.rows, "<f8")[KEYS.index("object") :: row_bytes // 8]
+            for name in {chunk.name, *(name for _, name, _ in chunk.files or ())}:
+                yield name, numbers.astype(np.int64).tolist()
 
     def _channels(self) -> tuple[Channel, ...] | None:
         """Those to read. A choice that no file offers is refused."""

@@ -190,7 +190,9 @@ class _Mapper:
             title = f"{shorten(printable(Path(item.path).name), 40)}, window {self.window}"
             if len(shown) < shape[2]:
                 title += f": {len(shown)} of {shape[2]:,} bands"
-            names = [columns.names[band] for band in shown]
+            first = raster.channels[0]
+            names = ["image" if first is None else f"image, channel {first}"]
+            names += [columns.names[band] for band in shown]
             sheets.draw_bands(Path(picture), small.pixels, names, title)
         return _Made(shape, work.jobs[0].backend.name, work.ranges, work.tally)
 

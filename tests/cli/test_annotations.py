@@ -113,7 +113,7 @@ def test_metadata_stays_text_in_csv_and_arff(extract, gputex):
         (CLEAN + "oak_007.tif,b,007\n", "", "duplicate rows for oak_007.tif"),
         (CLEAN + "a,b,c,d\n", "", "line 5"),
         (CLEAN.replace("site", "Label"), "", "'label' twice"),
-        (CLEAN.replace("_00", "-"), "", "is for any image"),
+        (CLEAN.replace("_00", "-"), "", "as oak_007.tif (its first has oak-7.tif as path)"),
         ("path,object,label\noak_007.tif,1,a\n", "", "--masks"),
         ("path,object,label\noak_007.tif,big,a\n", "", "'big' as an object"),
     ],

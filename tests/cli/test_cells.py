@@ -167,3 +167,29 @@ def test_real_cells(gputex, data):
     assert rows["object"][: len(ids)] == ids.tolist()
     assert_allclose(matrix(rows, names)[: len(ids)], values)
     assert rows["area"][: len(ids)] == np.bincount(labels.ravel())[ids].tolist()
+
+
+def test_pages_under_one_mask_are_pointed_out_unless_the_axes_are_known(gputex):
+    save_as("pages")
+    assert gputex(LINE)[2].count("--axes CYX") == 1
+    assert "--axes" not in gputex(f"{LINE} --axes PYX")[2]
+    assert "(0 to 2)" in gputex(f"{LINE} --channel DAPI")[2]
+
+
+def test_a_channel_that_is_a_file_is_refused_with_a_pattern_that_works(gputex):
+    save_as("files")
+    status, _, said = gputex(f"{LINE} --channel cd3")
+    advice = said.partition("say so with ")[2].strip().removesuffix(".")
+    assert (status, gputex(f"{LINE} --channel cd3 {advice}")[0]) == (2, 0)
+    assert_allclose(table()["glcm_contrast"], expected(1, ranges()[0])[:, 0])
+    assert "--match" not in gputex("map in -o maps --channel cd3")[2]
+
+
+def test_empty_masks_and_rows_for_absent_objects_are_named(gputex):
+    save_as("ome")
+    write("in/w1_mask.tif", np.zeros((24, 32), "u2"))
+    Path("m.csv").write_text("path,object,label\nw0,4,a\nw0,8,b\nw1,4,a\n")
+    for _ in range(2):  # also when nothing is computed again
+        status, _, said = gputex("extract in --masks in --wide --metadata m.csv -o t.csv")
+        assert (status, "No object was found in 1 image: w1.ome.tif." in said) == (0, True)
+        assert "for 2 rows: object 8 of w0, object 4 of w1." in said

@@ -264,3 +264,11 @@ def test_the_real_slide(gputex, data):
     assert gputex(line)[0] == 0
     assert 0.3 < sum(table()["area"]) * 4 / (2220 * 2967) < 0.4
     assert sorted(set(table()["x"]))[:3] == [0, 257, 513]
+
+
+def test_a_slide_with_no_tissue_is_named(gputex):
+    write("in/glass.tif", levels()[0][:128])
+    write("in/tissue.tif", levels()[0])
+    status, _, said = gputex(f"extract in --tile 64 --tissue {LINE}")
+    assert (status, set(table()["path"])) == (0, {"tissue.tif"})
+    assert "No tissue was found in a whole tile of 1 image: glass.tif." in said

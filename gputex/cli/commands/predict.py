@@ -64,5 +64,5 @@ def command(
         share := compute.mean(compute.equal(known["label"], known["predicted"])).as_py()
     ) is not None:
         rows = messages.counted(len(known), "row")
-        click.echo(f"{share:.1%} of the {rows} from class folders match their folder.")
+        click.echo(f"{share:.1%} of the {rows} with a known class are predicted right.")
     return messages.close(report, f"{messages.counted(len(table), 'prediction')} for", output)

@@ -333,6 +333,11 @@ class Store:
         """Those of this run's images."""
         return (name for (name,) in self._run("SELECT name FROM found ORDER BY id"))
 
+    def names_without_rows(self) -> Iterator[str]:
+        """Those of the images that were read, and held nothing to measure."""
+        query = f"SELECT name {_IN_TABLE} GROUP BY name HAVING NOT total(length(rows))"
+        return (name for (name,) in self._run(query))
+
     def chunks(self, row_bytes: int) -> Iterator[Chunk]:
         """Everything that belongs in the table, in its order."""
         query = f"SELECT id, band, name, label, channels, rows {_IN_TABLE} ORDER BY name, id, part"
