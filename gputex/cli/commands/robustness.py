@@ -25,8 +25,9 @@ from gputex.cli.commands.reproduce import report, report_folder
 def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     """Draw accuracy against rotation, equalisation and noise.
 
-    FOLDER holds a folder of images for each class. Each feature gets a curve of its own.
-    Samples are whole images, unless --tile is given or a class has only one image.
+    An image's class is its subfolder, or its label from --match or --metadata. Each feature gets a
+    curve of its own. Samples are whole images, unless --tile is given or a class has only one
+    image.
     """
     if output.resolve().is_relative_to(folder.resolve()):
         raise click.UsageError(
