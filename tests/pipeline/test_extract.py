@@ -11,6 +11,7 @@ from PIL import Image
 
 import gputex
 from gputex.backends import select
+from gputex.errors import ReportWarning
 from gputex.pipeline import collect
 from gputex.pipeline.rows.compute import compute
 from gputex.pipeline.rows.decode import decode
@@ -231,7 +232,8 @@ def test_a_row_for_each_object(photos, device):
         for pixels in [photos.add(name)]
         for number in np.unique(labels)[1:].astype(int)
     ]
-    table = gputex.extract(photos, masks=photos.path / "masks", device=device)
+    with pytest.warns(ReportWarning, match="No object was found in 1 image: empty.png"):
+        table = gputex.extract(photos, masks=photos.path / "masks", device=device)
     assert table.column_names[:6] == ["path", "page", "y", "x", "label", "object"]
     assert_rows(table, ["path", "object"], expected)
 
