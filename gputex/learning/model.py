@@ -81,7 +81,9 @@ class Model:
         if given is None:
             merged["channel"] = self.channel
         elif len(given) != count:
-            raise ValueError(f"the model learnt from {count} channels; give `channel=` as many.")
+            raise ValueError(
+                f"the model learnt from {count} channel{'s' * (count > 1)}; give `channel=` as many."
+            )
         return merged
 
     def save(self, path: PathLike) -> None:

@@ -11,12 +11,12 @@ from gputex.docstrings import shared_parameters
 from gputex.files.paths import PathLike, Paths
 from gputex.learning.data.dataset import feature_matrix
 from gputex.learning.data.planes import features_of
-from gputex.pipeline.ranges import GrayRanges
-from gputex.pixels import Pixels
 from gputex.learning.model import Model, as_model
 from gputex.pipeline import Report
 from gputex.pipeline.channels import Columns, is_several
 from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.ranges import GrayRanges
+from gputex.pixels import Pixels
 from gputex.texture.ranges import Range
 
 _VERDICT = [pa.field("predicted", pa.string()), pa.field("confidence", pa.float64())]
@@ -95,6 +95,10 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     table = pa.Table.from_batches(done, schema)
     table = table.filter(~compute.field("path").isin(pa.array(list(unsuited), pa.string())))
     report.failures, report.rows = sorted([*report.failures, *unsuited.items()]), len(table)
+    if "object" in keys and (small := table["predicted"].null_count):
+        report.doubts.append(
+            f"{small:,} of {len(table):,} objects are too small for the features, and get no class."
+        )
     if unusual:
         report.doubts.append(_far_outside(unusual, model.value_ranges))
     if model.extra and (grey := sorted(set(table["path"].unique().to_pylist()) - coloured)):

@@ -14,10 +14,11 @@ from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.lessons import NO_COPIES, Lesson
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.copies import Copies, Stacks, describe
+from gputex.learning.data.copies import Copies, Stacks, describe, tagged
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.layout import TILE, open_layout
 from gputex.learning.data.planes import sources_of
+from gputex.learning.data.splits import Kind
 from gputex.learning.data.variants import Change, parse_changes, variants
 from gputex.learning.model import Model
 from gputex.learning.segment.selftaught import from_strokes
@@ -161,7 +162,7 @@ def _augmented(data: Dataset, changes: list[Change], seed: int, device: str) -> 
         for rows, tiles in data.stacks(None, sources_of(data.columns)):
             for k, copy in enumerate(variants(tiles, changes, rng)):
                 largest[k] = max(largest[k], min(copy[0].values.shape[1:]))
-                yield rows, copy
+                yield tagged(rows, Kind.SAMPLE), copy
 
     copies = describe(changed(), data.columns, data.ranges, device)
     if (side := min(largest)) < (least := data.columns.features.min_side):

@@ -117,7 +117,7 @@ def test_a_model_that_needs_no_colour_computes_none(tmp_path):
 def test_a_copy_is_held_out_with_its_source(sources):
     recipe, rows = Recipe.of("ulbpm"), np.arange(8)
     values = np.random.default_rng(0).normal(size=(8, 13))
-    copies = Copies([values[[k]] + 100 for k in sources], np.array(sources))
+    copies = Copies([values[[k]] + 100 for k in sources], np.array(sources), [1] * len(sources))
     origins = Origins(rows % 2, rows, np.zeros((8, 2)))
     lesson = Lesson(recipe, Columns.of([None], recipe.features, False), values, origins, copies)
     np.testing.assert_array_equal(lesson[np.array([8, 2])], [values[sources[0]] + 100, values[2]])

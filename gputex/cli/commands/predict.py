@@ -65,4 +65,5 @@ def command(
     ) is not None:
         rows = messages.counted(len(known), "row")
         click.echo(f"{share:.1%} of the {rows} with a known class are predicted right.")
-    return messages.close(report, f"{messages.counted(len(table), 'prediction')} for", output)
+    made = messages.counted(len(table) - table["predicted"].null_count, "prediction")
+    return messages.close(report, f"{made} for", output)

@@ -18,13 +18,14 @@ from gputex.learning.classify.discriminant import (
     one_thread,
 )
 from gputex.learning.classify.recipe import Role
-from gputex.learning.data.splits import Origins, Split
+from gputex.learning.data.splits import Kind, Origins, Split
 from gputex.machine import cpu_count
 
 _RIDGES = (0.001, 0.03, 1.0)
 _FAMILIAR = 0.6  # of the median winning score of held-out samples
 _MEAN_ERROR = 0.02  # a cut in the error that is worth a loss of invariance
 _CLASS_ERROR = 0.2  # the same for one class, which with so much error counts as confused
+_TURNED_ERROR = 0.3  # between two classes' turned copies; at 0.5 only direction tells them apart
 _STANDARD_ERRORS = 2
 
 
@@ -39,17 +40,18 @@ class _Plan(NamedTuple):
 class _Trial(NamedTuple):
     """How a setting did on held-out samples."""
 
-    plan: _Plan
     ridge: float
     familiar: float
     sharpness: float
     loss: float
     errors: np.ndarray
     """For each class; NaN if it was not tested."""
-    confused: tuple[int, ...]
+    confused: np.ndarray
     """The classes with much error, and those that they are taken for."""
     chances: np.ndarray
     """For each sample, the probability that its own class got."""
+    alike: np.ndarray = np.empty(0, int)
+    """The classes that are taken for each other once they are turned."""
 
 
 def fit_discriminants(
@@ -60,24 +62,24 @@ def fit_discriminants(
     seed: int = 0,
     rows: np.ndarray | None = None,
     roles: np.ndarray | Role = Role.ALWAYS,
-    samples: int | None = None,
+    kinds: np.ndarray | Kind = Kind.SAMPLE,
 ) -> list[Discriminant]:
     """Fit ``(rows, F)`` features, or these rows of them, to labels 0 to K - 1, by each method.
 
-    ``histograms`` and ``roles`` are a recipe's. Rows from number ``samples`` on are changed copies,
-    with the origins of their sources; they are learnt from but never tested. Cross-validation sets
-    the ridge and the confidences, and lets in each reserve of columns that helps. If no class can
-    be split, the training rows stand in.
+    ``histograms`` and ``roles`` are a recipe's, and ``kinds`` tells which rows are copies.
+    Cross-validation sets the ridge and the confidences, and lets in the columns of each role that
+    helps. If no class can be split, the training rows stand in.
     """
     tried = [(m, r) for m in methods for r in (_RIDGES if check_method(m) == "kernel" else [0])]
     labels, every = origins.labels, np.arange(len(values)) if rows is None else rows
-    is_copy = np.arange(len(values)) >= (samples or len(values))
+    kind = np.broadcast_to(kinds, len(values))
     splits = [Split(every[train], every[test]) for train, test in origins[every].splits(3, seed)]
-    splits = [Split(train, test[~is_copy[test]]) for train, test in splits or [Split(every, every)]]
-    truth = np.concatenate([labels[split.test] for split in splits])
+    splits = [Split(a, b[kind[b] != Kind.COPY]) for a, b in splits or [Split(every, every)]]
+    tested = np.concatenate([split.test for split in splits])
+    truth, is_sample = labels[tested], kind[tested] == Kind.SAMPLE
 
     def project(rows: np.ndarray, plan: _Plan) -> Projection:
-        rows = rows[~(is_copy[rows] & np.isin(labels[rows], plan.uncopied))]
+        rows = rows[(kind[rows] == Kind.SAMPLE) | ~np.isin(labels[rows], plan.uncopied)]
         return Projection(values, labels, rows, histograms, np.isin(roles, plan.roles), seed)
 
     @cache
@@ -89,47 +91,54 @@ def fit_discriminants(
             points, lost = fold.plain.embed(values, split.test)
             return [model.scores(points @ model.whitening, lost) for model in fold.fit(tried)]
 
+        found = []
         scores = np.concatenate(list(spread(held_out, splits, cpu_count(), "folds")), axis=1)
-        found = [
-            (method, _judge(plan, method, ridge, held, truth))
-            for (method, ridge), held in zip(tried, scores, strict=True)
-        ]
+        for (method, ridge), held in zip(tried, scores, strict=True):
+            trial = _judge(method, ridge, held[is_sample], truth[is_sample])
+            found.append((method, trial._replace(alike=_alike(held, truth, is_sample))))
         return dict(sorted(found, key=lambda pair: -pair[1].loss))
 
-    def choose(method: str) -> _Trial:
-        best = trials(_Plan())[method]
-        for role in Role:
-            # Chroma costs next to no invariance, so any gain will do.
-            is_enough = _is_any if role is Role.CHROMA else _is_much
-            if role in best.plan.roles or not np.any(roles == role) or not is_enough(best.errors):
+    def choose(method: str) -> tuple[_Plan, _Trial]:
+        plan, best = _Plan(), trials(_Plan())[method]
+        for role in np.unique(roles).tolist():
+            if role == Role.ALWAYS or not _may_help(role, best):
                 continue
-            plan = best.plan._replace(roles=(*best.plan.roles, role))
-            if role is Role.FALLBACK and is_copy.any():
-                # Confused classes may differ in just what the copies change.
-                plan = plan._replace(uncopied=best.confused)
-            trial = trials(plan)[method]
-            if role is Role.CHROMA:
-                helps = trial.loss < best.loss
-            else:
-                helps = _is_much(best.errors - trial.errors) and _is_sure(best, trial)
-            best = trial if helps else best
-        return best
+            wider = plan._replace(roles=(*plan.roles, role))
+            if role == Role.FALLBACK:  # such classes may differ in just what the copies change
+                wider = wider._replace(uncopied=tuple(np.union1d(best.confused, best.alike)))
+            if _helps(role, best, trial := trials(wider)[method]):
+                plan, best = wider, trial
+        return plan, best
 
     with one_thread():
-        chosen = list(map(choose, methods))
-        projections = {plan: project(every, plan) for plan in {trial.plan for trial in chosen}}
+        plans, chosen = zip(*map(choose, methods), strict=True)
+        projections = {plan: project(every, plan) for plan in set(plans)}
         return [
             replace(
-                projections[trial.plan].fit([(method, trial.ridge)])[0],
+                projections[plan].fit([(method, trial.ridge)])[0],
                 sharpness=trial.sharpness,
                 familiar=trial.familiar,
             )
-            for method, trial in zip(methods, chosen, strict=True)
+            for method, plan, trial in zip(methods, plans, chosen, strict=True)
         ]
 
 
-def _is_any(errors: np.ndarray) -> bool:
-    return bool(np.nanmax(errors) > 0)
+def _may_help(role: Role, trial: _Trial) -> bool:
+    """Whether the columns of a role are worth trying."""
+    if role == Role.CHROMA:
+        return bool(np.nanmax(trial.errors) > 0)
+    return _is_much(trial.errors) or (role == Role.FALLBACK and len(trial.alike) > 0)
+
+
+def _helps(role: Role, before: _Trial, after: _Trial) -> bool:
+    """Chroma costs next to no invariance, so any gain will do. The others must earn their place."""
+    if role == Role.CHROMA:
+        return after.loss < before.loss
+    if role == Role.FALLBACK and len(before.alike) and after.loss < before.loss:
+        return True
+    gains = after.chances - before.chances
+    is_sure = gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
+    return bool(is_sure) and _is_much(before.errors - after.errors)
 
 
 def _is_much(errors: np.ndarray) -> bool:
@@ -138,13 +147,21 @@ def _is_much(errors: np.ndarray) -> bool:
     return bool(mean >= _MEAN_ERROR or (mean >= 0 and np.nanmax(errors) >= _CLASS_ERROR))
 
 
-def _is_sure(before: _Trial, after: _Trial) -> bool:
-    """Whether the samples' own classes gain more probability than chance would give them."""
-    gains = after.chances - before.chances
-    return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
+def _alike(scores: np.ndarray, truth: np.ndarray, is_sample: np.ndarray) -> np.ndarray:
+    """The classes of the pairs whose turned copies are confused far more than their samples."""
+    count, winners = scores.shape[1], scores.argmax(axis=1)
+
+    def confusion(rows: np.ndarray) -> np.ndarray:
+        counts = np.bincount(truth[rows] * count + winners[rows], minlength=count**2)
+        shares = (
+            counts.reshape(count, count) / np.bincount(truth[rows], None, count).clip(1)[:, None]
+        )
+        return np.triu(shares + shares.T, 1) / 2
+
+    return np.unique(np.argwhere(confusion(~is_sample) - confusion(is_sample) >= _TURNED_ERROR))
 
 
-def _judge(plan: _Plan, method: str, ridge: float, scores: np.ndarray, truth: np.ndarray) -> _Trial:
+def _judge(method: str, ridge: float, scores: np.ndarray, truth: np.ndarray) -> _Trial:
     """Calibrate held-out scores, with the factor on them that gives the least log loss.
 
     As in Platt's scaling the targets are softened, so few samples never yield certainty.
@@ -153,7 +170,7 @@ def _judge(plan: _Plan, method: str, ridge: float, scores: np.ndarray, truth: np
     counts, winners = np.bincount(truth, minlength=classes), scores.argmax(axis=1)
     errors = np.bincount(truth, winners != truth, classes) / np.where(counts, counts, np.nan)
     often = errors[truth] >= _CLASS_ERROR
-    confused = tuple(np.union1d(truth[often], winners[often]).tolist())
+    confused = np.union1d(truth[often], winners[often])
     familiar = _FAMILIAR * float(np.median(scores.max(axis=1))) if method == "kernel" else 0.0
     scores = damped(scores, familiar)
     targets = np.full(scores.shape, 1 / (rows + 2) / (classes - 1))
@@ -166,4 +183,4 @@ def _judge(plan: _Plan, method: str, ridge: float, scores: np.ndarray, truth: np
     best = optimize.minimize_scalar(loss, bounds=(-3, 12))
     sharpness = float(np.exp(best.x))
     chances = special.softmax(sharpness * scores, axis=1)[np.arange(rows), truth]
-    return _Trial(plan, ridge, familiar, sharpness, float(best.fun), errors, confused, chances)
+    return _Trial(ridge, familiar, sharpness, float(best.fun), errors, confused, chances)

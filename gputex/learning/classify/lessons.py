@@ -1,6 +1,7 @@
 """What a classifier learns from: the rows of samples, and those of their changed copies."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -8,30 +9,25 @@ from gputex.learning.classify.discriminant import Discriminant
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
 from gputex.learning.data.copies import Copies
-from gputex.learning.data.splits import Origins
+from gputex.learning.data.splits import Kind, Origins
 from gputex.pipeline.channels import Columns
 
-NO_COPIES = Copies([], np.empty(0, int))
+NO_COPIES = Copies([], np.empty(0, int), np.empty(0, int))
 
 
 class Lesson:
-    """The copies that were asked for are tested as the samples are. The usual ones never are."""
+    """The samples' rows come first."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        columns: Columns,
-        values: np.ndarray,
-        origins: Origins,
-        usual: Copies = NO_COPIES,
-        asked: Copies = NO_COPIES,
+        self, recipe: Recipe, columns: Columns, values: np.ndarray, origins: Origins, *more: Copies
     ) -> None:
         self.recipe, self.columns = recipe, columns
-        self._blocks = [values, *asked.blocks, *usual.blocks]
+        samples = Copies([values], np.arange(len(values)), np.full(len(values), Kind.SAMPLE))
+        blocks, sources, kinds = zip(samples, *more, strict=True)
+        self._blocks = list(chain(*blocks))
         self._starts = np.cumsum([0, *map(len, self._blocks)])
-        self._sources = np.concatenate([np.arange(len(values)), asked.sources, usual.sources])
+        self._sources, self._kinds = np.concatenate(sources), np.concatenate(kinds)
         self._origins = origins[self._sources]  # so a copy is held out with its source
-        self._tested = len(values) + len(asked.sources)
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -49,9 +45,9 @@ class Lesson:
     ) -> list[Discriminant]:
         """By each method, from all the samples or from these, and from their copies."""
         rows = None if samples is None else np.flatnonzero(np.isin(self._sources, samples))
-        kinds, roles = histograms(self.columns), self.recipe.roles(self.columns)
+        joined, roles = histograms(self.columns), self.recipe.roles(self.columns)
         return fit_discriminants(
-            self, self._origins, kinds, methods, seed, rows, roles, self._tested
+            self, self._origins, joined, methods, seed, rows, roles, self._kinds
         )
 
     def model(self, method: str, seed: int = 0) -> tuple[Discriminant, Columns]:

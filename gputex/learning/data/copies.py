@@ -6,7 +6,7 @@ some need be copied.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from gputex import augment
 from gputex.learning.classify.discriminant import balanced_sample
 from gputex.learning.data.cuts import Tiles
 from gputex.learning.data.planes import features_of, grey_of, has_tints
+from gputex.learning.data.splits import Kind
 from gputex.learning.data.variants import middle, noisy, variants, zoomed
 from gputex.pipeline.channels import Columns
 from gputex.pipeline.ranges import GrayRanges
 from gputex.pixels import Pixels
 
 Stacks = Iterable[tuple[np.ndarray, Tiles]]
-"""Tiles, and the number of the sample behind each."""
+"""Tiles, with the number of the sample behind each. Copies have ``tagged`` numbers."""
 
 _SAMPLES = (64, 2000)  # between these bounds, a fifth of the samples are copied
 _SIDES = (96, 1024)  # between these, a sample gives the middle two thirds of its side
@@ -34,6 +35,12 @@ class Copies(NamedTuple):
     """Their rows of features."""
     sources: np.ndarray
     """The sample behind each row."""
+    kinds: np.ndarray
+
+
+def tagged(rows: np.ndarray, kind: Kind) -> np.ndarray:
+    """``(n, 2)``: the samples' numbers, and the kind of their copies."""
+    return np.column_stack([rows, np.full(len(rows), kind)])
 
 
 def samples_to_copy(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -44,22 +51,25 @@ def samples_to_copy(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def usual_copies(stacks: Stacks, columns: Columns, rng: np.random.Generator) -> Stacks:
     """The default recipe's five for each sample, in the channels that ``features_of`` takes."""
     for rows, tiles in _regrouped((rows, list(map(_middle_of, tiles))) for rows, tiles in stacks):
-        yield from ((rows, each) for each in variants(tiles, _CHANGES, rng))
-        # One copy is grey, so that a model which uses colour can still judge a grey image.
-        [turned] = variants([grey_of(tiles)] if has_tints(columns) else tiles, [_turned], rng)
-        yield rows, turned * 3 if has_tints(columns) else turned
+        copies, turns = tagged(rows, Kind.COPY), tagged(rows, Kind.TURNED)
+        yield from ((copies, each) for each in variants(tiles, [_shrunk, _enlarged, noisy], rng))
+        yield from ((turns, each) for each in variants(tiles, [_turned], rng))
+        if has_tints(columns):  # so that a model which uses colour can still judge a grey image
+            yield from ((copies, each * 3) for each in variants([grey_of(tiles)], [_turned], rng))
+        else:
+            yield from ((turns, each) for each in variants(tiles, [_turned], rng))
 
 
 def describe(copies: Stacks, columns: Columns, ranges: GrayRanges, device: str) -> Copies:
     """A copy that is too small for the features, or that holds no data, is left out."""
-    blocks, sources = [], [np.empty(0, int)]
+    blocks, tags = [], [np.empty((0, 2), int)]
     for rows, tiles in _regrouped(copies):
         if min(tiles[0].values.shape[1:]) >= columns.features.min_side:
             values = features_of(tiles, columns, ranges, device)
             has_data = np.isfinite(values).any(axis=1)
             blocks.append(values[has_data])
-            sources.append(rows[has_data])
-    return Copies(blocks, np.concatenate(sources))
+            tags.append(rows[has_data])
+    return Copies(blocks, *np.concatenate(tags).T)
 
 
 def _turned(tiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -76,9 +86,6 @@ def _enlarged(tiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """And turned, for which that leaves room."""
     side = min(tiles.shape[-2:])
     return middle(_turned(zoomed(middle(tiles, side, side), _ZOOM), rng), side, side)
-
-
-_CHANGES: list[Callable[..., np.ndarray]] = [_turned, _shrunk, _enlarged, noisy]
 
 
 def _middle_of(tiles: Pixels) -> Pixels:

@@ -31,8 +31,8 @@ TILE = 64
 """The largest tile that is chosen unasked."""
 _MASKS_MEASURED = 8
 _LAYOUT = (
-    "put each class's images in a folder of its own, as in photos/wood/1.png, or give them a label "
-    "with `match=` or `metadata=`."
+    "put each class's images in a folder of its own, as in photos/wood/1.png, or give `match=` a "
+    "group, or `metadata=` a column, that is named label."
 )
 
 

@@ -56,6 +56,11 @@ class Samples:
             report.doubts.append(
                 f"{unlabelled:,} of {len(keep):,} rows have no label, and are left out."
             )
+        if "object" in keys.column_names and (small := np.count_nonzero(is_labelled & ~keep)):
+            report.doubts.append(
+                f"{small:,} of {len(keep):,} objects are too small for the features, and are left "
+                "out."
+            )
         if not keep.all():
             keys, values = keys.filter(keep), values[keep]
         (classes, labels), (names, images) = _coded(keys["label"]), _coded(keys["path"])

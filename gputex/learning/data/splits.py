@@ -1,9 +1,20 @@
 """Cross-validation that never tests on a training image's pixels, or on a training group."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+
+
+class Kind(IntEnum):
+    """What a row of features is. All are learnt from."""
+
+    SAMPLE = 0
+    """It is also tested. So is a changed copy that a user asked for."""
+    COPY = 1
+    TURNED = 2
+    """A copy that is only turned. Testing it shows which classes differ only in direction."""
 
 
 class Split(NamedTuple):

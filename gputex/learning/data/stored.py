@@ -46,6 +46,10 @@ def load_table(
     names = keys["path"].unique().to_pylist()
     report = Report(len(names), doubts=annotations.check(names, None))
     keys = _annotated(keys, annotations)
+    if annotations.by_object and "object" in keys.column_names:
+        found = keys.group_by("path").aggregate([("object", "list")]).to_pydict()
+        pairs = zip(found["path"], found["object_list"], strict=True)
+        report.doubts += annotations.check_objects(pairs, None)
     if "group" not in keys.column_names and not (annotations.columns or settings.get("match")):
         report.doubts += like_groups(names)
     data = Samples.of(
@@ -60,7 +64,7 @@ def load_table(
     if len(data.classes) < 2:
         raise ValueError(
             f"{name} has {'only one class' if data.classes else 'no labels'}, and a classifier "
-            "needs two or more; give a label with `match=` or `metadata=`."
+            "needs two or more; give `match=` a group, or `metadata=` a column, that is named label."
         )
     return data
 
