@@ -2,9 +2,17 @@ from . import augment as augment, compat as compat, synthetic as synthetic
 from .descriptors import (
     CDTM as CDTM,
     GLCM as GLCM,
+    GLDZM as GLDZM,
+    GLRLM as GLRLM,
+    GLSZM as GLSZM,
+    IBSI as IBSI,
+    LBPV as LBPV,
+    NGLDM as NGLDM,
+    NGTDM as NGTDM,
     OLTPM as OLTPM,
     ULBPF as ULBPF,
     ULBPM as ULBPM,
+    FirstOrder as FirstOrder,
     Spectrum as Spectrum,
 )
 from .errors import DeviceError as DeviceError

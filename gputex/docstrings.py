@@ -37,19 +37,33 @@ _SHARED = inspect.cleandoc("""
     sigma : float
         A neighbour is low or high if it differs from the centre c by more than ``sigma * abs(c)``.
     levels : int
-        The number of equal bins, from 2 to 256.
+        The number of equal bins, from 2 to 1,024.
     low : float, optional
         Where the first bin starts. 8-bit pixels need no ends: they use those of their type.
     high : float, optional
         Where the last bin ends. Pixels outside the two ends are clipped.
     range : {"tile"}, optional
         Take any end that is not given from each tile's own values.
+    width : float, optional
+        The width of a bin, in place of `levels`. Without `low`, a tile's first bin starts at its
+        least value, rounded down to a multiple of the width. Without `high`, nothing is clipped.
+    of : str or Pattern, optional
+        Count this pattern's labels in place of grey levels. In text, its options follow it, as in
+        ``of=riu2:points=16``. In a volume, the result is the mean over the three planes.
+    merge : bool
+        Add up the directions' matrices, in place of averaging their features.
+    ndim : {2, 3}
+        With 3, the tiles are volumes, of shape ``(..., D, H, W)``.
+    keep : (float, float), optional
+        Count only the values in this closed range. ``gldzm`` still measures its distances in the
+        whole mask.
     average : bool
         Give the mean of the four directions, or else each apart.
     full : bool
         Give all 27 Haralick features in place of the default 13.
     only : sequence of str, optional
-        Give just these Haralick features, as in ``only=contrast+idm``.
+        Give just these Haralick features, as in ``only=contrast+idm``. Only this gives
+        ``maximal_correlation``, which is slow.
     distances : sequence of int
         The distances between the pixels of a pair, as in ``distances=1+2+4``.
     tile : int, optional
@@ -81,6 +95,9 @@ _SHARED = inspect.cleandoc("""
         Replace the output even if it is not an earlier, unedited result of the same kind.
     """)
 _ENTRIES = {entry.partition(" ")[0]: entry for entry in re.split(r"\n(?=\w)", _SHARED)}
+_ENTRIES["ibsi"] = (
+    '.. [1] A. Zwanenburg et al., "Image biomarker standardisation initiative", arXiv:1612.07003.'
+)
 
 
 def shared_parameters(target: Documented) -> Documented:

@@ -22,13 +22,16 @@ class Runs(NamedTuple):
     owner: np.ndarray
     """Each run's index in ``ids``."""
     y: np.ndarray
+    """In a volume, the rows of all the planes are numbered in turn."""
     start: np.ndarray
     stop: np.ndarray
     is_step: np.ndarray
     """Whether the run is at most 2 long, and its label lies between those on either side."""
+    shape: tuple[int, ...]
 
     @classmethod
     def of(cls, labels: np.ndarray) -> Self:
+        shape, labels = labels.shape, labels.reshape(-1, labels.shape[-1])
         height, width = labels.shape
         fresh = np.ones((height, width + 1), bool)  # a run starts here; the last column ends a row
         np.not_equal(labels[:, 1:], labels[:, :-1], out=fresh[:, 1:-1])
@@ -42,22 +45,28 @@ class Runs(NamedTuple):
         before, after = labels[y[short], start[short] - 1], labels[y[short], stop[short]]
         is_step[short] = (before < own[short]) == (own[short] < after)
         ids, owner = np.unique(own, return_inverse=True)
-        return cls(ids, owner, y, start, stop, is_step)
+        return cls(ids, owner, y, start, stop, is_step, shape)
+
+    @property
+    def _rows(self) -> tuple[np.ndarray, ...]:
+        """Each run's place on every axis but the last."""
+        return np.unravel_index(self.y, self.shape[:-1]) if len(self.shape) > 2 else (self.y,)
 
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The ``(objects, 2)`` corners and sizes of the objects' boxes."""
-        start = np.full((2, len(self.ids)), np.iinfo(np.int64).max)
-        stop = np.zeros((2, len(self.ids)), np.int64)
-        for axis, (first, last) in enumerate([(self.y, self.y + 1), (self.start, self.stop)]):
+        """The ``(objects, axes)`` corners and sizes of the objects' boxes."""
+        start = np.full((len(self.shape), len(self.ids)), np.iinfo(np.int64).max)
+        stop = np.zeros(start.shape, np.int64)
+        spans = [*((row, row + 1) for row in self._rows), (self.start, self.stop)]
+        for axis, (first, last) in enumerate(spans):
             np.minimum.at(start[axis], self.owner, first)
             np.maximum.at(stop[axis], self.owner, last)
         return start.T, (stop - start).T
 
     def sums(self, ids: np.ndarray) -> np.ndarray:
-        """``(ids, 3)``: the number of each object's pixels, and the sums of their y and x."""
+        """``(ids, 1 + axes)``: the number of each object's pixels, and the sums of their places."""
         owner, length = np.searchsorted(ids, self.ids)[self.owner], self.stop - self.start
-        parts = length, length * self.y, length * (self.start + self.stop - 1) / 2
-        return np.column_stack([np.bincount(owner, part, len(ids)) for part in parts])
+        means = 1, *self._rows, (self.start + self.stop - 1) / 2
+        return np.column_stack([np.bincount(owner, length * mean, len(ids)) for mean in means])
 
     def problem(self) -> str | None:
         """Why these are not objects, if they are not."""

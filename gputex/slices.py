@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise, product
 from typing import Any, TypeVar
 
+import numpy as np
+
 from gputex.arrays import Array, namespace
 
 Item = TypeVar("Item")
@@ -70,3 +72,14 @@ def read_mirrored(
         return namespace(array).pad(array, front + margins, "reflect")[(..., *cuts)]
 
     return [None if array is None else mirror(array) for array in read(*sources)]
+
+
+def bounding_box(mask: np.ndarray, least: int = 1) -> tuple[slice, ...]:
+    """The part of an array that holds all that is set, with sides of ``least`` where they fit."""
+    box: list[slice] = []
+    for axis, length in enumerate(mask.shape):
+        others = tuple(k for k in range(mask.ndim) if k != axis)
+        held = np.flatnonzero(mask[tuple(box)].any(others)).tolist() or [0]
+        start = max(0, min(held[0], length - least))
+        box.append(slice(start, max(held[-1] + 1, start + least)))
+    return tuple(box)

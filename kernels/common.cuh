@@ -6,6 +6,7 @@ using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
+using i16 = short;
 using i64 = long long;
 
 constexpr int MAX_THREADS = 256;
@@ -38,6 +39,7 @@ __device__ inline void fill(void* start, int bytes, u32 word) {
 // A pixel in the type that it is compared in, with nothing lost.
 __device__ inline int widen(u8 pixel) { return pixel; }
 __device__ inline int widen(u16 pixel) { return pixel; }
+__device__ inline int widen(i16 pixel) { return pixel; }
 __device__ inline double widen(double pixel) { return pixel; }
 __device__ inline double widen(float pixel) {
 #ifdef __CUDA_ARCH__  // CuPy compiles with -ftz=true, under which a cast turns denormals into 0
@@ -56,7 +58,8 @@ __device__ T warp_sum(T value) {
     return value;
 }
 
-__device__ inline u32 warp_max(u32 value) {
+template <class T>
+__device__ T warp_max(T value) {
     for (int gap = WARP / 2; gap; gap /= 2) value = max(value, __shfl_xor_sync(~0u, value, gap));
     return value;
 }

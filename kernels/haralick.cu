@@ -12,10 +12,9 @@
 // is, a square with a spare row and column for the masked labels, and only read as that rectangle.
 #include "circles.cuh"
 #include "packed.cuh"
+#include "sums.cuh"
 
 constexpr int PITCH = WARP + 1;  // spreads each diagonal's cells over all banks
-constexpr int WEIGHTS = 7;
-enum Sum { PAIRS, S1, S2, S3, S4, S_LOGS, D_LOGS, X_LOGS, C_LOGS, C_SQUARES, C_MAX, WEIGHTED };
 
 // What a thread, or a warp, has seen of the triangle's cells.
 struct Cells {

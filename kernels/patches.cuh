@@ -23,7 +23,7 @@ struct Inputs {
     const bool* valid;      // (tiles, label rows, label columns): which labels count
     const uint4* table;     // the rule's whole numbers, as rules.py packs them
     const double* numbers;  // the rule's real numbers
-    const double* limits;   // (tiles, 3), from survey.py
+    const double* limits;   // (tiles, 3), from tile_stats.py
 };
 
 // The arguments that every labelling kernel starts with, and the Inputs made of them.

@@ -1,10 +1,11 @@
 """A block of grey tiles in one backend's memory, and the pieces that it is worked on in."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,16 +25,51 @@ class Piece(tuple[slice, ...]):
         return Piece([self[0], *[slice(each.start, each.stop + 2 * reach) for each in self[1:]]])
 
 
+class Objects(NamedTuple):
+    """The objects in one tile."""
+
+    regions: Array
+    """int32, in the tile's shape and memory."""
+    ids: np.ndarray
+    corners: np.ndarray
+    sizes: np.ndarray
+    """``(objects, axes)``, like the corners: their boxes."""
+
+
 @dataclass(eq=False)
 class Block:
     """``(tiles, ..., H, W)`` pixels of any accepted type and strides, and their mask."""
 
     pixels: Array
     mask: Array | None = None
+    outline: Array | None = None
+    """The mask as it was, if some values have been dropped from it."""
+    ceiling: float = math.inf
+    """Values above this have been dropped."""
+    objects: Objects | None = None
+    """If given, there is one tile, and a result is wanted for each of these."""
     stats: dict[Any, Any] = field(default_factory=dict)  # facts that several patterns share
 
     def __getitem__(self, where: Any) -> "Block":
-        return Block(self.pixels[where], None if self.mask is None else self.mask[where])
+        return self.changed(lambda array: array[where])
+
+    def changed(self, change: Callable[[Array], Array]) -> "Block":
+        """With the same change to the pixels and their masks."""
+        mask, outline = self.mask, self.outline
+        return Block(
+            change(self.pixels),
+            None if mask is None else change(mask),
+            None if outline is None else change(outline),
+            self.ceiling,
+        )
+
+    def keeping(self, low: float, high: float) -> "Block":
+        """Without the values outside a closed range."""
+        outline = self.pixels == self.pixels  # NaN is no data, and not a value that is dropped
+        outline = outline if self.mask is None else outline & self.mask
+        with np.errstate(over="ignore"):
+            mask = outline & (self.pixels >= low) & (self.pixels <= high)
+        return Block(self.pixels, mask, outline, high)
 
     def shape(self, reach: int) -> tuple[int, ...]:
         """The shape of the labels of a rule with this reach."""
@@ -75,7 +111,7 @@ class Block:
             return self
         sides = self.pixels.shape[1:]
         window = [slice(-reach, side + reach) for side in sides]
-        return Block(*read_mirrored(lambda *_: (self.pixels, self.mask), window, sides))
+        return self.changed(lambda array: read_mirrored(lambda *_: [array], window, sides)[0])
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputex.arrays import Array, namespace, on_gpu
 
-Offsets = tuple[tuple[int, int], ...]
+Offsets = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +60,14 @@ class Cells:
     def count(self) -> int:
         return self.levels * (self.levels + 1) // 2 if self.symmetric else self.levels**2
 
+    @property
+    def index_type(self) -> type:
+        return np.uint16 if self.levels <= 256 else np.uint32
+
     def index(self, first: Array, second: Array) -> Array:
-        """The cell, as uint16, of each pair of uint8 labels."""
+        """The cell of each pair of labels."""
         if not self.symmetric:
-            index = first.astype(np.uint16)
+            index = first.astype(self.index_type)
             index *= self.levels
             index += second
             return index
@@ -72,8 +76,8 @@ class Cells:
         gap = xp.maximum(first, second)
         gap -= low
         # Diagonal g and those after it hold n (n + 1) / 2 cells, with n = levels - g.
-        index = gap.astype(np.uint16)
-        if self.levels < 256:
+        index = gap.astype(self.index_type)
+        if self.levels != 256:
             index *= 2 * self.levels + 1 - index
             index >>= 1
         else:  # the same, where the product would not fit in 16 bits
@@ -84,12 +88,8 @@ class Cells:
     @cached_property
     def labels(self) -> np.ndarray:
         """``(cells, 2)``: the two labels of each cell."""
-        if not self.symmetric:
-            return (
-                np.indices((self.levels,) * 2, np.min_scalar_type(self.levels - 1)).reshape(2, -1).T
-            )
-        grid = np.indices((self.levels,) * 2, np.uint8).reshape(2, -1)
-        table = np.empty((self.count, 2), np.uint8)
+        grid = np.indices((self.levels,) * 2, np.min_scalar_type(self.levels - 1)).reshape(2, -1)
+        table = np.empty((self.count, 2), grid.dtype)
         table[self.index(grid[0], grid[1])] = grid.T
         return table
 
@@ -125,19 +125,17 @@ def marginal(cells: Cells, kind: str) -> Grouping:
 
 
 @lru_cache(maxsize=1024)
-def pair_slices(shape: tuple[int, int], offset: tuple[int, int]) -> tuple[Any, Any]:
-    """Indices of ``(..., H, W)``: the labels with a partner at the offset, and the partners."""
-    (top, rows), (left, columns) = (
-        (max(0, -step), max(0, length - abs(step)))
-        for step, length in zip(offset, shape, strict=True)
-    )
-    y, x = top + offset[0], left + offset[1]
-    return np.s_[..., top : top + rows, left : left + columns], np.s_[
-        ..., y : y + rows, x : x + columns
-    ]
+def pair_slices(shape: tuple[int, ...], offset: tuple[int, ...]) -> tuple[Any, Any]:
+    """Indices of the last axes: the labels with a partner at the offset, and the partners."""
+    here, there = [], []
+    for step, length in zip(offset, shape, strict=True):
+        start, count = max(0, -step), max(0, length - abs(step))
+        here.append(slice(start, start + count))
+        there.append(slice(start + step, start + step + count))
+    return (..., *here), (..., *there)
 
 
-def pair_up(labels: Array, offset: tuple[int, int]) -> tuple[Array, Array]:
+def pair_up(labels: Array, offset: tuple[int, ...]) -> tuple[Array, Array]:
     """Those two views of the labels."""
-    here, there = pair_slices(labels.shape[-2:], offset)
+    here, there = pair_slices(labels.shape[-len(offset) :], offset)
     return labels[here], labels[there]

@@ -9,6 +9,7 @@ import numpy as np
 from gputex.arrays import Array
 from gputex.backends.block import Block, Piece
 from gputex.backends.cells import Cells, Offsets, layout
+from gputex.backends.families import Requests
 from gputex.backends.grid import Windows
 from gputex.backends.sums import Sums, of_counts
 from gputex.patterns import rules
@@ -24,6 +25,8 @@ class Counting(ABC):
     """``numpy`` or ``cupy``."""
     batch_bytes: int
     """About how much input, or output, to work on at once."""
+    takes_objects = False
+    """Whether ``family_sums`` takes a block with ``objects``."""
 
     @abstractmethod
     def over_pieces(
@@ -78,6 +81,18 @@ class Counting(ABC):
             name: self.xp.concatenate([part[name] for part in parts]).reshape(-1, len(offsets))
             for name in wanted
         }
+
+    @abstractmethod
+    def family_sums(self, block: Block, bins: rules.Bins, requests: Requests) -> dict[str, Sums]:
+        """The sums of :mod:`gputex.backends.families`, by family, each ``(tiles, matrices)``."""
+
+    @abstractmethod
+    def variances(self, block: Block, rule: rules.Circle, scale: Array) -> Array:
+        """``(tiles, 3, rule.size)`` int64 sums, by label, over the pixels that count.
+
+        They are of 1, and of the upper and the lower 26 bits of the variance of ``scale`` times
+        the samples, rounded to a whole number.
+        """
 
     @abstractmethod
     def median(self, pixels: Array, window: int) -> Array:

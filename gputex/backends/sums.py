@@ -10,9 +10,10 @@ With s = i + j and d = abs(i - j), and c a count:
 ``s_logs``, ``d_logs``               Σ c log2 c over the histogram of s, of d
 ``x_logs``, ``y_logs``               the same over the matrix's row sums, and column sums
 ``c_logs``, ``c_squares``, ``c_max`` Σ c log2 c, Σ c², and max c over the matrix's cells
+``c_singular``                       see :func:`second_singular`
 ===================================  ==========================================================
 
-The last two rows see each pair of a symmetric matrix twice, as the matrix does. No sum goes
+The last three rows see each pair of a symmetric matrix twice, as the matrix does. No sum goes
 through BLAS, whose rounding depends on a row's place in the batch.
 """
 
@@ -21,7 +22,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
+from gputex.arrays import Array, namespace, on_gpu, to_host
 from gputex.backends.cells import Cells, Grouping, marginal
 
 Sums = dict[str, Array]
@@ -38,10 +39,38 @@ def difference_weights(levels: int) -> dict[str, np.ndarray]:
         "d2": d**2,
         "d_idm": 1 / (1 + d**2),
         "d_inverse": 1 / (1 + d),
-        "d_idm_normalized": 1 / (1 + (d / levels) ** 2),
-        "d_inverse_normalized": 1 / (1 + d / levels),
+        **_normalized_weights(d / levels),
         "d_inverse_square": (d > 0) / np.maximum(d, 1) ** 2,
     }
+
+
+def _normalized_weights(shares: np.ndarray) -> dict[str, np.ndarray]:
+    return {"d_idm_normalized": 1 / (1 + shares**2), "d_inverse_normalized": 1 / (1 + shares)}
+
+
+KERNEL_SUMS = (
+    *("pairs", "s1", "s2", "s3", "s4"),
+    *("s_logs", "d_logs", "x_logs", "c_logs", "c_squares", "c_max"),
+    *difference_weights(1),
+)
+"""Those of a symmetric matrix, in the order that the kernels write them."""
+
+
+def second_singular(counts: np.ndarray, cells: Cells) -> np.ndarray:
+    """The second singular value of each matrix, once it is divided by the roots of its margins.
+
+    That of a matrix with one row or column is 1, as its correlation is.
+    """
+    found, (rows, columns) = np.ones(len(counts)), cells.labels.T
+    for k, each in enumerate(counts):
+        matrix = np.zeros((cells.levels, cells.levels))
+        matrix[rows, columns] = each
+        matrix = matrix + matrix.T if cells.symmetric else matrix
+        matrix = matrix[matrix.any(1)][:, matrix.any(0)]
+        if min(matrix.shape) > 1:
+            scaled = matrix / np.sqrt(np.outer(matrix.sum(1), matrix.sum(0)))
+            found[k] = min(np.linalg.svd(scaled, compute_uv=False)[1], 1)
+    return found
 
 
 def c_log_c(counts: Array, most: float = np.inf) -> Array:
@@ -63,13 +92,15 @@ def of_counts(
     wanted: Collection[str],
     most: float = np.inf,
     group: Callable[[Grouping], Array] | None = None,
+    spans: np.ndarray | None = None,
 ) -> Sums:
     """The wanted sums of ``(matrices, cells)`` counts. ``most`` bounds a matrix's pairs.
 
-    ``group`` may give a quicker way to a grouping's sums of these counts.
+    ``group`` may give a quicker way to a grouping's sums of these counts. ``spans`` are the
+    matrices' own numbers of levels, if they differ from that of the cells.
     """
     add_up = group or (lambda grouping: grouping.sum(counts))
-    sums = of_marginals(lambda kind: add_up(marginal(cells, kind)), cells, wanted, most)
+    sums = of_marginals(lambda kind: add_up(marginal(cells, kind)), cells, wanted, most, spans)
     diagonal = counts[:, : cells.levels]
     if "c_logs" in wanted:
         sums["c_logs"] = row_totals(c_log_c(counts, most))
@@ -83,11 +114,17 @@ def of_counts(
         sums["c_max"] = counts.max(1)
         if cells.symmetric:
             sums["c_max"] = namespace(counts).maximum(sums["c_max"], 2 * diagonal.max(1))
+    if "c_singular" in wanted:
+        sums["c_singular"] = namespace(counts).asarray(second_singular(to_host(counts), cells))
     return sums
 
 
 def of_marginals(
-    histogram: Callable[[str], Array], cells: Cells, wanted: Collection[str], most: float
+    histogram: Callable[[str], Array],
+    cells: Cells,
+    wanted: Collection[str],
+    most: float,
+    spans: np.ndarray | None = None,
 ) -> Sums:
     """The wanted sums that need only ``histogram(kind)``, of shape ``(matrices, bins)``."""
     sums: Sums = {}
@@ -101,7 +138,10 @@ def of_marginals(
             sums[f"{kind}_logs"] = row_totals(c_log_c(counts, 2 * most))
         counts = counts.astype(np.float64)
         if kind == "d":
-            for name, weights in difference_weights(cells.levels).items():
+            weighing = difference_weights(cells.levels)
+            if spans is not None:
+                weighing = weighing | _normalized_weights(weighing["d1"] / spans[:, None])
+            for name, weights in weighing.items():
                 if name in wanted:
                     sums[name] = dot(counts, xp.asarray(weights))
         elif top := max((k for k in range(1, 5) if f"{kind}{k}" in wanted), default=0):

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
+from gputex.arrays import Array, namespace, on_gpu, to_host
 from gputex.backends.block import Block, Piece
 from gputex.backends.counting import Counting
 from gputex.patterns import rules
@@ -24,7 +24,10 @@ def limits(counting: Counting, block: Block, rule: rules.Rule) -> Array | None:
     """
     xp = counting.xp
     if isinstance(rule, rules.Bins) and not rule.is_fixed:
-        low, high = rule.ends(*extent(counting, block))
+        least, most = extent(counting, block)
+        if rule.width:
+            rule.tops(to_host(least), to_host(most))
+        low, high = rule.ends(least, most)
         return xp.stack([low, high, high], axis=1)
     if not isinstance(rule, rules.Joint):
         return None

@@ -20,8 +20,10 @@ from gputex.backends.counting import Counting
 from gputex.backends.grid import Windows, fixed_logs, log_unit
 from gputex.patterns.rules import Rule
 
-NOT_SLIDING = "c_max"
-"""A maximum cannot be corrected when a count falls."""
+NOT_SLIDING = {"c_max", "c_singular"}
+"""These cannot be corrected when a count falls."""
+MOST_LEVELS = 256
+"""The cells of more would not fit the 16-bit keys that slide."""
 _WEIGHT_UNIT = 2**40  # fixed point, for the weights that are fractions
 
 
@@ -43,7 +45,7 @@ def histograms(counting: Counting, labels: Array, bins: int, windows: Windows) -
 def pair_sums(
     counting: Counting,
     labels: Array,
-    offset: tuple[int, int],
+    offset: tuple[int, ...],
     cells: Cells,
     windows: Windows,
     wanted: Collection[str],

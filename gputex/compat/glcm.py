@@ -13,7 +13,7 @@ from gputex.backends.cells import Offsets, layout
 from gputex.backends.cpu.pairs import scatter_pairs
 from gputex.descriptors import formulas
 from gputex.patterns import Gray
-from gputex.texture.counts import MAX_LEVELS, cooccurrence
+from gputex.texture.counts import cooccurrence
 from gputex.texture.tensors import as_array, like
 
 SMALL_PIXELS = 2**15
@@ -79,7 +79,7 @@ def graycomatrix(
         offsets = _offsets(tuple(distances), tuple(angles))
     except (TypeError, OverflowError):
         raise ValueError("distances and angles must each be a list of finite numbers.") from None
-    if not 2 <= levels <= MAX_LEVELS or (pixels.size <= SMALL_PIXELS and xp is np):
+    if not 2 <= levels <= 256 or (pixels.size <= SMALL_PIXELS and xp is np):
         counts = xp.asarray(_count_directly(to_host(pixels), offsets, levels))
     else:
         pattern = Gray(levels, 0, levels - 1)

@@ -1,22 +1,26 @@
 """Haralick features of the pairs of a pattern's labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, islice
+from typing import Self
 
-from gputex.arrays import Array, join, namespace, on_gpu
+from gputex.arrays import Array
 from gputex.backends import Counting, windows
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets, layout
+from gputex.backends.families import Request, directions
 from gputex.descriptors import formulas
-from gputex.descriptors.feature import Invariance, OfLabels
+from gputex.descriptors.family import Family, OfLevels, Part
+from gputex.descriptors.feature import Feature, Invariance, OfLabels
+from gputex.descriptors.steps import Section, evaluate, mean_of_directions
 from gputex.docstrings import shared_parameters
-from gputex.patterns import OLTP, ULBP, Gray, Pattern
-from gputex.patterns.catalog import SIGMA, GrayLevels
-from gputex.patterns.rules import Rule
+from gputex.patterns import OLTP, ULBP, Pattern
+from gputex.patterns.catalog import SIGMA
+from gputex.patterns.rules import Bins, Rule
 from gputex.patterns.spec import flag, option, several, whole
+from gputex.slices import batches
 
-DIRECTIONS: Offsets = ((0, 1), (-1, 1), (-1, 0), (-1, -1))
+DIRECTIONS = directions(2)
 """``(dy, dx)`` at 0°, 45°, 90° and 135°."""
 _ANGLES = ("0", "45", "90", "135")
 
@@ -45,36 +49,32 @@ class Haralick(OfLabels):
     def statistics(self) -> tuple[str, ...]:
         return tuple(self.only or (formulas.FULL if self.full else formulas.DEFAULT))
 
-    def arrange(self, directions: Iterable[list[Array]]) -> list[Array]:
-        """The directions' arrays in the order of the columns: all, or the mean of each four."""
-        directions, arranged = iter(directions), []
-        for first in directions:
-            four = chain([first], islice(directions, 3))
-            arranged += formulas.mean_of_directions(four) if self.average else first
-        return arranged
-
-    def vectors(self, values: Array) -> Array:
-        """``(tiles, directions, statistics)`` to ``(tiles, names)``."""
-        if on_gpu(values):  # the same in at most one launch
-            fours = values.reshape(len(values), -1, 4, values.shape[2])
-            fours = namespace(fours).nanmean(fours, axis=2) if self.average else fours
-            return fours.reshape(len(values), -1)
-        return join(self.arrange([values[:, k]] for k in range(values.shape[1])))
-
     def names_for(self, directions: Sequence[str]) -> list[str]:
         if self.average:
             return list(self.statistics)
         return [f"{direction}_{name}" for direction in directions for name in self.statistics]
 
 
-class Cooccurrence(Haralick):
-    """Haralick features of a pattern's labels at 0°, 45°, 90° and 135°, for each distance."""
+class Cooccurrence(Haralick, Family):
+    """Haralick features of a pattern's labels in each direction, for each distance."""
 
     distances: Sequence[int] = option(several(whole(1, 10**6)), default=(1,), kw_only=True)
+    merge: bool = option(flag, default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.merge and not self.average:
+            raise ValueError(f"{self.name}: merged directions cannot also be given apart.")
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        steps = formulas.steps(self.statistics, True)
+        request = Request("pairs", self.merge, tuple(self.distances), frozenset(steps.sums))
+        return (Part(request, steps, self.average),)
 
     @cached_property
     def offsets(self) -> Offsets:
-        return tuple((d * dy, d * dx) for d in self.distances for dy, dx in DIRECTIONS)
+        return self.parts[0].request.offsets(2)
 
     @property
     def columns(self) -> list[str]:
@@ -82,21 +82,38 @@ class Cooccurrence(Haralick):
             return self.names_for(_ANGLES)
         return [f"d{d}_{name}" for d in self.distances for name in self.names_for(_ANGLES)]
 
+    def in_volumes(self) -> Feature:
+        if not self.average:
+            raise ValueError(f"{self}: a volume's 13 directions are averaged, or with merge added.")
+        return self
+
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        rule, block = self.pattern.rule(block.pixels.dtype), block.bordered(self.reach, border)
-        return self.vectors(haralick_of(counting, block, rule, self.offsets, self.statistics))
+        rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
+        if block.pixels.ndim > 3 or block.objects or not self._is_plain(rule):
+            return super().compute(counting, block, border)
+        block, cells = block.bordered(self.reach, border), layout(rule.size, True)
+        sums = counting.pair_sums(block, rule, self.offsets, cells, steps.sums)
+        return evaluate([Section(steps, sums, 4 if self.average else 1)])
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
-        rule, steps = self.pattern.rule(block.pixels.dtype), formulas.steps(self.statistics, True)
-        if rule.needs_tile or windows.NOT_SLIDING in steps.sums or (step > 1 and 3 * step > window):
+        rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
+        if self.merge or rule.needs_tile or rule.size > windows.MOST_LEVELS:
+            return None
+        if windows.NOT_SLIDING & steps.sums or (step > 1 and 3 * step > window):
             return None
         labels, grid = windows.labelled(counting, block, rule, window, step)
-        cells = layout(rule.size, True)
-        columns = self.arrange(
-            steps.columns(windows.pair_sums(counting, labels, offset, cells, grid, steps.sums))
-            for offset in self.offsets
-        )
+        cells, columns = layout(rule.size, True), []
+        for some in batches(len(self.offsets), 4 if self.average else 1):
+            each = (
+                steps.columns(windows.pair_sums(counting, labels, offset, cells, grid, steps.sums))
+                for offset in self.offsets[some]
+            )
+            columns += mean_of_directions(each) if self.average else next(each)
         return counting.xp.stack(columns).transpose(1, 2, 0)
+
+    def _is_plain(self, rule: Rule) -> bool:
+        """Whether labelling and counting can be one step: a matrix of known size a direction."""
+        return not (self.merge or (isinstance(rule, Bins) and rule.width))
 
     @property
     def invariances(self) -> Invariance:
@@ -123,7 +140,7 @@ class ULBPM(Cooccurrence, name="ulbpm"):
 
     Parameters
     ----------
-    {average, full, only, distances}
+    {average, full, only, distances, merge}
 
     References
     ----------
@@ -149,7 +166,7 @@ class OLTPM(Cooccurrence, name="oltpm"):
 
     Parameters
     ----------
-    {sigma, average, full, only, distances}
+    {sigma, average, full, only, distances, merge}
 
     References
     ----------
@@ -170,14 +187,14 @@ class OLTPM(Cooccurrence, name="oltpm"):
 
 
 @shared_parameters
-class GLCM(GrayLevels, Cooccurrence, name="glcm"):
+class GLCM(OfLevels, Cooccurrence, name="glcm"):
     """Haralick features of the grey levels, binned as by ``gray``.
 
-    13 columns, from the pairs at 0°, 45°, 90° and 135°.
+    13 columns, from the pairs at 0°, 45°, 90° and 135°, or in a volume's 13 directions.
 
     Parameters
     ----------
-    {levels, low, high, range, average, full, only, distances}
+    {levels, low, high, range, width, of, average, full, only, distances, merge}
 
     References
     ----------
@@ -191,6 +208,8 @@ class GLCM(GrayLevels, Cooccurrence, name="glcm"):
     array([7500.])
     """
 
-    @cached_property
-    def pattern(self) -> Pattern:
-        return Gray(self.levels, self.low, self.high, self.range)
+    def with_own_range(self, ends: tuple[float, float]) -> Self:
+        settled = super().with_own_range(ends)
+        # A known number of levels lets a map slide, but some features depend on a window's own.
+        needs_top = any(name.endswith("_normalized") for name in self.statistics)
+        return settled if needs_top else settled.with_top(ends[1])

@@ -33,14 +33,24 @@ class Feature(Spec):
         raise NotImplementedError
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
-        """``(rows, columns, width)`` for one tile's windows; None if each is best done alone."""
+        """``(rows, columns, length)`` for one tile's windows; None if each is best done alone."""
         return None
+
+    def joined(self, other: "Feature") -> "Feature | None":
+        """One feature with its columns and then the other's, if they share their work."""
+        return None
+
+    def in_volumes(self) -> "Feature":
+        """The feature that stands for it where the tiles are volumes."""
+        if 3 not in self.dimensions:
+            raise ValueError(f"{self} is defined only in two dimensions; take it slice by slice.")
+        return self
 
     def check(self, dtype: np.dtype) -> None:
         """Refuse pixels of a type that it is not defined for."""
 
     @cached_property
-    def width(self) -> int:
+    def length(self) -> int:
         """The number of columns."""
         return len(self.columns)
 
@@ -48,6 +58,11 @@ class Feature(Spec):
     def reach(self) -> int:
         """How many pixels on each side of a pixel it looks at."""
         return 0
+
+    @property
+    def takes_objects(self) -> bool:
+        """Whether ``compute`` can take a block with ``objects``, and give a row for each."""
+        return False
 
     @property
     def invariances(self) -> Invariance:
@@ -71,7 +86,7 @@ class Feature(Spec):
     @property
     def scratch(self) -> int:
         """How many values are held for a tile on the way."""
-        return 2 * self.width
+        return 2 * self.length
 
 
 class OfLabels(Feature):

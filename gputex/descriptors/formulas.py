@@ -1,20 +1,12 @@
-"""Haralick features from the sums of :mod:`gputex.backends.sums`, for NumPy and CuPy alike.
+"""Haralick features from the sums of :mod:`gputex.backends.sums`."""
 
-A formula's argument names say what it is made from: sums, or other formulas. So a request for a
-few features tells a backend which sums it may leave out.
-"""
-
-import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from gputex.arrays import Array, namespace, on_gpu
-from gputex.backends.cuda import fusion
-from gputex.backends.sums import Sums
+from gputex.arrays import Array, namespace
+from gputex.descriptors.steps import Steps, entropy_of, or_nan, ratio, snap
 
 DEFAULT = (
     "asm",
@@ -52,6 +44,19 @@ FULL = (
 )
 """Those and the rest of IBSI's 25."""
 
+IBSI = (
+    *("joint_maximum", "joint_average", "variance", "entropy"),
+    *("difference_average", "difference_variance", "difference_entropy"),
+    *("sum_average", "sum_variance", "sum_entropy", "asm", "contrast", "dissimilarity"),
+    *("inverse_difference", "inverse_difference_normalized", "idm", "idm_normalized"),
+    *("inverse_variance", "correlation", "autocorrelation"),
+    *("cluster_tendency", "cluster_shade", "cluster_prominence"),
+    *("information_correlation_1", "information_correlation_2"),
+)
+"""Those 25, in IBSI's order."""
+
+_ALL = (*FULL, "maximal_correlation")
+
 _ELSEWHERE = {
     "homogeneity": "idm (scikit-image's) or inverse_difference (MATLAB's)",
     "mean": "joint_average",
@@ -70,38 +75,22 @@ _ELSEWHERE = {
     "jointvariance": "variance",
     "sumsquares": "variance",
     "maximumprobability": "joint_maximum",
+    "mcc": "maximal_correlation",
+    "maximalcorrelationcoefficient": "maximal_correlation",
 }
 """The names in scikit-image, MATLAB, pyradiomics, CellProfiler and IBSI."""
 
-_ROUNDING = 1e-12  # an entropy below this is what rounding leaves of 0
-
-
-def _entropy(logs: Array, total: Array) -> Array:
-    xp = namespace(total)
-    return _snap(xp.log2(total) - logs / total)
-
-
-def _snap(bits: Array) -> Array:
-    return abs(bits) * (bits > _ROUNDING)
-
-
-def _ratio(top: Array, bottom: Array, if_zero: float) -> Array:
-    xp = namespace(top)
-    zero = bottom == 0
-    return xp.where(zero, if_zero, top / xp.where(zero, 1, bottom))
-
-
 _FORMULAS: dict[str, Callable[..., Array]] = {
-    "n": lambda pairs: namespace(pairs).where(pairs > 0, pairs, np.nan),
+    "n": lambda pairs: or_nan(pairs),
     "asm": lambda c_squares, mass: c_squares / (mass * mass),
     "energy": lambda asm: asm**0.5,
     "idm": lambda d_idm, n: d_idm / n,
     "contrast": lambda d2, n: d2 / n,
-    "correlation": lambda covariance, deviations: _ratio(covariance, deviations, 1).clip(-1, 1),
-    "entropy": lambda c_logs, mass: _entropy(c_logs, mass),
+    "correlation": lambda covariance, deviations: ratio(covariance, deviations, 1).clip(-1, 1),
+    "entropy": lambda c_logs, mass: entropy_of(c_logs, mass),
     "sum_average": lambda s1, n: s1 / n,
-    "sum_entropy": lambda s_logs, n: _entropy(s_logs, n),
-    "difference_entropy": lambda d_logs, n: _entropy(d_logs, n),
+    "sum_entropy": lambda s_logs, n: entropy_of(s_logs, n),
+    "difference_entropy": lambda d_logs, n: entropy_of(d_logs, n),
     "inertia": lambda contrast: contrast,
     "cluster_shade": lambda s3, n: s3 / n,
     "cluster_prominence": lambda s4, n: s4 / n,
@@ -118,9 +107,10 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
         covariance + joint_average * (sum_average - joint_average)
     ),
     "cluster_tendency": lambda sum_variance: sum_variance,
-    "x_entropy": lambda x_logs, mass: _entropy(x_logs, mass),
-    "information": lambda x_entropy, y_entropy, entropy: _snap(x_entropy + y_entropy - entropy),
-    "information_correlation_1": lambda information, x_entropy, y_entropy: _ratio(
+    "maximal_correlation": lambda c_singular, n: c_singular + 0 * n,
+    "x_entropy": lambda x_logs, mass: entropy_of(x_logs, mass),
+    "information": lambda x_entropy, y_entropy, entropy: snap(x_entropy + y_entropy - entropy),
+    "information_correlation_1": lambda information, x_entropy, y_entropy: ratio(
         0 - information, namespace(x_entropy).maximum(x_entropy, y_entropy), 0
     ),
     "information_correlation_2": lambda information: (
@@ -141,79 +131,27 @@ _ASYMMETRIC: dict[str, Callable[..., Array]] = {
     "variance": lambda x2, n: x2 / n,
     "covariance": lambda s2, x2, y2, n: (s2 - x2 - y2) / (2 * n),
     "deviations": lambda x2, y2, n: (x2 * y2) ** 0.5 / n,
-    "y_entropy": lambda y_logs, mass: _entropy(y_logs, mass),
+    "y_entropy": lambda y_logs, mass: entropy_of(y_logs, mass),
 }
+_FROM_ONE = {"sum_average": lambda s1, n: s1 / n + 2}  # of symmetric matrices; the rest follow
 
 
 def our_name(name: Any) -> str | None:
     """What we call the Haralick feature that another library has under this name, if any."""
     plain = re.sub("[ _]", "", str(name).lower())
-    return _ELSEWHERE.get(plain) or {each.replace("_", ""): each for each in FULL}.get(plain)
+    return _ELSEWHERE.get(plain) or {each.replace("_", ""): each for each in _ALL}.get(plain)
 
 
 def read_name(name: Any) -> str:
     """A reader of the names of Haralick features."""
-    if name not in FULL:
+    if name not in _ALL:
         ours = our_name(name)
-        raise ValueError(f"our name for it, {ours}" if ours else f"among {', '.join(FULL)}")
+        raise ValueError(f"our name for it, {ours}" if ours else f"among {', '.join(_ALL)}")
     return name
 
 
-class Steps:
-    """The sums that some features need, and the steps from those to the features."""
-
-    def __init__(self, names: Sequence[str], symmetric: bool) -> None:
-        formulas = _FORMULAS | (_SYMMETRIC if symmetric else _ASYMMETRIC)
-        self.names = names
-        self.sums: set[str] = set()
-        self._steps: dict[str, tuple[Callable[..., Array], list[str]]] = {}
-
-        def need(name: str) -> None:
-            if name not in formulas:
-                self.sums.add(name)
-            elif name not in self._steps:
-                parts = list(inspect.signature(formulas[name]).parameters)
-                for part in parts:
-                    need(part)
-                self._steps[name] = formulas[name], parts
-
-        for name in names:
-            need(name)
-
-    def columns(self, sums: Sums) -> list[Array]:
-        """Each feature, in the shape of the sums; NaN where there are no pairs."""
-        values = dict(sums)
-        for name, (formula, parts) in self._steps.items():
-            values[name] = formula(*[values[part] for part in parts])
-        return [values[name] for name in self.names]
-
-    def features(self, sums: Sums) -> Array:
-        """The same, along a new last axis."""
-        if on_gpu(sums["pairs"]):
-            return fusion.stacked(self.columns, sums)
-        return np.stack(self.columns(sums), axis=-1)
-
-
-steps = lru_cache(maxsize=256)(Steps)
-
-
-def mean_of_directions(directions: Iterable[list[Array]]) -> list[Array]:
-    """The mean of each of the directions' arrays, skipping directions that are empty (NaN)."""
-    totals: list[Array] = []
-    filled: Array = 0
-    for arrays in directions:
-        xp = namespace(arrays[0])
-        empty = xp.isnan(arrays[0])
-        if on_gpu(empty) or empty.any():  # on a card, asking would mean waiting for it
-            arrays, filled = [xp.where(empty, 0, array) for array in arrays], filled + ~empty
-        else:
-            filled = filled + 1
-        if totals:
-            for total, array in zip(totals, arrays, strict=True):
-                total += array
-        else:
-            totals = [array.copy() for array in arrays]
-    share = 1 / xp.where(filled > 0, filled, np.nan)
-    for total in totals:
-        total *= share
-    return totals
+@lru_cache(maxsize=256)
+def steps(names: tuple[str, ...], symmetric: bool, from_one: bool = False) -> Steps:
+    """The steps to these features. With ``from_one``, levels count from 1, as in IBSI."""
+    formulas = _FORMULAS | (_SYMMETRIC if symmetric else _ASYMMETRIC)
+    return Steps(names, formulas | _FROM_ONE if from_one else formulas)

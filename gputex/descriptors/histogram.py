@@ -9,13 +9,19 @@ import numpy as np
 from gputex.arrays import Array, join, namespace
 from gputex.backends import Counting, sums, windows
 from gputex.backends.block import Block
-from gputex.descriptors.feature import OfLabels
+from gputex.descriptors.feature import Feature, OfLabels
+from gputex.descriptors.planes import ThreePlanes
 from gputex.patterns import Pattern
 from gputex.patterns.spec import option
 
 
 class OfHistogram(OfLabels):
     """A feature that needs no more than how often each label occurs."""
+
+    def in_volumes(self) -> Feature:
+        if self.histograms and self.reach:
+            return ThreePlanes(self)
+        return self if self.histograms else super().in_volumes()
 
     def of_counts(self, counts: Array) -> Array:
         """``(..., columns)`` from the ``(..., labels)`` counts of one of the pattern's scales."""
@@ -87,6 +93,10 @@ class Histogram(OfHistogram):
 
 def counts(counting: Counting, block: Block, pattern: Pattern, border: str) -> Iterator[Array]:
     """The ``(tiles, labels)`` counts of each of the pattern's scales."""
+    if (
+        block.pixels.ndim > 3
+    ):  # only grey levels come here as volumes, and their places do not matter
+        block = block.changed(lambda volumes: volumes.reshape(len(volumes), -1, volumes.shape[-1]))
     for part in pattern.parts:
         rule = part.rule(block.pixels.dtype)
         yield counting.histogram(block.bordered(rule.reach, border), rule)

@@ -18,7 +18,7 @@ def overview() -> str:
     for name, kind in Spec.registry.items():
         [feature], indent = parse_features(name), " " * 19
         summary = (inspect.getdoc(kind) or "").partition("\n")[0].replace("``", "")
-        lines.append(f"{name:10}{feature.width:7,}  {summary}")
+        lines.append(f"{name:10}{feature.length:7,}  {summary}")
         if options := [each.name for each in fields(kind)]:
             lines.append(f"{indent}options: {', '.join(options)}")
     return "\n".join([*lines, "", "Give options as in glcm:levels=32. For more: gputex list NAME"])
@@ -42,6 +42,6 @@ def _details(feature: Feature) -> str:
             "",
             f"Smallest tile: {2 * feature.reach + 1}×{2 * feature.reach + 1}",
             f"Unchanged by: {', '.join(unchanged) or 'nothing'}",
-            textwrap.fill(f"Columns ({feature.width:,}): {', '.join(names)}", _WIDTH),
+            textwrap.fill(f"Columns ({feature.length:,}): {', '.join(names)}", _WIDTH),
         ]
     )

@@ -13,6 +13,7 @@ from gputex.backends.block import Block
 from gputex.descriptors import formulas
 from gputex.descriptors.feature import Feature, Invariance
 from gputex.descriptors.histogram import Histogram
+from gputex.descriptors.planes import ThreePlanes
 from gputex.patterns.spec import Spec, UnknownNameError, parse
 
 Features: TypeAlias = str | Spec | Sequence[str | Spec]
@@ -26,6 +27,8 @@ _ELSEWHERE = {
     "uniform": "riu2",
     "nri_uniform": "ulbp",
     "grey": "gray",
+    "gldm": "ngldm",
+    "radiomics": "ibsi",
 }
 
 
@@ -58,7 +61,7 @@ class FeatureSet(tuple[Feature, ...]):
 
     @cached_property
     def width(self) -> int:
-        return sum(feature.width for feature in self)
+        return sum(feature.length for feature in self)
 
     @cached_property
     def reach(self) -> int:
@@ -88,11 +91,24 @@ class FeatureSet(tuple[Feature, ...]):
 
     def each_column(self, values: Iterable[Any]) -> np.ndarray:
         """A value for each feature, repeated for each of its columns."""
-        return np.repeat(list(values), [feature.width for feature in self])
+        return np.repeat(list(values), [feature.length for feature in self])
 
     def compute(self, counting: Counting, block: Block, border: str = "valid") -> Array:
         """``(tiles, columns)`` float64."""
-        return join([feature.compute(counting, block, border) for feature in self])
+        return join([feature.compute(counting, block, border) for feature in self.jobs])
+
+    @cached_property
+    def jobs(self) -> list[Feature]:
+        """The same columns, from fewer features where neighbours share their work."""
+        jobs = list(self[:1])
+        for feature in self[1:]:
+            both = jobs[-1].joined(feature)
+            jobs[-1:] = [both] if both else [jobs[-1], feature]
+        return jobs
+
+    def in_volumes(self) -> "FeatureSet":
+        """Those that stand for these where the tiles are volumes. Their text is the same."""
+        return FeatureSet(feature.in_volumes() for feature in self)
 
     def lacks_range(self, dtype: Any = float) -> bool:
         """Whether any would have to guess a grey range for such pixels."""
@@ -119,7 +135,8 @@ class FeatureSet(tuple[Feature, ...]):
         """The text to store, which must give these features back."""
         for feature in self:
             try:
-                is_named = parse_features(str(feature)) == (feature,)
+                flat = feature.of if isinstance(feature, ThreePlanes) else feature
+                is_named = parse_features(str(feature)) == (flat,)
             except UnknownNameError:
                 is_named = False
             if not is_named:
@@ -159,7 +176,7 @@ def _checked(*specs: Any) -> FeatureSet:
     for feature in found:
         if found.count(feature) > 1:
             raise ValueError(f"the feature {feature} is given twice; leave one out.")
-        if not feature.width:  # asking also refuses a histogram that is too long
+        if not feature.length:  # asking also refuses a histogram that is too long
             raise ValueError(f"the feature {feature} has no columns.")
     return found
 

@@ -12,6 +12,7 @@ from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import Haralick
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.histogram import OfHistogram
+from gputex.descriptors.steps import Section, Steps, evaluate
 from gputex.docstrings import shared_parameters
 from gputex.patterns import TS, Pattern
 from gputex.patterns.tables import rings
@@ -83,7 +84,8 @@ class CDTM(Haralick, OfHistogram, name="cdtm"):
         return self.names_for(("0", "90", "180", "270"))
 
     def of_counts(self, counts: Array) -> Array:
-        return self.vectors(_cross_diagonal(counts, self.statistics))
+        steps = formulas.steps(self.statistics, False)
+        return evaluate([Section(steps, _cross_diagonal(counts, steps), 4 if self.average else 1)])
 
     @property
     def invariances(self) -> Invariance:
@@ -108,13 +110,12 @@ def _features(counts: Array) -> Array:
     return xp.stack(columns, axis=1)
 
 
-def _cross_diagonal(counts: Array, names: tuple[str, ...]) -> Array:
-    """``(tiles, 4, names)``: Haralick features of the cross and diagonal units at each rotation."""
-    xp, steps = namespace(counts), formulas.steps(names, False)
-    most = np.inf if on_gpu(counts) else counts.sum(1).max()
+def _cross_diagonal(counts: Array, steps: Steps) -> sums.Sums:
+    """Each ``(tiles, 4)``: the sums of the cross and diagonal units' matrix at each rotation."""
+    xp, most = namespace(counts), np.inf if on_gpu(counts) else counts.sum(1).max()
     matrices = (counts.take(xp.asarray(_units(turn)), axis=1) for turn in range(4))
     found = [sums.of_counts(matrix, layout(81, False), steps.sums, most) for matrix in matrices]
-    return xp.stack([steps.features(each) for each in found], axis=1)
+    return {name: xp.stack([each[name] for each in found], axis=1) for name in steps.sums}
 
 
 @cache

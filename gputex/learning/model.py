@@ -82,7 +82,8 @@ class Model:
             merged["channel"] = self.channel
         elif len(given) != count:
             raise ValueError(
-                f"the model learnt from {count} channel{'s' * (count > 1)}; give `channel=` as many."
+                f"the model learnt from {count} channel{'s' * (count > 1)}; "
+                "give `channel=` as many."
             )
         return merged
 

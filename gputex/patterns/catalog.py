@@ -16,7 +16,8 @@ from gputex.pixels import is_8_bit
 
 MAX_BINS = 2**16
 SIGMA = number("at least 0 and below 1", lambda sigma: 0 <= sigma < 1)
-LEVELS = whole(2, 256)
+MAX_LEVELS = 1024
+LEVELS = whole(2, MAX_LEVELS)
 POINTS = whole(4, 32)
 RADIUS = number("a number above 0 and at most 1000", lambda r: 0 < r <= 1000)
 _classes = cache(tables.classes)
@@ -289,25 +290,40 @@ class GrayLevels(Spec):
     low: float | None = option(number(), default=None)
     high: float | None = option(number(), default=None)
     range: str | None = option(one_of("tile"), default=None)
+    width: float | None = option(number("above 0", lambda w: w > 0), default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.width and (self.range or (self.low is None and self.high is not None)):
+            raise ValueError(f"{self.name}: give width alone, with low, or with low and high.")
         if self.low is None or self.high is None:
             return
         if self.low >= self.high:
             raise ValueError(f"low ({self.low}) must be less than high ({self.high}).")
         if self.range:
             raise ValueError(f"{self.name}: give low and high, or range=tile, but not all three.")
+        if self.width and self.high - self.low > MAX_LEVELS * self.width:
+            raise rules.too_many_levels(self.low, self.high, self.width, MAX_LEVELS)
+
+    @property
+    def gray(self) -> "Gray":
+        """The pattern that bins in this way."""
+        return Gray(self.levels, self.low, self.high, self.range, width=self.width)
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether the options leave an end to the pixels' type, or to the data set."""
+        return None in (self.low, self.high) and not (self.range or self.width)
 
     def lacks_range(self, dtype: np.dtype) -> bool:
-        return None in (self.low, self.high) and not self.range and not is_8_bit(dtype)
+        return self._is_open and not is_8_bit(dtype)
 
     def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
-        rule: Any = Gray(self.levels, self.low, self.high, self.range).rule(dtype)
+        rule: Any = self.gray.rule(dtype)
         return (rule.low, rule.high) if rule.is_fixed else None
 
     def with_range(self, ends: tuple[float, float] | None) -> Self:
-        if self.range or None not in (self.low, self.high):
+        if not self._is_open:
             return self
         if ends is None:
             return replace(self, range="tile")
@@ -317,6 +333,10 @@ class GrayLevels(Spec):
         return replace(self, low=low, high=high if low < high else low + max(1, abs(low)))
 
     def with_own_range(self, ends: tuple[float, float]) -> Self:
+        if self.width and self.low is None:
+            return replace(
+                self, low=ends[0] // self.width * self.width if ends[0] <= ends[1] else 0
+            )
         return replace(self, range=None).with_range(ends) if self.range else self
 
 
@@ -324,16 +344,17 @@ class GrayLevels(Spec):
 class Gray(GrayLevels, Pattern, name="gray"):
     """The pixel itself, in equal bins.
 
-    There are as many labels as `levels`. Pixels that are not 8-bit need `low` and `high`, or
-    ``range=tile``, except where gputex sees the whole data set and can choose.
+    There are as many labels as `levels`, or as fit between `low` and `high` at a `width`. Pixels
+    that are not 8-bit need those two ends, a width or ``range=tile``, except where gputex sees the
+    whole data set and can choose.
 
     Parameters
     ----------
-    {levels, low, high, range}
+    {levels, low, high, range, width}
 
     References
     ----------
-    .. [1] A. Zwanenburg et al., "Image biomarker standardisation initiative", arXiv:1612.07003.
+    {ibsi}
 
     Examples
     --------
@@ -346,8 +367,11 @@ class Gray(GrayLevels, Pattern, name="gray"):
     def _rule(self, dtype: np.dtype) -> rules.Rule:
         if self.lacks_range(dtype):
             raise ValueError(f"{self} needs low and high, or range=tile, for {dtype} pixels.")
-        rule = rules.Bins(self.levels, 0, self.low, self.high)
-        if self.range or rule.is_fixed:
+        if self.width and self.low is not None and self.high is not None:
+            count = math.ceil(round((self.high - self.low) / self.width, 9)) or 1
+            return rules.Bins(count, 0, self.low, self.low + count * self.width)
+        rule = rules.Bins(self.levels, 0, self.low, self.high, self.width)
+        if not self._is_open:
             return rule
         whole_type = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         low, high = rule.ends(*np.array(whole_type, float))

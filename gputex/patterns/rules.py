@@ -102,14 +102,19 @@ class Ternary(Rule):
 
 @dataclass(frozen=True, eq=False)
 class Bins(Rule):
-    """Equal bins from ``low`` to ``high``. An end that is None is the tile's own."""
+    """Equal bins from ``low`` to ``high``. An end that is None is the tile's own.
+
+    Bins of a given ``width`` have no ``high``: a tile uses as many of them as it needs.
+    """
 
     low: float | None
     high: float | None
+    width: float | None = None
 
     @property
     def invariances(self) -> Invariance:
-        return super().invariances if self.low is None and self.high is None else Invariance(0)
+        is_own = self.low is None and self.high is None and not self.width
+        return super().invariances if is_own else Invariance(0)
 
     @property
     def needs_tile(self) -> bool:
@@ -119,12 +124,24 @@ class Bins(Rule):
         """The range for pixels that run from ``least`` to ``most``."""
         xp = namespace(least)
         low = least if self.low is None else xp.full_like(least, self.low)
+        if self.width:
+            low = xp.floor(low / self.width) * self.width if self.low is None else low
+            return low, low + self.size * self.width
         if self.high is None:
             return low, most
         # Pixels above a given end belong in the last bin, even if there are no others.
         return xp.where(low < self.high, low, -abs(self.high) * 2 - 1), xp.full_like(
             most, self.high
         )
+
+    def tops(self, least: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """How many bins tiles with such pixels have. Too many for a width are refused."""
+        if not self.width:
+            return np.full(len(least), self.size)
+        low, high = self.ends(least, most)
+        if (is_over := most >= high).any():
+            raise too_many_levels(low[is_over][0], most[is_over][0], self.width, self.size)
+        return self.label(most, low, high).astype(np.int64) + 1
 
     def label(self, values: Array, low: Array, high: Array) -> Array:
         """The bin of each value. If the range is empty, as in a flat tile, the first."""
@@ -133,7 +150,7 @@ class Bins(Rule):
         bins -= low
         bins *= self.size
         bins /= xp.where(xp.asarray(high > low), high - low, np.inf)
-        return xp.fmin(xp.fmax(bins, 0), self.size - 1).astype(np.uint8)
+        return xp.fmin(xp.fmax(bins, 0), self.size - 1).astype(self.label_type(masked=False))
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -143,6 +160,16 @@ class Bins(Rule):
     @cached_property
     def is_fixed(self) -> bool:
         return self.low is not None and self.high is not None
+
+
+def too_many_levels(low: float, high: float, width: float, most: int) -> ValueError:
+    """The refusal of a width, with a round one that gives up to 128 levels."""
+    least = (high - low) / min(most - 1, 128)
+    better = min(w for k in (1, 2, 5, 10) if (w := k * 10.0 ** np.floor(np.log10(least))) >= least)
+    return ValueError(
+        f"the values from {low:g} to {high:g} make {(high - low) // width + 1:,.0f} levels of "
+        f"width {width:g}, and the limit is {most:,}; use a wider one, such as width={better:g}."
+    )
 
 
 @dataclass(frozen=True, eq=False)

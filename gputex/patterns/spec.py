@@ -124,6 +124,8 @@ class Spec:
                 continue
             try:
                 object.__setattr__(self, each.name, each.metadata["reader"](value))
+            except UnknownNameError:
+                raise
             except ValueError as wanted:
                 message = f"{self.name}: {each.name} must be {wanted}, not {value!r}."
                 raise ValueError(message) from None
@@ -162,6 +164,9 @@ def _build(kind: Any, *settings: str) -> Spec:
     values: dict[str, str] = {}
     for setting in settings:
         key, equals, value = (part.strip() for part in setting.partition("="))
+        if key not in known and "of" in values:  # an option of that pattern
+            values["of"] += f":{setting}"
+            continue
         if key not in known:
             raise UnknownNameError(
                 f"{name} has no option {key!r}; it takes {', '.join(known) or 'none'}."

@@ -11,6 +11,7 @@ from gputex.backends.block import Block
 from gputex.backends.cells import Offsets
 from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import DIRECTIONS, haralick_of
+from gputex.descriptors.family import check_labels
 from gputex.descriptors.histogram import counts
 from gputex.docstrings import shared_parameters
 from gputex.patterns import Pattern, parse_pattern
@@ -19,8 +20,6 @@ from gputex.patterns.spec import several
 from gputex.texture.lazy import over_chunks
 from gputex.texture.ranges import check_range
 from gputex.texture.stack import Stack
-
-MAX_LEVELS = 256
 
 
 @over_chunks
@@ -230,11 +229,7 @@ def haralick(
 
 def pair_rule(pattern: Pattern, dtype: np.dtype) -> Rule:
     """The pattern's rule, if it has few enough labels for a matrix."""
-    if pattern.size > MAX_LEVELS:
-        raise ValueError(
-            f"{pattern} has {pattern.size:,} labels, and a co-occurrence matrix has at most "
-            f"{MAX_LEVELS}; use a pattern with fewer, such as ulbp, oltp or gray."
-        )
+    check_labels(pattern)
     return pattern.rule(dtype)
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from gputex.texture.stack import arrange
+from gputex.texture.stack import arrange, check_ndim
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,11 +24,12 @@ def over_chunks(function: Function) -> Function:
     def wrapper(tiles: Any, *args: Any, **options: Any) -> Any:
         if not is_lazy(tiles):
             return function(tiles, *args, **options)
+        ndim = check_ndim(options.get("ndim", 2))
         tiles, mask = with_channels(
-            tiles, options.pop("mask", None), options.pop("channel_axis", None)
+            tiles, options.pop("mask", None), options.pop("channel_axis", None), ndim
         )
-        front = tiles.ndim - 3
-        tiles = tiles.rechunk({front: -1, front + 1: -1, front + 2: -1})
+        front = tiles.ndim - ndim - 1
+        tiles = tiles.rechunk(dict.fromkeys(range(front, tiles.ndim), -1))
         options = {"threads": 1, **options, "channel_axis": -1}  # Dask supplies the threads
         # An empty stack checks the arguments and gives the result's type, whatever NaN turn up.
         gaps = True if mask is not None or tiles.dtype.kind == "f" else None
@@ -45,7 +46,7 @@ def over_chunks(function: Function) -> Function:
         return tiles.map_blocks(
             compute,
             None if mask is None else mask.rechunk((*tiles.chunks[:-1], 1)),
-            drop_axis=range(front, front + 3),
+            drop_axis=range(front, tiles.ndim),
             new_axis=range(front, front + model.ndim - 1),
             chunks=(*tiles.chunks[:front], *model.shape[1:]),
             meta=np.empty((0,) * (front + model.ndim - 1), model.dtype),
@@ -54,11 +55,13 @@ def over_chunks(function: Function) -> Function:
     return cast(Function, wrapper)
 
 
-def with_channels(tiles: Any, mask: Any, channel_axis: int | None) -> tuple[Any, Any]:
+def with_channels(
+    tiles: Any, mask: Any, channel_axis: int | None, ndim: int = 2
+) -> tuple[Any, Any]:
     """Dask tiles and their mask, each as ``(..., H, W, channels)``."""
     da = sys.modules["dask.array"]
     tiles, mask, is_colour = arrange(
-        tiles, None if mask is None else da.asarray(mask), channel_axis
+        tiles, None if mask is None else da.asarray(mask), channel_axis, ndim
     )
     tiles = tiles if is_colour else tiles[..., None]
     if mask is not None:

@@ -121,8 +121,8 @@ class MapJob:
                 values = feature.slide(backend.counting, block, plan.window, plan.step)
                 if values is None:
                     values = self._window_by_window(block, feature)
-                backend.store(out[ys, xs, start : start + feature.width], values)
-                start += feature.width
+                backend.store(out[ys, xs, start : start + feature.length], values)
+                start += feature.length
             done((ys.stop - ys.start) * (xs.stop - xs.start))
 
         with backend:
@@ -154,7 +154,7 @@ class MapJob:
         mask = None if block.mask is None else tile_view(block.mask[0], window, step)
         rows, columns = pixels.shape[:2]
         item_bytes = max(window**2 * pixels.itemsize, 8 * feature.scratch)
-        out = xp.empty((rows * columns, feature.width))
+        out = xp.empty((rows * columns, feature.length))
         for some in batches(len(out), counting.batch_bytes // item_bytes):
             where = xp.unravel_index(xp.arange(some.start, some.stop), (rows, columns))
             tiles = Block(pixels[where], None if mask is None else mask[where])

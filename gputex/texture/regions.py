@@ -1,20 +1,24 @@
 """Features of labelled objects."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputex.arrays import Array, to_host
 from gputex.backends import Backend
-from gputex.backends.block import Block
-from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
+from gputex.backends.block import Block, Objects
+from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
 from gputex.docstrings import shared_parameters
 from gputex.objects import Runs, whole_labels
 from gputex.slices import batches
 from gputex.texture.ranges import check_range
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_labels, like
+from gputex.texture.vectors import features_for
 
 
 class RegionFeatures(NamedTuple):
@@ -32,6 +36,8 @@ def region_features(
     *,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
+    keep: Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> RegionFeatures:
@@ -42,11 +48,11 @@ def region_features(
 
     Parameters
     ----------
-    image : array_like, shape (H, W)
+    image : array_like, shape (H, W) or (D, H, W)
         As the tiles of `features`.
-    regions : array_like of whole numbers, shape (H, W)
+    regions : array_like of whole numbers, in the image's shape
         0 is background, and each other value is an object.
-    {features, mask, channel_axis, device, threads}
+    {features, mask, channel_axis, ndim, keep, device, threads}
 
     Returns
     -------
@@ -66,14 +72,14 @@ def region_features(
     >>> ids, values.shape
     (array([2, 7]), (2, 10))
     """
-    chosen, stack = parse_features(features), Stack(image, mask, channel_axis)
+    chosen, stack = features_for(features, ndim), Stack(image, mask, channel_axis, ndim, keep)
     labels = whole_labels(to_host(as_labels(regions)))
     if labels is None:
         raise ValueError("the regions hold fractions; pass whole numbers, with 0 for background.")
     if stack.front or labels.shape != stack.shape:
         raise ValueError(
             f"the image has shape {stack.shape} and the regions {labels.shape}; "
-            "pass one (H, W) image and a label image of the same size."
+            "pass one (H, W) image, or with ndim=3 one volume, and labels of the same size."
         )
     for feature in chosen:
         check_range(stack, feature)
@@ -90,26 +96,46 @@ def object_features(
 ) -> Array:
     """``(objects, columns)`` in the backend's memory, for arguments that have been checked."""
     ids, (corners, sizes), counting = runs.ids, runs.boxes(), backend.counting
+    if len(ids):  # only the box round all the objects goes to the backend
+        first = corners.min(0)
+        box = tuple(map(slice, first.tolist(), (corners + sizes).max(0).tolist()))
+        stack, labels, corners = stack.within(box), labels[box], corners - first
     with backend:
-        whole, regions = stack.block(backend, slice(0, 1)), backend.put(labels)
-        values = backend.xp.full((len(ids), chosen.width), np.nan)
-        for shape, members in _groups(np.maximum(sizes, chosen.min_side)):
-            item_bytes = max(16 * shape[0] * shape[1], 8 * (chosen.width + chosen.scratch))
+        values = backend.xp.empty((len(ids), chosen.width))
+        if not len(ids):
+            return values
+        whole, at_once = (
+            stack.block(backend, slice(0, 1)),
+            counting.takes_objects and ids[-1] < 2**31,
+        )
+        regions = backend.put(labels.astype(np.int32, order="C") if at_once else labels)
+        ends, by_boxes = list(accumulate(job.length for job in chosen.jobs)), []
+        for job, columns in zip(chosen.jobs, map(slice, [0, *ends], ends), strict=True):
+            if at_once and job.takes_objects:
+                block = replace(whole, objects=Objects(regions, ids, corners, sizes))
+                values[:, columns] = job.compute(counting, block, "valid")
+            else:
+                by_boxes.append((job, columns))
+        for shape, members in _groups(np.maximum(sizes, chosen.min_side)) if by_boxes else ():
+            item_bytes = max(16 * math.prod(shape), 8 * (chosen.width + chosen.scratch))
             for batch in batches(len(members), counting.batch_bytes // item_bytes):
                 some = members[batch]
-                block = _cut(backend, whole, regions, ids[some], corners[some], shape)
-                values[backend.put(some)] = chosen.compute(counting, block)
+                block, rows = (
+                    _cut(backend, whole, regions, ids[some], corners[some], shape),
+                    backend.put(some),
+                )
+                for job, columns in by_boxes:
+                    values[rows, columns] = job.compute(counting, block, "valid")
     return values
 
 
-def _groups(sizes: np.ndarray) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+def _groups(sizes: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
     """Objects that share a box, whose sides are rounded up by at most a quarter, or to 4."""
     step = 2 ** np.maximum(2, np.frexp(sizes)[1] - 3)
     sizes = -(-sizes // step) * step
-    keys = sizes[:, 0] << 32 | sizes[:, 1]
-    order = np.argsort(keys, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
-        yield (int(sizes[members[0], 0]), int(sizes[members[0], 1])), members
+    order = np.lexsort(sizes.T)
+    for members in np.split(order, np.flatnonzero(np.diff(sizes[order], axis=0).any(1)) + 1):
+        yield tuple(sizes[members[0]].tolist()), members
 
 
 def _cut(
@@ -118,22 +144,23 @@ def _cut(
     regions: Array,
     ids: np.ndarray,
     corners: np.ndarray,
-    shape: tuple[int, int],
+    shape: tuple[int, ...],
 ) -> Block:
     """The objects' boxes as tiles, each masked to its own object."""
     xp = backend.xp
     inside = np.minimum(shape, regions.shape)
-    y, x = (backend.put(each) for each in np.minimum(corners, regions.shape - inside).T)
+    starts = tuple(backend.put(each) for each in np.minimum(corners, regions.shape - inside).T)
 
     def boxes(plane: Array) -> Array:
         grid = (regions.shape - inside + 1).tolist()
         view = xp.lib.stride_tricks.as_strided(plane, (*grid, *inside.tolist()), plane.strides * 2)
-        return view[y, x]
+        return view[starts]
 
-    pixels, mask = boxes(whole.pixels[0]), boxes(regions) == backend.put(ids)[:, None, None]
-    if whole.mask is not None:
-        mask &= boxes(whole.mask[0])
+    own = boxes(regions) == backend.put(ids).reshape(-1, *[1] * len(shape))
+    block = whole.changed(lambda array: boxes(array[0]))
+    block.mask = own if block.mask is None else block.mask & own
+    block.outline = None if block.outline is None else block.outline & own
     if (inside < shape).any():  # the image itself is smaller than the box
         margins = [(0, 0), *((0, n) for n in (shape - inside).tolist())]
-        pixels, mask = xp.pad(pixels, margins), xp.pad(mask, margins)
-    return Block(pixels, mask)
+        block = block.changed(lambda array: xp.pad(array, margins))
+    return block

@@ -1,9 +1,10 @@
 """A user's ``(..., H, W)`` array, checked, and fed to a backend a batch at a time."""
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gputex.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.backends import Backend, select
 from gputex.backends.block import Block
 from gputex.pixels import channels_last, check_type, may_end_in_channels, to_gray
+from gputex.slices import bounding_box
 from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
 
 BORDERS = ("valid", "reflect")
@@ -19,18 +21,26 @@ BORDERS = ("valid", "reflect")
 class Stack:
     """Tiles and their mask. Nothing is copied or converted until a batch is asked for."""
 
-    def __init__(self, tiles: Any, mask: Any = None, channel_axis: int | None = None) -> None:
+    def __init__(
+        self,
+        tiles: Any,
+        mask: Any = None,
+        channel_axis: int | None = None,
+        ndim: int = 2,
+        keep: Sequence[float] | None = None,
+    ) -> None:
+        self.ndim, self.keep = check_ndim(ndim), None if keep is None else read_keep(keep)
         if is_picture(tiles):  # they say themselves what their channels are
             tiles, channel_axis = of_pictures(tiles), None
         self.source, pixels = tiles, as_array(tiles)
         check_type(pixels)
         mask = None if mask is None else as_labels(mask)
-        self.pixels, mask, self.is_colour = arrange(pixels, mask, channel_axis)
+        self.pixels, mask, self.is_colour = arrange(pixels, mask, channel_axis, ndim)
         self.dtype, self.shape = pixels.dtype, self.pixels.shape[: -1 if self.is_colour else None]
-        self.front, self.count = self.shape[:-2], math.prod(self.shape[:-2])
+        self.front, self.count = self.shape[:-ndim], math.prod(self.shape[:-ndim])
         self.mask = None if mask is None else self._fit(mask)
         if hasattr(tiles, "mask") and np.ma.is_masked(tiles):
-            hidden = arrange(tiles.mask, None, channel_axis)[0]
+            hidden = arrange(tiles.mask, None, channel_axis, ndim)[0]
             hidden = hidden.any(-1) if self.is_colour else hidden
             self.mask = ~hidden if self.mask is None else np.logical_and(~hidden, self.mask)
 
@@ -48,11 +58,29 @@ class Stack:
         if border not in BORDERS:
             raise ValueError(f"unknown border {border!r}; choose {' or '.join(BORDERS)}.")
         side = 2 * reach + 1 if border == "valid" else reach + 1
-        if min(self.shape[-2:]) < side:
+        if border != "valid" and self.ndim == 3 and reach:
+            raise ValueError("the border of a volume is not mirrored; leave `border=` out.")
+        if min(sides := self.shape[-self.ndim :]) < side:
             raise ValueError(
-                f"tiles of {self.shape[-2]}×{self.shape[-1]} are too small for {what}; "
-                f"use at least {side}×{side}."
+                f"tiles of {'×'.join(map(str, sides))} are too small for {what}; "
+                f"use at least {'×'.join([str(side)] * self.ndim)}."
             )
+
+    def within(self, box: tuple[slice, ...]) -> Self:
+        """The same part of every tile."""
+        part, where = copy.copy(self), (*[slice(None)] * len(self.front), *box)
+        part.pixels, part.mask = self.pixels[where], None if self.mask is None else self.mask[where]
+        part.shape = part.pixels.shape[: len(self.shape)]
+        return part
+
+    def cropped(self, least: int) -> Self:
+        """Without the margins that a mask on the host leaves out. Sides stay at ``least``."""
+        if self.mask is None or on_gpu(self.mask) or not self.count:
+            return self
+        masks, sides = unbroadcast(self.mask), self.shape[-self.ndim :]
+        masks = masks.reshape(-1, *masks.shape[-self.ndim :])
+        joint = np.broadcast_to(masks[0] if len(masks) == 1 else masks.any(0), sides)
+        return self.within(bounding_box(joint, least))
 
     def has_gaps(self) -> bool:
         """Whether there is a mask, or a NaN."""
@@ -79,11 +107,12 @@ class Stack:
         pixels = backend.put(self._take(self.pixels, batch))
         if self.is_colour:
             pixels = to_gray(pixels, -1)
-        if self.mask is None:
-            return Block(pixels)
-        mask = self._take(self.mask, batch)
-        counted = backend.put(unbroadcast(mask)).astype(bool, copy=False)
-        return Block(pixels, backend.xp.broadcast_to(counted, mask.shape))
+        block = Block(pixels)
+        if self.mask is not None:
+            mask = self._take(self.mask, batch)
+            counted = backend.put(unbroadcast(mask)).astype(bool, copy=False)
+            block.mask = backend.xp.broadcast_to(counted, mask.shape)
+        return block.keeping(*self.keep) if self.keep else block
 
     def _take(self, array: Array, batch: slice) -> Array:
         """Tiles by their number. A reshape is made only if it would not copy the stack."""
@@ -122,24 +151,45 @@ class Stack:
             return like(out.reshape(*self.front, *shape), self.source)
 
 
-def arrange(pixels: Array, mask: Any, channel_axis: int | None) -> tuple[Array, Any, bool]:
+def check_ndim(ndim: int) -> int:
+    if ndim not in (2, 3):
+        raise ValueError(f"`ndim=` must be 2 for tiles or 3 for volumes, not {ndim!r}.")
+    return ndim
+
+
+def read_keep(given: Any) -> tuple[float, float]:
+    """The ends of the values to keep, from a pair or from text such as ``-500:400``."""
+    try:
+        low, high = map(float, given.split(":") if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low <= high:
+        raise ValueError(f"`keep=` must be a low and a high value, as in -500:400, not {given!r}.")
+    return low, high
+
+
+def arrange(
+    pixels: Array, mask: Any, channel_axis: int | None, ndim: int = 2
+) -> tuple[Array, Any, bool]:
     """The pixels as ``(..., H, W)`` or, if they are colour, ``(..., H, W, channels)``.
 
     Also their mask, and whether they are colour. More than four channels become tiles.
     """
-    shape = pixels.shape
+    shape, axes = pixels.shape, "D, H, W"[-3 * ndim + 2 :]
+    if len(shape) < ndim + (channel_axis is not None and ndim > 2):
+        noun = "volume" if ndim > 2 else "image"
+        raise ValueError(f"an array of shape {shape} is no {noun}; pass ({axes}) or (..., {axes}).")
     if channel_axis is not None:
         pixels = channels_last(pixels, channel_axis)
         if pixels.shape[-1] <= 4:
             return pixels, mask, True
-        if mask is not None and 2 < mask.ndim < pixels.ndim:
-            mask = mask[..., None, :, :]
-        return pixels.swapaxes(-1, -2).swapaxes(-2, -3), mask, False
-    if len(shape) < 2:
-        raise ValueError(f"an array of shape {shape} is no image; pass (H, W) or (..., H, W).")
-    if may_end_in_channels(shape):
+        if mask is not None and ndim < mask.ndim < pixels.ndim:
+            mask = mask[(..., None, *[slice(None)] * ndim)]
+        *order, last = range(pixels.ndim)
+        return pixels.transpose([*order[:-ndim], last, *order[-ndim:]]), mask, False
+    if may_end_in_channels((*shape[:-ndim], *shape[-2:])):
         raise ValueError(
             f"the last axis of an array of shape {shape} may be channels; pass channel_axis=-1, or "
-            f"array[..., None, :, :] if these are tiles {shape[-1]} pixels wide."
+            f"array[..., None{', :' * ndim}] if these are tiles {shape[-1]} pixels wide."
         )
     return pixels, mask, False

@@ -1,5 +1,6 @@
 """Feature vectors of tiles, and their columns' names."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,16 +12,16 @@ from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_fea
 from gputex.docstrings import shared_parameters
 from gputex.texture.lazy import over_chunks
 from gputex.texture.ranges import check_range
-from gputex.texture.stack import Stack
+from gputex.texture.stack import Stack, check_ndim
 
 
 @shared_parameters
-def feature_names(features: Features = DEFAULT_FEATURES) -> list[str]:
+def feature_names(features: Features = DEFAULT_FEATURES, *, ndim: int = 2) -> list[str]:
     """The name of each column of `features`.
 
     Parameters
     ----------
-    {features}
+    {features, ndim}
 
     Returns
     -------
@@ -34,7 +35,7 @@ def feature_names(features: Features = DEFAULT_FEATURES) -> list[str]:
     >>> gputex.feature_names("riu2,riu2:radius=2")[9:11]
     ['riu2_09', 'riu2_radius2_00']
     """
-    return list(parse_features(features).names)
+    return list(features_for(features, ndim).names)
 
 
 @over_chunks
@@ -46,16 +47,19 @@ def features(
     mask: Any = None,
     border: str = "valid",
     channel_axis: int | None = None,
+    ndim: int = 2,
+    keep: Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
     """A feature vector for each tile.
 
-    A pattern's name gives its histogram, as fractions that sum to 1.
+    A pattern's name gives its histogram, as fractions that sum to 1. In a volume, that joins the
+    histograms of the three orthogonal planes.
 
     Parameters
     ----------
-    {tiles, features, mask, border, channel_axis, device, threads}
+    {tiles, features, mask, border, channel_axis, ndim, keep, device, threads}
 
     Returns
     -------
@@ -70,8 +74,10 @@ def features(
     --------
     >>> gputex.features(np.zeros((10, 64, 64), np.uint8), "oltp,ulbpm").shape
     (10, 38)
+    >>> gputex.features(np.zeros((10, 8, 8, 8), np.int16), "ibsi:width=25", ndim=3).shape
+    (10, 136)
     """
-    chosen, stack = parse_features(features), Stack(tiles, mask, channel_axis)
+    chosen, stack = features_for(features, ndim), Stack(tiles, mask, channel_axis, ndim, keep)
     for feature in chosen:
         stack.check_size(feature.reach, feature, border)
         check_range(stack, feature)
@@ -79,7 +85,14 @@ def features(
     return tile_features(backend, stack, chosen, border)
 
 
+def features_for(features: Features, ndim: int) -> FeatureSet:
+    """Features for tiles of so many axes."""
+    chosen = parse_features(features)
+    return chosen.in_volumes() if check_ndim(ndim) == 3 else chosen
+
+
 def tile_features(backend: Backend, stack: Stack, chosen: FeatureSet, border: str = "valid") -> Any:
     """The same, for arguments that have been checked."""
+    stack = stack.cropped(chosen.min_side) if stack.ndim == 3 else stack
     compute = partial(chosen.compute, backend.counting, border=border)
     return stack.apply(backend, compute, (chosen.width,), np.float64, chosen.scratch)

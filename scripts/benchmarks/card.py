@@ -259,7 +259,8 @@ def from_the_host(bench: Bench) -> Iterator[Row]:
 
     stream = bench.cupy.cuda.get_current_stream()
     few, one = bench.stack(32, 1)
-    for function, spec in [(gputex.histogram, "oltp"), (gputex.features, "ulbpm")]:
+    functions: dict[str, Function] = {"oltp": gputex.histogram, "ulbpm": gputex.features}
+    for spec, function in functions.items():
         call = bench.checked(job(function, spec), few, one)
         seconds = bench.seconds(lambda: (call(), stream.synchronize()), False)  # noqa: B023
         target = Target(1e6 * seconds, 50, " µs", at_most=True)

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from gputex.backends.cuda import fusion
-from gputex.backends.cuda.source import VARIANTS, compile_offline, folder, source
-from gputex.descriptors import formulas
+from gputex.backends.cuda.source import VARIANTS, compile_offline, folder, name_of, source
+from gputex.descriptors import IBSI, formulas
 
 
 @pytest.fixture(params=["sm_75", "sm_80", "sm_90"])
@@ -34,8 +34,10 @@ def compile_cleanly(code, names, architecture):
 
 @pytest.mark.parametrize("kernel", VARIANTS)
 def test_variants_compile_without_spills(kernel, architecture):
-    names = [f"{kernel}<{variant}>" for variant in VARIANTS[kernel]]
+    names = [name_of(kernel, variant) for variant in VARIANTS[kernel]]
     ptx = compile_cleanly(source(kernel), names, architecture)
+    if kernel == "family_sums":  # it sees no pixel, and its log2 has both of these
+        return
     assert ".ftz" not in ptx  # CuPy forces -ftz=true, which must touch no pixel
     assert "fma.rn.f64" not in ptx
 
@@ -43,8 +45,13 @@ def test_variants_compile_without_spills(kernel, architecture):
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_fused_formulas_compile_without_spills(symmetric, architecture):
     recipe = formulas.steps(formulas.FULL, symmetric)
-    code, _ = fusion.source(recipe.columns, tuple(recipe.sums))
+    code, _ = fusion.source((recipe.columns, tuple(recipe.sums)))
     assert "formulas" in compile_cleanly(code, ["formulas"], architecture)
+
+
+def test_all_the_formulas_of_ibsi_compile_as_one_kernel(architecture):
+    sections = [(part.steps.columns, tuple(part.steps.sums)) for part in IBSI().parts]
+    assert "formulas" in compile_cleanly(fusion.source(*sections)[0], ["formulas"], architecture)
 
 
 def test_every_file_is_a_listed_kernel():

@@ -37,7 +37,7 @@ def test_a_feature_has_just_the_invariances_that_it_declares(text):
     for invariance, change in CHANGES.items():
         is_same = np.allclose(gputex.features(change(tile), text), before, rtol=1e-9, atol=1e-9)
         assert is_same == (invariance in feature.invariances), invariance
-    assert (len(before), 2 in feature.dimensions) == (feature.width, True)
+    assert (len(before), 2 in feature.dimensions) == (feature.length, True)
 
 
 @pytest.fixture

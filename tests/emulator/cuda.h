@@ -167,14 +167,23 @@ T __shfl_xor_sync(unsigned, T value, int lanes) {
 }
 
 // Fibres never overlap, so a plain sum is atomic. CUDA has only these two unsigned overloads.
-inline void atomicAdd(unsigned* place, unsigned value) { *place += value; }
-inline void atomicAdd(unsigned long long* place, unsigned long long value) { *place += value; }
+#define ATOMICS(T)                                                                             \
+    inline T atomicAdd(T* place, T value) { const T old = *place; *place += value; return old; } \
+    inline T atomicMin(T* place, T value) { const T old = *place; if (value < old) *place = value; return old; } \
+    inline T atomicMax(T* place, T value) { const T old = *place; if (value > old) *place = value; return old; }
+ATOMICS(unsigned)
+ATOMICS(unsigned long long)
+
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
 template <class T> T __ldg(const T* place) { return *place; }
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 extern "C" double fabs(double), sqrt(double), log2(double), expm1(double), nan(const char*);
-extern "C" double fmin(double, double), fmax(double, double), pow(double, double);
+extern "C" double fmin(double, double), fmax(double, double), pow(double, double), rint(double);
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 

@@ -23,6 +23,7 @@ if os.environ.get("GPUTEX_SANITIZE"):
 TYPES = {
     "bool": "bool",
     "int": "int32",
+    "short int": "int16",
     "unsigned char": "uint8",
     "short unsigned int": "uint16",
     "unsigned int": "uint32",

@@ -52,7 +52,7 @@ def test_patterns_are_frozen():
         ("oltp:sigma=-1", "at least 0"),
         ("oltp:sigma=nan", "at least 0"),
         ("ltp:threshold=0", "above 0"),
-        ("glcm:levels=257", "from 2 to 256"),
+        ("glcm:levels=1025", "from 2 to 1024"),
         ("glcm:levels=2.5", "whole number"),
         ("glcm:low=5:high=5", "less than high"),
         ("glcm:only=nonsense", "among asm"),

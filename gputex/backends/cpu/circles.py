@@ -50,6 +50,17 @@ def magnitudes(pixels: np.ndarray, ring: Taps, scale: np.ndarray) -> np.ndarray:
     return flat.view(steps)
 
 
+def variances(pixels: np.ndarray, ring: Taps, scale: np.ndarray) -> np.ndarray:
+    """``(tiles, h, w)``: that of ``scale`` times each circle's samples, as a whole number."""
+    flat = Flat(pixels.shape, ring.reach)
+    scales, (total, squares, sample) = flat.spread(scale), np.zeros((3, flat.length))
+    for _, difference in _differences(pixels, ring):
+        total += np.multiply(difference, scales, sample)
+        squares += np.square(sample, sample)
+    steps = np.rint(squares / ring.points - np.square(total / ring.points))
+    return flat.view(np.where((steps > 0) & (steps < 2.0**53), steps, 0))
+
+
 def completed(pixels: np.ndarray, rule: rules.Completed, limits: np.ndarray) -> np.ndarray:
     """``(tiles, h, w)`` CLBP labels."""
     flat = Flat(pixels.shape, rule.reach)

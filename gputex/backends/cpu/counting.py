@@ -8,22 +8,21 @@ from gputex.backends import sums, tile_stats
 from gputex.backends.block import Block, Piece, mark, working_type
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.counting import Counting, Result
-from gputex.backends.cpu import circles, labelling, pairs
+from gputex.backends.cpu import circles, families, labelling, pairs
 from gputex.backends.cpu.median import median
 from gputex.backends.cpu.sliding import box_sums, sliding_sums
 from gputex.backends.cpu.tally import Tally
+from gputex.backends.families import Requests, Scales, concatenated
 from gputex.backends.grid import Windows
 from gputex.backends.threads import spread
 from gputex.patterns import rules
-from gputex.slices import batches
+from gputex.slices import batches, bounding_box
 
 PIECE_BYTES = 2**18
 """The size of each temporary array: small for the cache, but enough to hide a call's cost."""
 THREADED_PIECES = 4
 """Threads take pieces up to this many times larger, or they would queue for the interpreter."""
 OFFSETS_AT_ONCE = 4
-WHOLE_PIXELS = 2**17
-"""A tile up to this size has its pairs reduced to sums in one go."""
 
 _Inputs = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
 """A piece's pixels, which of its labels count, and its tiles' limits."""
@@ -165,7 +164,7 @@ class CpuCounting(Counting):
         wanted: Collection[str],
     ) -> sums.Sums:
         area = block.pixels[0].size
-        if area > WHOLE_PIXELS:
+        if area > pairs.MOST_HELD or "c_singular" in wanted:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
         label, tally = self._labeller(block, rule), Tally(self.is_long)
         out = {name: np.empty((len(block.pixels), len(offsets))) for name in wanted}
@@ -173,13 +172,45 @@ class CpuCounting(Counting):
         def reduce(piece: Piece) -> None:
             labels, valid = label(piece)
             for some in batches(len(offsets), OFFSETS_AT_ONCE):
-                found = pairs.pair_sums(tally, labels, valid, offsets[some], cells, wanted)
+                each = (pairs.pairs(labels, valid, offset) for offset in offsets[some])
+                found = pairs.pair_sums(tally, each, (len(labels), labels[0].size), cells, wanted)
                 for name in wanted:
                     out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
 
         tiles = max(1, self._piece_pixels(block) // 2 // max(area, 2 * cells.levels))
         list(self.over_pieces(block, rule.reach, reduce, tiles * area))
         return out
+
+    def family_sums(
+        self, block: Block, bins: rules.Bins, requests: Requests
+    ) -> dict[str, sums.Sums]:
+        if (region := block.mask if block.outline is None else block.outline) is not None:
+            block = block[:, *bounding_box(region[0] if len(region) == 1 else region.any(0))]
+        ends = np.zeros((2, len(block.pixels))) if bins.is_fixed else tile_stats.extent(self, block)
+        scales = Scales.of(bins, block, *ends)
+        labels, tally = self.labels(block, bins, bins.label_type(masked=True)), Tally(self.is_long)
+
+        def count(some: slice) -> dict[str, sums.Sums]:
+            grid = families.Grid(block[some], labels[some], bins.size, scales.take(some), tally)
+            return {request.family: grid.sums(request) for request in requests}
+
+        most = families.tiles_at_once(labels[0].size, int(scales.tops.max()))
+        return concatenated(list(spread(count, batches(len(labels), most), self.threads, "cpu")))
+
+    def variances(self, block: Block, rule: rules.Circle, scale: np.ndarray) -> np.ndarray:
+        def add_up(piece: Piece) -> np.ndarray:
+            pixels, valid = block.read(rule.reach, piece)
+            labels = mark(labelling.labels(pixels, rule, None), valid, rule.size)
+            keys = (labels + np.arange(len(labels))[:, None, None] * (rule.size + 1)).ravel()
+            steps = circles.variances(pixels, rule.taps, scale[piece.tiles]).ravel()
+            upper = np.floor(steps * 2.0**-26)
+            found = [
+                np.bincount(keys, weights, len(labels) * (rule.size + 1)).reshape(len(labels), -1)
+                for weights in (None, upper, steps - upper * 2.0**26)
+            ]
+            return np.stack(found, axis=1)[..., :-1].astype(np.int64)
+
+        return self._add_up(block, rule, add_up, PIECE_BYTES // 8, (3, rule.size))
 
     def median(self, pixels: np.ndarray, window: int) -> np.ndarray:
         return median(pixels, window)

@@ -55,7 +55,7 @@ def _codes(
     assert limits is not None
     match rule:
         case rules.Bins():
-            return rule.label(pixels, limits[:, 0, None, None], limits[:, 1, None, None]), None
+            return rule.label(pixels, *limits.T[:2].reshape(2, -1, *[1] * (pixels.ndim - 1))), None
         case rules.Completed():
             return circles.completed(pixels, rule, limits), None
     assert isinstance(rule, rules.MedianRings)
@@ -91,4 +91,4 @@ def _fold(
 def _bin_width(rule: rules.Bins) -> int:
     """The divisor that bins 8-bit pixels, or 0 if none does."""
     width = 256 // rule.size
-    return width if np.array_equal(rule.table[:256], np.arange(256) // width) else 0
+    return width if width and np.array_equal(rule.table[:256], np.arange(256) // width) else 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from gputex.backends.block import mark
 from gputex.backends.cells import Grouping
+from gputex.slices import batches
 
 Parts = list[tuple[np.ndarray, np.ndarray | None]]
 """Arrays of ``(rows, ...)`` keys, each with its mask or all with none."""
@@ -42,6 +43,13 @@ class Tally:
         room = self._buffer() if total >= SPARSE_KEYS else _NO_ROOM
         counts = [_by_bincount(keys, room, slots) for keys in arrays]
         return (counts[0] if len(counts) == 1 else np.concatenate(counts))[:, :bins]
+
+    def count_long(self, keys: np.ndarray, valid: np.ndarray | None, bins: int) -> np.ndarray:
+        """The same for one part of any size, in bounded memory."""
+        keys = mark(keys, valid, bins).reshape(len(keys), -1)
+        stretches = batches(keys.shape[1], max(MOST_KEYS // 2 // len(keys), 8 * bins))
+        found = (self.count([(keys[:, some], None)], bins + 1) for some in stretches)
+        return sum(found, np.zeros((len(keys), bins + 1), np.int64))[:, :bins]
 
     def grouper(self, counts: np.ndarray, most: int) -> Callable[[Grouping], np.ndarray] | None:
         """Gives groupings' sums, up to ``most``, of many rows of counts at once, where that pays.

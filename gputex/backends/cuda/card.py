@@ -12,7 +12,7 @@ import numpy as np
 
 from gputex.arrays import Array
 from gputex.backends.cuda.plan import Launch, Limits
-from gputex.backends.cuda.source import OPTIONS, VARIANTS, source
+from gputex.backends.cuda.source import OPTIONS, VARIANTS, name_of, source
 
 
 class Card:
@@ -36,7 +36,7 @@ class Card:
     def load(self, kernel: str, variant: str) -> Any:
         """One of the kernels in ``kernels/``, compiled."""
         assert variant in VARIANTS[kernel]
-        return self._function(source(kernel), f"{kernel}<{variant}>")
+        return self._function(source(kernel), name_of(kernel, variant))
 
     def launch(self, kernel: str, variant: str, launch: Launch, *arguments: Any) -> None:
         """Queue one of the kernels in ``kernels/`` on the current stream."""

@@ -12,25 +12,21 @@ from gputex.backends import sums, tile_stats
 from gputex.backends.block import Block, Piece
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.counting import Counting, Result
-from gputex.backends.cuda import plan
+from gputex.backends.cuda import families, plan
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.rules import Packing, pack
 from gputex.backends.cuda.source import c_type
+from gputex.backends.families import Requests
 from gputex.backends.grid import Windows, log_gains
 from gputex.patterns import rules
 
-KERNEL_SUMS = (
-    *("pairs", "s1", "s2", "s3", "s4"),
-    *("s_logs", "d_logs", "x_logs", "c_logs", "c_squares", "c_max"),
-    *sums.difference_weights(1),
-)
-"""What ``haralick.cu`` writes, in its order."""
 _pack = lru_cache(maxsize=256)(pack)
 
 
 class CudaCounting(Counting):
     batch_bytes = 2**28
     piece_pixels = 2**25
+    takes_objects = True
 
     def __init__(self, card: Card) -> None:
         self.card, self.xp = card, card.cupy
@@ -98,13 +94,14 @@ class CudaCounting(Counting):
         wanted: Collection[str],
     ) -> sums.Sums:
         fused = None
-        if cells.symmetric and not isinstance(rule, rules.Circle | rules.Joint):
+        is_square = not isinstance(rule, rules.Circle | rules.Joint)
+        if cells.symmetric and is_square and "c_singular" not in wanted:
             variant, job, inputs = self._prepare(block, rule)
             fused = plan.haralick(job, offsets, self.card.limits)
         if not fused:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
         shape, launch, pitch, shifts = fused
-        out = self.xp.empty((len(KERNEL_SUMS), shape.tiles, len(offsets)), np.float64)
+        out = self.xp.empty((len(sums.KERNEL_SUMS), shape.tiles, len(offsets)), np.float64)
         self.card.launch(
             "haralick",
             variant,
@@ -120,7 +117,20 @@ class CudaCounting(Counting):
             self.card.constant(_weights, rule.size),
             out,
         )
-        return {name: out[KERNEL_SUMS.index(name)] for name in wanted}
+        return {name: out[sums.KERNEL_SUMS.index(name)] for name in wanted}
+
+    def family_sums(
+        self, block: Block, bins: rules.Bins, requests: Requests
+    ) -> dict[str, sums.Sums]:
+        return families.family_sums(self.card, block, bins, requests)
+
+    def variances(self, block: Block, rule: rules.Circle, scale: Array) -> Array:
+        _, job, inputs = self._prepare(block, rule)
+        shape, launch = plan.variances(job)
+        out = self.xp.zeros((shape.tiles, 3, rule.size), np.int64)
+        variant = c_type(inputs[0].dtype)
+        self.card.launch("variances", variant, launch, *inputs, None, shape, scale, _unsigned(out))
+        return out
 
     def median(self, pixels: Array, window: int) -> Array:
         job = plan.Labelling(pixels.shape, window // 2)

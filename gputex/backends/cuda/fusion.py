@@ -33,12 +33,30 @@ _STEPS = {
 }
 """NumPy's functions in C, with the same treatment of NaN."""
 
-_KERNEL = """__global__ void formulas({inputs}, long long count, double* __restrict__ out) {{
-    const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= count) return;
-    {body}
-}}
+_INDENT = "\n" + " " * 12
+_KERNEL = """__global__ void formulas({inputs}, int tiles, int width, double* __restrict__ out) {{
+    const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    const long long tile = thread % tiles;
+    int job = thread / tiles;
+    out += tile * width;
+{sections}}}
 """
+_SECTION = """    if (job < means{k}) {{
+        double totals[{count}] = {{}}, filled = 0;
+        for (int turn = 0; turn < averaged{k}; ++turn) {{
+            const long long i = (tile * means{k} + job) * averaged{k} + turn;
+            {body}
+            if ({first} != {first} && averaged{k} > 1) continue;
+            {adding}
+            filled += 1;
+        }}
+#pragma unroll
+        for (int c = 0; c < {count}; ++c) out[job * {count} + c] = totals[c] * (1 / filled);
+        return;
+    }}
+    job -= means{k}, out += means{k} * {count};
+"""
+"""A thread takes one mean of one tile. A matrix whose first result is NaN is empty."""
 
 
 class Term(np.lib.mixins.NDArrayOperatorsMixin):
@@ -65,22 +83,35 @@ def _operand(value: Term | float) -> str:
 
 
 @lru_cache(maxsize=256)
-def source(formulas: Formulas, names: tuple[str, ...]) -> tuple[str, int]:
-    """The kernel's text, and its number of results for an element."""
-    lines: list[str] = []
-    results = formulas({name: Term(f"{name}[i]", lines) for name in names})
-    lines += [f"out[i * {len(results)} + {k}] = {term.name};" for k, term in enumerate(results)]
-    inputs = ", ".join(f"const double* __restrict__ {name}" for name in names)
-    return _KERNEL.format(inputs=inputs, body="\n    ".join(lines)), len(results)
+def source(*sections: tuple[Formulas, tuple[str, ...]]) -> tuple[str, list[int]]:
+    """The kernel's text for some formulas and their inputs, and how many results each gives."""
+    inputs, texts, counts = [], [], []
+    for k, (formulas, names) in enumerate(sections):
+        lines: list[str] = []
+        results = formulas({name: Term(f"in{k}_{name}[i]", lines) for name in names})
+        inputs += [f"const double* __restrict__ in{k}_{name}" for name in names]
+        inputs += [f"int means{k}", f"int averaged{k}"]
+        adding = [f"totals[{c}] += {term.name};" for c, term in enumerate(results)]
+        body, adding_text = (_INDENT.join(each) for each in (lines, adding))
+        first, count = results[0].name, len(results)
+        texts.append(_SECTION.format(k=k, count=count, body=body, first=first, adding=adding_text))
+        counts.append(count)
+    return _KERNEL.format(inputs=", ".join(inputs), sections="".join(texts)), counts
 
 
-def stacked(formulas: Formulas, values: dict[str, Array]) -> Array:
-    """``stack(formulas(values), axis=-1)`` in float64, for arrays of one shape on a card."""
-    names = tuple(sorted(values))
-    code, width = source(formulas, names)
-    first = values[names[0]]
-    on = card(first.device.id)
-    inputs = [on.cupy.ascontiguousarray(values[name], np.float64) for name in names]
-    out = on.cupy.empty((*first.shape, width))
-    on.run(code, "formulas", plan.each(first.size), *inputs, np.int64(first.size), out)
+def evaluate(
+    formulas: list[Formulas], values: list[dict[str, Array]], averaged: list[int]
+) -> Array:
+    """``(tiles, columns)``: for each set of formulas, and its ``(tiles, matrices)`` inputs, the
+    means of its results over so many matrices in turn.
+    """
+    code, counts = source(*zip(formulas, map(tuple, values), strict=True))
+    firsts = [next(iter(each.values())) for each in values]
+    on, tiles = card(firsts[0].device.id), len(firsts[0])
+    means = [first.shape[1] // size for first, size in zip(firsts, averaged, strict=True)]
+    arguments: list[Any] = []
+    for inputs, *sizes in zip(values, means, averaged, strict=True):
+        arguments += [*(on.cupy.ascontiguousarray(a, np.float64) for a in inputs.values()), *sizes]
+    out = on.cupy.empty((tiles, int(np.dot(means, counts))))
+    on.run(code, "formulas", plan.each(tiles * sum(means)), *arguments, *out.shape, out)
     return out

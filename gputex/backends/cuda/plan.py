@@ -147,6 +147,11 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     return shape, launch._replace(shared_bytes=shared), copies
 
 
+def variances(job: Labelling) -> tuple[Shape, Launch]:
+    shape, launch = patches(job, WARP, run=32)
+    return shape, launch._replace(shared_bytes=_padded(24 * job.size * launch.threads[1]))
+
+
 @lru_cache(maxsize=256)
 def haralick(
     job: Labelling, offsets: Offsets, limits: Limits

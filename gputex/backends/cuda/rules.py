@@ -39,7 +39,7 @@ def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, width: int) -> Packing
         variant = f"PackedTernary<{c_type(rule.table.dtype)}>" if fast else variant
     elif isinstance(rule, rules.Bins):
         numbers = [rule.low or 0, rule.high or 0]
-        if fast and rule.is_fixed:
+        if fast and rule.is_fixed and rule.size <= 256:
             variant, parts = "PackedBins", [rule.table[:256]]
     else:
         assert isinstance(rule, rules.Circle | rules.Joint)

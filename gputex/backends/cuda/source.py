@@ -10,7 +10,7 @@ OPTIONS = ("-std=c++17", "--fmad=false")
 """Fused multiply-add would round differently from NumPy."""
 
 C_TYPES = {"uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64"}
-C_TYPES |= {"float32": "float", "float64": "double"}
+C_TYPES |= {"int16": "i16", "float32": "float", "float64": "double"}
 _PIXELS = ("u8", "u16", "float", "double")
 _PACKED = ["PackedBins", "PackedBinary", "PackedTernary<u8>"]
 _SQUARE = [f"{rule}<{pixel}>" for rule in ("Bins", "Binary", "Ternary") for pixel in _PIXELS]
@@ -24,11 +24,24 @@ VARIANTS = {
     "haralick": [*_PACKED, *_SQUARE],
     "cooccurrence": ["u8", "u16"],
     "magnitudes": list(_PIXELS),
+    "variances": list(_PIXELS),
+    "extents": [*_PIXELS, "i16"],
+    "quantise": [*_PIXELS, "i16"],
+    "statistics": [*_PIXELS, "i16"],
+    "neighbours": [""],
+    "distances": [""],
+    "zones": [""],
+    "family_sums": [""],
     "median": list(_PIXELS),
     "sliding": ["u8", "u16", "u32"],
     "boxes": ["u8", "u16", "u32", "u64"],
 }
 """The template argument of each variant of each kernel. ``NAME.cu`` holds the kernel ``NAME``."""
+
+
+def name_of(kernel: str, variant: str) -> str:
+    """In C++. A kernel that is no template has the one variant ``""``."""
+    return f"{kernel}<{variant}>" if variant else kernel
 
 
 @cache

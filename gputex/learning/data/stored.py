@@ -64,7 +64,8 @@ def load_table(
     if len(data.classes) < 2:
         raise ValueError(
             f"{name} has {'only one class' if data.classes else 'no labels'}, and a classifier "
-            "needs two or more; give `match=` a group, or `metadata=` a column, that is named label."
+            "needs two or more; give `match=` a group, or `metadata=` a column, that is named "
+            "label."
         )
     return data
 

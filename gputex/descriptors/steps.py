@@ -1,0 +1,123 @@
+"""From a backend's sums to features, for NumPy and CuPy alike.
+
+A formula's argument names say what it is made from: sums, or other formulas. So a request for a
+few features tells a backend which sums it may leave out.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.arrays import Array, join, namespace, on_gpu
+from gputex.backends.cuda import fusion
+from gputex.backends.sums import Sums
+
+Formulas = Mapping[str, Callable[..., Array]]
+_ROUNDING = 1e-12  # an entropy below this is what rounding leaves of 0
+
+
+class Steps:
+    """The sums that some features need, and the steps from those to the features."""
+
+    def __init__(self, names: Sequence[str], formulas: Formulas) -> None:
+        self.names = names
+        self.sums: set[str] = set()
+        self._steps: dict[str, tuple[Callable[..., Array], list[str]]] = {}
+
+        def need(name: str) -> None:
+            if name not in formulas:
+                self.sums.add(name)
+            elif name not in self._steps:
+                parts = list(inspect.signature(formulas[name]).parameters)
+                for part in parts:
+                    need(part)
+                self._steps[name] = formulas[name], parts
+
+        for name in names:
+            need(name)
+
+    def columns(self, sums: Sums) -> list[Array]:
+        """Each feature, in the shape of the sums; NaN where there is nothing to count."""
+        values = dict(sums)
+        for name, (formula, parts) in self._steps.items():
+            values[name] = formula(*[values[part] for part in parts])
+        return [values[name] for name in self.names]
+
+    def features(self, sums: Sums) -> Array:
+        """The same, along a new last axis."""
+        first = sums[min(self.sums)]
+        if not on_gpu(first):
+            return np.stack(self.columns(sums), axis=-1)
+        column = {name: sums[name].reshape(-1, 1) for name in self.sums}
+        return evaluate([Section(self, column)]).reshape(*first.shape, -1)
+
+
+class Section(NamedTuple):
+    """Some columns of a result."""
+
+    steps: Steps
+    sums: Sums
+    """Each ``(tiles, matrices)``."""
+    averaged: int = 1
+    """So many matrices in turn give their mean, in which those that are empty are skipped."""
+
+
+def evaluate(sections: Sequence[Section]) -> Array:
+    """``(tiles, columns)``: each section's features, mean by mean. On a card, in one launch."""
+    used = [{name: sums[name] for name in sorted(steps.sums)} for steps, sums, _ in sections]
+    if on_gpu(next(iter(used[0].values()))):
+        formulas: list[fusion.Formulas] = [section.steps.columns for section in sections]
+        return fusion.evaluate(formulas, used, [section.averaged for section in sections])
+    found = []
+    for steps, sums, averaged in sections:
+        with np.errstate(invalid="ignore", over="ignore"):  # infinite pixels give NaN
+            values = steps.features(sums)
+        if averaged > 1:
+            groups = values.reshape(len(values), -1, averaged, values.shape[2])
+            [values] = mean_of_directions([groups[:, :, k]] for k in range(averaged))
+        found.append(values.reshape(len(values), -1))
+    return join(found)
+
+
+def mean_of_directions(directions: Iterable[list[Array]]) -> list[Array]:
+    """The mean of each of the directions' arrays, skipping directions that are empty (NaN)."""
+    totals: list[Array] = []
+    filled: Array = 0
+    for arrays in directions:
+        xp = namespace(arrays[0])
+        empty = xp.isnan(arrays[0])
+        if on_gpu(empty) or empty.any():  # on a card, asking would mean waiting for it
+            arrays, filled = [xp.where(empty, 0, array) for array in arrays], filled + ~empty
+        else:
+            filled = filled + 1
+        if totals:
+            for total, array in zip(totals, arrays, strict=True):
+                total += array
+        else:
+            totals = [array.copy() for array in arrays]
+    share = 1 / xp.where(filled > 0, filled, np.nan)
+    for total in totals:
+        total *= share
+    return totals
+
+
+def or_nan(count: Array) -> Array:
+    """A count to divide by: NaN in place of 0."""
+    return namespace(count).where(count > 0, count, np.nan)
+
+
+def entropy_of(logs: Array, total: Array) -> Array:
+    """In bits, from Σ c log2 c and Σ c."""
+    return snap(namespace(total).log2(total) - logs / total)
+
+
+def snap(bits: Array) -> Array:
+    return abs(bits) * (bits > _ROUNDING)
+
+
+def ratio(top: Array, bottom: Array, if_zero: float) -> Array:
+    xp = namespace(top)
+    zero = bottom == 0
+    return xp.where(zero, if_zero, top / xp.where(zero, 1, bottom))
