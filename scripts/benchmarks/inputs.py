@@ -12,6 +12,7 @@ import numpy as np
 from gputex import synthetic
 from gputex.files.read import read_image
 from gputex.pixels import tile_view
+from gputex.slices import bounding_box
 
 PLATE = 512
 
@@ -65,6 +66,29 @@ class Input:
         if self.strided:
             pixels = pixels.repeat(2, axis=-1)[..., ::2]
         return Sample(pixels, disc(self.side, 0.48 * self.side) if self.masked else None)
+
+
+@dataclass(frozen=True)
+class Tumour(Input):
+    """The box round IBSI's CT tumour; without the public images, an ellipsoid of textures."""
+
+    count: int = 1
+    side: int = 128
+
+    def __str__(self) -> str:
+        return "a CT tumour"
+
+    def make(self) -> Sample:
+        if not (data := data_folder()):
+            z, y, x = np.ogrid[-1:1:26j, -1:1:99j, -1:1:99j]
+            pixels, mask = textures(26, 99) * np.float32(4) - 600, z * z + y * y + x * x < 1
+        else:
+            import SimpleITK as sitk
+
+            paths = (data / f"volumes/ct_{name}.nii.gz" for name in ("image", "mask"))
+            pixels, mask = (sitk.GetArrayFromImage(sitk.ReadImage(path)) for path in paths)
+        box = tuple(slice(s.start, min(s.stop, s.start + self.side)) for s in bounding_box(mask))
+        return Sample(pixels[box][None].copy(), mask[box] > 0)
 
 
 def data_folder() -> Path | None:

@@ -44,7 +44,7 @@ def test_device_arrays_stay_on_the_device(cupy):
     [
         (gputex.encode, "oltp", ["labels<PackedTernary<u8>>"]),
         (gputex.histogram, "ulbp", ["histogram<PackedBinary>"]),
-        (gputex.features, "ulbpm", ["haralick<PackedBinary>", "formulas", "nanmean"]),
+        (gputex.features, "ulbpm", ["haralick<PackedBinary>", "formulas"]),
     ],
 )
 def test_the_main_jobs_take_few_launches(function, spec, expected, emulator):

@@ -8,13 +8,13 @@ import pytest
 from PIL import Image
 
 from gputex.cli import cli
-from scripts.benchmarks import commands, others, peers, report, stacks
+from scripts.benchmarks import commands, matrices, others, peers, report, stacks
 from scripts.benchmarks.inputs import Input
 from scripts.benchmarks.job import Effort, Job, Peer
 from scripts.benchmarks.rows import number, race
 
 ROOT = Path(__file__).parents[2]
-JOBS = [*stacks.jobs(), *others.jobs()]
+JOBS = [*stacks.jobs(), *matrices.jobs(), *others.jobs()]
 
 
 def one_second_a_call(call, times):

@@ -72,7 +72,7 @@ def test_small_pieces_and_batches_change_nothing(threads, monkeypatch):
         gputex.encode(stack, "clbp:radius=2", mask=mask),
     )
     monkeypatch.setattr(counting, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(counting, "WHOLE_PIXELS", 1000)
+    monkeypatch.setattr(counting.pairs, "MOST_HELD", 1000)
     monkeypatch.setattr(counting.CpuCounting, "batch_bytes", 50_000)
     assert_close(gputex.features(stack, spec, mask=mask, threads=threads), expected[0])
     assert_array_equal(
@@ -106,7 +106,7 @@ GREY = np.zeros((8, 8), np.uint8)
         (lambda: gputex.encode(GREY, "lbp", device="gpu"), "auto, cpu, cuda"),
         (lambda: gputex.encode(GREY, "lbp", threads=0), "at least 1"),
         (lambda: gputex.histogram(GREY, "lbp:points=20"), "at most 16 points"),
-        (lambda: gputex.cooccurrence(GREY, "ts"), "at most 256"),
+        (lambda: gputex.cooccurrence(GREY, "ts"), "at most 1,024"),
         (lambda: gputex.cooccurrence(GREY, "lbp", offsets=[(0.5, 1)]), "whole numbers"),
         (lambda: gputex.haralick(GREY, "lbp", offsets=[]), "whole numbers"),
         (lambda: gputex.haralick(GREY, "lbp", names=["fuzz"]), "among asm"),
