@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import Path
@@ -161,12 +161,16 @@ class _Work:
     def clusters_of(self, job: BatchJob) -> Model:
         """The textures in some images from all over a folder."""
         with ExitStack() as files:
-            found = []
+            found, problem = [], ""
             for item in job.spread(_CLUSTERED_IMAGES):
-                with suppress(ImageError):  # it is reported in its turn
+                try:
                     raster = self._raster(files.enter_context(Source(item, self.reading)))
                     raster.read(slice(0, 1), slice(0, 1))
                     found.append(raster)
+                except ImageError as error:  # it is reported in its turn
+                    problem = problem or f"; {error}"
+            if not found:
+                raise ValueError(f"no image could be read to find clusters in{problem or '.'}")
             return self._clusters(found, self.device)
 
     def write_in(self, folder: Path, task: Task, room: Room | None) -> _Made:
@@ -242,7 +246,7 @@ class _Work:
     def _clusters(self, images: list[Raster], device: str) -> Model:
         assert not isinstance(self.model, Model)
         names = _cluster_names(self.model)
-        return Model(names, segmenter=from_clusters(images[0], self.model, self.seed, device))
+        return Model(names, segmenter=from_clusters(images, self.model, self.seed, device))
 
 
 def _summary(

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import balanced_sample, one_thread
 from gputex.learning.segment.patches import PATCH, Codebook, scatter, squares
 from gputex.learning.segment.segmenter import CELL, SAMPLES, Segmenter, codes_of, fit_segmenter
+from gputex.slices import batches
 
 _AREA = 512
 _AREAS = 8
@@ -28,25 +30,26 @@ def from_strokes(
     device: str,
 ) -> Segmenter:
     """Learn from ``(n, 2)`` painted pixels, and then from the regions that grow out of them."""
-    codebook, codes = _patches(raster, centres, PATCH, device)
+    codebook, codes = _patches([raster], [centres], PATCH, device)
     known = codebook.has_data(codes)
     for label in np.setdiff1d(labels, labels[known]):
         raise ValueError(
             f"the strokes of {names[label]} lie where the image has no data; move them."
         )
     distinct = len(np.unique(centres[known] // PATCH, axis=0))
-    return _refined(raster, codebook, codes[known], labels[known], distinct, seed, keep=True)
+    return _refined([raster], codebook, codes[known], labels[known], distinct, seed, keep=True)
 
 
-def from_clusters(raster: Raster, count: int, seed: int, device: str) -> Segmenter:
-    """Find ``count`` textures with no labels.
+def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str) -> Segmenter:
+    """Find ``count`` textures with no labels, in some images of one pixel type.
 
     The quarters of a small square mostly show one texture, so the directions in which squares
     differ more than their own quarters do are those that tell textures apart. K-means runs there.
     """
     too_plain = ValueError(f"the image is too small, flat or empty to show {count} textures.")
-    centres = scatter(raster.shape, _CLUSTER_PATCHES, 2 * PATCH, np.random.default_rng(seed))
-    codebook, codes = _patches(raster, np.unique(centres, axis=0), 2 * PATCH, device)
+    rng, each = np.random.default_rng(seed), _CLUSTER_PATCHES // len(rasters)
+    centres = [np.unique(scatter(r.shape, each, 2 * PATCH, rng), axis=0) for r in rasters]
+    codebook, codes = _patches(rasters, centres, 2 * PATCH, device)
     quarters = squares(codes, PATCH).reshape(-1, PATCH, PATCH, codes.shape[-1])
     quarters = quarters[codebook.has_data(quarters).reshape(-1, 4).all(axis=1).repeat(4)]
     if len(quarters) < 4 * count:
@@ -55,7 +58,7 @@ def from_clusters(raster: Raster, count: int, seed: int, device: str) -> Segment
     means = rows.mean(axis=1)
     offsets = (rows - means[:, None]).reshape(-1, codebook.columns)
     within = (offsets.T @ offsets).astype(float) / len(offsets)
-    distinct = min(len(means), math.prod(raster.shape) // (2 * PATCH) ** 2 + 1)
+    distinct = min(len(means), sum(math.prod(r.shape) for r in rasters) // (2 * PATCH) ** 2 + 1)
     within += (200 / distinct * within.diagonal().mean() + 1e-9) * np.eye(len(within))
     best = (codebook.columns - count - _SPARE_AXES, codebook.columns - 1)
     with one_thread():
@@ -65,7 +68,7 @@ def from_clusters(raster: Raster, count: int, seed: int, device: str) -> Segment
         raise too_plain
     labels = found.repeat(4)
     kept = labels >= 0
-    return _refined(raster, codebook, quarters[kept], labels[kept], 4 * distinct, seed, keep=False)
+    return _refined(rasters, codebook, quarters[kept], labels[kept], 4 * distinct, seed, keep=False)
 
 
 def _k_means(points: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -95,18 +98,20 @@ def _k_means(points: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def _patches(
-    raster: Raster, centres: np.ndarray, side: int, device: str
+    rasters: Sequence[Raster], centres: Sequence[np.ndarray], side: int, device: str
 ) -> tuple[Codebook, np.ndarray]:
     """Within one image the lighting is the same, so brightness and contrast are worth a vote."""
     codebook = Codebook(device=device)
     side += 2 * codebook.reach
-    pixels, mask = raster.squares(centres - side // 2, side)[0]
+    cut = [r.squares(c - side // 2, side)[0] for r, c in zip(rasters, centres, strict=True)]
+    pixels = np.concatenate([values for values, _ in cut])
+    mask = np.concatenate([np.ones(v.shape, bool) if m is None else m for v, m in cut])
     codebook = codebook.with_lighting(pixels, mask)
     return codebook, codebook.codes(pixels, mask)
 
 
 def _refined(
-    raster: Raster,
+    rasters: Sequence[Raster],
     codebook: Codebook,
     codes: np.ndarray,
     labels: np.ndarray,
@@ -120,12 +125,11 @@ def _refined(
     """
     rng = np.random.default_rng(seed)
     model = fit_segmenter(codebook, codes, labels, distinct)
-    corners = np.array(list(product(*(range(0, length, _AREA) for length in raster.shape))))
+    windows = [(r, *w) for r in rasters for w in product(*(batches(n, _AREA) for n in r.shape))]
+    chosen = [windows[k] for k in np.sort(rng.permutation(len(windows))[:_AREAS])]
     areas = [
-        codes_of(
-            raster, codebook, *corner.tolist(), *np.minimum(_AREA, raster.shape - corner).tolist()
-        )
-        for corner in corners[np.sort(rng.permutation(len(corners))[:_AREAS])]
+        codes_of(raster, codebook, y.start, x.start, y.stop - y.start, x.stop - x.start)
+        for raster, y, x in chosen
     ]
     for _ in range(_ROUNDS):
         found = [_insides(model, codebook, area, SAMPLES // len(areas), rng) for area in areas]
