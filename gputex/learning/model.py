@@ -15,7 +15,6 @@ from gputex.files.paths import PathLike, printable
 from gputex.files.read import Reading
 from gputex.files.write import seal
 from gputex.learning.classify.discriminant import Discriminant, check_method
-from gputex.learning.segment.patches import Codebook
 from gputex.learning.segment.segmenter import Segmenter
 from gputex.patterns.spec import Spec, UnknownNameError
 from gputex.pipeline.channels import Choice, Columns, Measure, is_several, listed, parse_channels
@@ -212,7 +211,8 @@ def _check(model: Model) -> None:
             (np.array([classifier.unit, classifier.sharpness]), (2,)),
         ]
     if segmenter := model.segmenter:
-        columns = Codebook(segmenter.features).columns
+        segmenter.check(len(listed(model.channel) or ()))
+        columns = segmenter.codebook.columns
         expected += [(segmenter.weights, (columns, count)), (segmenter.bias, (count,))]
     if model.paints is not None:
         expected.append((np.asarray(model.paints), (count,)))

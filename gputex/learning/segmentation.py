@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from gputex.files.write import rasters
 from gputex.files.write.ownership import claim
 from gputex.files.write.seal import sealed_write
 from gputex.learning.model import Model, as_model
+from gputex.learning.segment.adaptation import prepared
 from gputex.learning.segment.patches import PATCH
 from gputex.learning.segment.scoring import Score, Scorer
 from gputex.learning.segment.segmenter import MAX_CLASSES
@@ -46,6 +48,7 @@ _NO_DATA = 255
 _LABEL_WORK = 8  # of all the patterns together, for a pixel
 _OVERLAY_SIDE = 1600
 _HELPER_BYTES = 250_000_000  # for one piece and the overlay
+_CHANNEL_BYTES = 30_000_000  # more for each channel
 _CLUSTERED_IMAGES = 8
 
 
@@ -190,7 +193,8 @@ class _Work:
             source = files.enter_context(Source(item, self.reading))
             raster, model = self._raster(source), self.model
             if room:
-                room.claim(_HELPER_BYTES + 2 * raster.page.block_bytes)
+                pieces = len(raster.channels) * _CHANNEL_BYTES
+                room.claim(_HELPER_BYTES + pieces + 3 * raster.page.block_bytes)
             shape, limit = raster.shape, Reading(max_pixels=self.reading.max_pixels)
             device = select(self.device, work=math.prod(shape) * _LABEL_WORK, kernels=10).name
             known = files.enter_context(open_image(truth, limit))[0] if truth else None
@@ -199,12 +203,13 @@ class _Work:
             trained = model if isinstance(model, Model) else self._clusters([raster], device)
             if problem := trained.check_pixels(pixel_type(raster.page.dtype)):
                 raise ImageError(raster.page.path, problem)
+            assert trained.segmenter
+            voter, raster = prepared(trained.segmenter, raster, device)
             values, palette = _legend(trained)
             small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
 
             def piece(rows: slice, columns: slice) -> np.ndarray:
-                assert trained.segmenter
-                found = trained.segmenter.classify(raster, rows, columns, self.smoothing, device)
+                found = voter.classify(raster, rows, columns, self.smoothing, device)
                 first = raster.read(rows, columns)[0]
                 if first.valid is not None:
                     found[~first.valid] = _NO_DATA
@@ -244,9 +249,12 @@ class _Work:
         return raster
 
     def _clusters(self, images: list[Raster], device: str) -> Model:
+        """Grey levels vote, so the clusters are those of the commonest type of pixel."""
         assert not isinstance(self.model, Model)
-        names = _cluster_names(self.model)
-        return Model(names, segmenter=from_clusters(images, self.model, self.seed, device))
+        names, kind = _cluster_names(self.model), mode(pixel_type(r.page.dtype) for r in images)
+        images = [raster for raster in images if pixel_type(raster.page.dtype) == kind]
+        segmenter = from_clusters(images, self.model, self.seed, device)
+        return Model(names, segmenter=segmenter, pixel_type=kind)
 
 
 def _summary(
@@ -274,7 +282,8 @@ def _for_segmenting(model: Model) -> Model:
             f"this model cannot segment: that needs at most {MAX_CLASSES} classes, each with "
             f"{PATCH}×{PATCH} patches of data to train on."
         )
-    return replace(model, classifier=None, pixel_type=None) if model.classifier else model
+    kind = model.segmenter.pixel_type if model.classifier else model.pixel_type
+    return replace(model, classifier=None, pixel_type=kind)
 
 
 def _legend(model: Model) -> tuple[np.ndarray, np.ndarray]:

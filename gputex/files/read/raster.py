@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from gputex.colours import DERIVED, TINTS
 from gputex.files.read.page import Channel, Page, Pixels
 from gputex.slices import read_mirrored
 
@@ -14,17 +16,45 @@ _REGION = (512, 8192)
 class Raster:
     """Each read gives a ``Pixels`` for each channel, in which NaN is among what is not valid.
 
-    What was decoded last is kept for the next read.
+    What was decoded last is kept for the next read. That may be the whole page, so for the tints
+    it is the colours that are kept, which take far less memory.
     """
 
     def __init__(self, page: Page, channels: Sequence[Channel] = (None,)) -> None:
         self.page, self.channels, self.shape = page, channels, page.shape
         self.types = list(map(page.type_of, channels))
+        self._found = list(map(page.find_channel, channels))
         page.check_window(1, 1)
+        others = [each for each in self._found if each not in TINTS]
+        self._colours = [] if others == self._found else [k % page.channels for k in range(3)]
+        self._kept = list(dict.fromkeys([*others, *self._colours]))
         self._held, self._pixels = (0, 0, 0, 0), list[Pixels]()
 
     def read(self, rows: slice, columns: slice) -> list[Pixels]:
-        """The part of a rectangle that is in the image. Rectangles within it then cost nothing."""
+        """The part of a rectangle that is in the image. Rectangles within it are not decoded."""
+        return self._chosen(self._read(rows, columns))
+
+    def mirrored(self, top: int, left: int, height: int, width: int) -> list[Pixels]:
+        """A rectangle that may pass the image's edges, where the image is mirrored."""
+        return self._chosen(self._mirrored(slice(top, top + height), slice(left, left + width)))
+
+    def squares(self, corners: np.ndarray, side: int) -> list[Pixels]:
+        """``(n, side, side)`` squares at ``(n, 2)`` corners, with each part decoded about once."""
+        values = [np.empty((len(corners), side, side), self.page.type_of(c)) for c in self._kept]
+        valid = np.ones((len(values), len(corners), side, side), bool)
+        _, region = np.unique(corners // _REGION, axis=0, return_inverse=True)
+        for rows in np.split(np.argsort(region, kind="stable"), np.bincount(region).cumsum())[:-1]:
+            first, last = corners[rows].min(axis=0), corners[rows].max(axis=0) + side
+            places = tuple((corners[rows] - first).T)
+            for k, pixels in enumerate(self._mirrored(*map(slice, first.tolist(), last.tolist()))):
+                for out, plane in zip((values[k], valid[k]), pixels, strict=True):
+                    if plane is not None:
+                        out[rows] = sliding_window_view(plane, (side, side))[places]
+        return self._chosen(
+            [Pixels(v, None if m.all() else m) for v, m in zip(values, valid, strict=True)]
+        )
+
+    def _read(self, rows: slice, columns: slice) -> list[Pixels]:
         (top, bottom), (left, right) = (
             (max(0, span.start), min(span.stop, length))
             for span, length in zip((rows, columns), self.shape, strict=True)
@@ -35,31 +65,24 @@ class Raster:
             y0, y1 = top - top % down, min(bottom + -bottom % down, self.shape[0])
             x0, x1 = left - left % across, min(right + -right % across, self.shape[1])
             self._held, self._pixels = (0, 0, 0, 0), []  # frees them first
-            found = self.page.read_channels(self.channels, slice(y0, y1), slice(x0, x1))
+            found = self.page.read_channels(self._kept, slice(y0, y1), slice(x0, x1))
             self._held, self._pixels = (y0, y1, x0, x1), list(map(_without_nan, found))
         window = slice(top - y0, bottom - y0), slice(left - x0, right - x0)
         return [pixels.at(window) for pixels in self._pixels]
 
-    def mirrored(self, top: int, left: int, height: int, width: int) -> list[Pixels]:
-        """A rectangle that may pass the image's edges, where the image is mirrored."""
-        window = slice(top, top + height), slice(left, left + width)
-        found = read_mirrored(lambda *part: list(chain(*self.read(*part))), window, self.shape)
+    def _mirrored(self, *window: slice) -> list[Pixels]:
+        found = read_mirrored(lambda *part: list(chain(*self._read(*part))), window, self.shape)
         return list(map(Pixels, found[::2], found[1::2]))
 
-    def squares(self, corners: np.ndarray, side: int) -> list[Pixels]:
-        """``(n, side, side)`` squares at ``(n, 2)`` corners, with each part decoded about once."""
-        values = [np.empty((len(corners), side, side), dtype) for dtype in self.types]
-        valid = np.ones((len(values), len(corners), side, side), bool)
-        _, region = np.unique(corners // _REGION, axis=0, return_inverse=True)
-        for rows in np.split(np.argsort(region, kind="stable"), np.bincount(region).cumsum())[:-1]:
-            first, last = corners[rows].min(axis=0), corners[rows].max(axis=0) + side
-            self.read(*map(slice, first.tolist(), last.tolist()))
-            for row, (top, left) in zip(rows, corners[rows].tolist(), strict=True):
-                for k, pixels in enumerate(self.mirrored(top, left, side, side)):
-                    values[k][row] = pixels.values
-                    if pixels.valid is not None:
-                        valid[k, row] = pixels.valid
-        return [Pixels(v, None if m.all() else m) for v, m in zip(values, valid, strict=True)]
+    def _chosen(self, kept: list[Pixels]) -> list[Pixels]:
+        """The channels that were asked for, from those that are kept."""
+        read = dict(zip(self._kept, kept, strict=True))
+        colours = [read[k].values for k in self._colours]
+        masks = [mask for k in self._colours if (mask := read[k].valid) is not None]
+        valid = np.logical_or.reduce(masks) if len(masks) == 3 else None
+        for name in set(TINTS).intersection(self._found):
+            read[name] = _without_nan(Pixels(DERIVED[name](colours, 1), valid))
+        return [read[each] for each in self._found]
 
 
 def _without_nan(pixels: Pixels) -> Pixels:

@@ -1,29 +1,42 @@
 """Small squares of an image as pattern codes: what a segmenter learns from and is applied to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from gputex.patterns import Gray, Pattern, parse_pattern
+from gputex.learning.segment.planes import Planes
+from gputex.patterns import LTP, Gray, Pattern, parse_pattern
+from gputex.pixels import Pixels
 from gputex.slices import batches
 from gputex.texture.counts import encode
 
-PATTERNS = "lbp,lbp:radius=2,ulbp:radius=4,ulbp:radius=7"
-"""Oriented patterns at four scales, which no change of brightness or contrast affects."""
-CONTRASTS = "oltp,oltp:sigma=0.2"
 PATCH = 16
-_GREY_LEVELS = 16
+# Oriented patterns at four scales, which no change of brightness or contrast affects.
+_PATTERNS = ("lbp", "lbp:radius=2", "ulbp:radius=4", "ulbp:radius=7")
+_SMALLER_PATTERNS = ("ulbp", "ulbp:radius=2", "ulbp:radius=4", "ulbp:radius=7")
+_MOST_PATTERNS = 16  # of all channels together: many channels get only the finer scales
+_CONTRASTS = ("oltp", "oltp:sigma=0.2")
+_STEPS = (0.5, 2)  # the thresholds of contrast, in mean steps from a pixel to the next
+_LEVELS = 16
 
 
 @dataclass(frozen=True)
 class Codebook:
     """Gives each pixel a code for each pattern: its column in the joined histograms."""
 
-    features: str = PATTERNS
+    features: str = ""
+    planes: tuple[int, ...] = ()
+    """The one that each pattern reads."""
     device: str = "auto"
+
+    @classmethod
+    def of_texture(cls, channels: int, device: str) -> "Codebook":
+        """The patterns that no lighting sways, on each of so many channels."""
+        few = _SMALLER_PATTERNS[: max(1, _MOST_PATTERNS // channels)]
+        return cls(device=device).plus(_PATTERNS if channels == 1 else few, range(channels))
 
     @cached_property
     def patterns(self) -> list[Pattern]:
@@ -38,27 +51,85 @@ class Codebook:
         """How many codes there are. This number itself is the code of no data."""
         return sum(pattern.bins for pattern in self.patterns)
 
-    def with_lighting(self, pixels: np.ndarray, mask: np.ndarray | None) -> "Codebook":
-        """With contrast, and with brightness binned over the range of these pixels."""
-        known = pixels[np.isfinite(pixels) if mask is None else mask & np.isfinite(pixels)]
-        low, high = np.percentile(known.astype(float), (0.5, 99.5)) if known.size else (0, 0)
-        grey = f",{Gray(_GREY_LEVELS, low, high)}" if low < high else ""
-        return Codebook(f"{self.features},{CONTRASTS}{grey}", self.device)
+    @property
+    def channels(self) -> int:
+        """How many planes have their texture read. The tints vote only with their levels."""
+        pairs = zip(self.patterns, self.planes, strict=True)
+        return len({plane for pattern, plane in pairs if not isinstance(pattern, Gray)})
 
-    def codes(self, pixels: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    @property
+    def reads_tints(self) -> bool:
+        return max(self.planes) >= self.channels
+
+    def plus(self, patterns: Sequence[str], planes: Iterable[int]) -> "Codebook":
+        """With these patterns on each of these planes, after the present ones."""
+        texts, read = self.features.split(",") if self.planes else [], list(self.planes)
+        for plane in planes:
+            texts += patterns
+            read += [plane] * len(patterns)
+        return replace(self, features=",".join(texts), planes=tuple(read))
+
+    def with_contrast(self) -> "Codebook":
+        """With contrast as it would be measured in any image."""
+        return self.plus(_CONTRASTS, range(self.channels))
+
+    def with_steps(self, planes: Planes) -> "Codebook":
+        """With contrast relative to that of these pixels, which no gain or offset changes."""
+        codebook = self
+        for plane in range(self.channels):
+            with np.errstate(invalid="ignore"):  # between infinite pixels
+                steps = Pixels(np.abs(np.diff(planes[plane].filled()))).counted()
+            if steps.any():
+                codebook = codebook.plus([str(LTP(k * steps.mean())) for k in _STEPS], [plane])
+        return codebook
+
+    def with_levels(self, planes: Planes, first: int = 0) -> "Codebook":
+        """With the level of each plane from ``first`` that is not flat, binned over its range."""
+        codebook = self
+        for plane in range(first, len(planes)):
+            known = planes[plane].counted()
+            low, high = np.percentile(known.astype(float), (0.5, 99.5)) if known.size else (0, 0)
+            if low < high:
+                codebook = codebook.plus([str(Gray(_LEVELS, low, high))], [plane])
+        return codebook
+
+    def without_tints(self) -> "Codebook":
+        """The patterns before those of the tints."""
+        count = int(np.less(self.planes, self.channels).sum())
+        return Codebook(
+            ",".join(self.features.split(",")[:count]), self.planes[:count], self.device
+        )
+
+    def codes(self, planes: Planes) -> np.ndarray:
         """``(..., H, W)`` pixels to ``(..., H - 2 reach, W - 2 reach, patterns)`` codes."""
-        *front, height, width = pixels.shape
+        *front, height, width = planes[0].values.shape
         shape = (*front, height - 2 * self.reach, width - 2 * self.reach, len(self.patterns))
         codes, first = np.empty(shape, np.min_scalar_type(self.columns)), 0
         for index, pattern in enumerate(self.patterns):
             cut = self.reach - pattern.reach
             inside = np.s_[..., cut : height - cut, cut : width - cut]
-            kept = None if mask is None else mask[inside]
-            labels = encode(pixels[inside], pattern, mask=kept, device=self.device)
+            pixels, mask = planes[self.planes[index]].at(inside)
+            labels = encode(pixels, pattern, mask=mask, device=self.device)
             table = np.append(first + np.arange(pattern.size), self.columns).astype(codes.dtype)
             codes[..., index] = table.take(labels)
             first += pattern.size
         return codes
+
+    def own(self, codes: np.ndarray) -> np.ndarray:
+        """This codebook's codes, from those of one that has further patterns after these."""
+        return codes[..., : len(self.patterns)].clip(max=self.columns)
+
+    def join(
+        self, codes: np.ndarray, other: "Codebook", others: np.ndarray
+    ) -> tuple["Codebook", np.ndarray]:
+        """This codebook with another's patterns after its own, and the codes of the two as one."""
+        both = Codebook(
+            f"{self.features},{other.features}", self.planes + other.planes, self.device
+        )
+        joined = np.concatenate([codes, others], axis=-1, dtype=np.min_scalar_type(both.columns))
+        joined[..., : len(self.patterns)][codes == self.columns] = both.columns
+        joined[..., len(self.patterns) :] += self.columns
+        return both, joined
 
     def counts(self, codes: np.ndarray) -> sparse.csr_array:
         """``(n, h, w, patterns)`` codes as ``(n, columns + 1)`` shares of a patch's pixels."""

@@ -6,15 +6,18 @@ votes are summed in small cells, and a Potts model draws the borders.
 """
 
 import warnings
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage, special
 
+from gputex.colours import TINTS
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import one_thread
 from gputex.learning.segment.patches import PATCH, Codebook, squares
+from gputex.learning.segment.planes import Planes
 from gputex.learning.segment.potts import beliefs
 from gputex.slices import batches
 
@@ -27,33 +30,24 @@ MARGIN = 96
 
 _BORDER_COST = 8.0
 _MOST_AGAINST = 12.0  # the most that one cell can count against a class
+_CODES_AT_ONCE = 1 << 23
 
 
-@dataclass(frozen=True)
-class Segmenter:
-    """The votes of F codes for K classes."""
+class Voter(ABC):
+    """Turns the votes of codes into regions."""
 
-    features: str
-    weights: np.ndarray  # (F, K)
-    bias: np.ndarray  # (K,)
+    @property
+    @abstractmethod
+    def codebook(self) -> Codebook: ...
 
+    @abstractmethod
     def scores(self, codes: np.ndarray) -> np.ndarray:
         """``(n, K)`` log-odds of ``(n, h, w, patterns)`` patches. Missing pixels cast no vote."""
-        codebook = Codebook(self.features)
-        votes = self.weights + self.bias / len(codebook.patterns)
-        votes = np.pad(votes, ((0, 1), (0, 0))).astype(np.float32)
-        return np.concatenate(
-            [codebook.counts(codes[s]) @ votes for s in batches(len(codes), 4096)]
-        )
 
-    def cell_beliefs(self, codes: np.ndarray, smoothing: float = 1) -> np.ndarray:
-        """``(K, H / CELL, W / CELL)`` probabilities for ``(H, W, patterns)`` codes."""
+    def cell_scores(self, codes: np.ndarray) -> np.ndarray:
+        """``(K, H / CELL, W / CELL)`` log-odds for ``(H, W, patterns)`` codes."""
         cells = squares(codes, CELL)
-        scores = self.scores(cells.reshape(-1, *cells.shape[2:])).T.reshape(-1, *cells.shape[:2])
-        scores = np.maximum(scores - scores.max(axis=0), -_MOST_AGAINST)
-        cost = smoothing * _BORDER_COST
-        chances = special.softmax(beliefs(scores, cost) / cost, axis=0)
-        return ndimage.gaussian_filter(chances, 1, axes=(1, 2))  # rounds off the grid's corners
+        return self.scores(cells.reshape(-1, *cells.shape[2:])).T.reshape(-1, *cells.shape[:2])
 
     def classify(
         self,
@@ -65,29 +59,86 @@ class Segmenter:
     ) -> np.ndarray:
         """The uint8 classes of a rectangle, which starts at multiples of ``CELL``."""
         top, left = max(0, rows.start - MARGIN), max(0, columns.start - MARGIN)
-        height = min(rows.stop + MARGIN, raster.shape[0]) - top
-        width = min(columns.stop + MARGIN, raster.shape[1]) - left
-        codes = codes_of(raster, Codebook(self.features, device), top, left, height, width)
+        down = slice(top, min(rows.stop + MARGIN, raster.shape[0]))
+        across = slice(left, min(columns.stop + MARGIN, raster.shape[1]))
+        codebook = replace(self.codebook, device=device)
+        planes, rim = planes_of(raster, codebook.reach, down, across), 2 * codebook.reach
+        height, width = (side - rim for side in planes[0].values.shape)
+        step = CELL * max(1, _CODES_AT_ONCE // (CELL * width * len(codebook.planes)))
+        bands = (
+            [p.at(np.s_[b.start : b.stop + rim]) for p in planes] for b in batches(height, step)
+        )
+        scores = np.concatenate([self.cell_scores(codebook.codes(band)) for band in bands], axis=1)
         inside = np.s_[
             rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
         ]
-        best = np.full(codes[inside].shape[:2], -1, np.float32)
+        best = np.full((rows.stop - rows.start, columns.stop - columns.start), -1, np.float32)
         classes = np.zeros(best.shape, np.uint8)
-        for label, plane in enumerate(self.cell_beliefs(codes, smoothing)):
-            full = Image.fromarray(plane).resize(codes.shape[1::-1], Image.Resampling.BILINEAR)
+        for label, plane in enumerate(cell_beliefs(scores, smoothing)):
+            full = Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
             chance = np.asarray(full)[inside]
             classes[chance > best] = label
             np.maximum(best, chance, out=best)
         return classes
 
 
-def codes_of(
-    raster: Raster, codebook: Codebook, top: int, left: int, height: int, width: int
-) -> np.ndarray:
-    """The codes of a rectangle, which is widened to whole cells."""
-    reach = codebook.reach
-    height, width = (side + -side % CELL + 2 * reach for side in (height, width))
-    return codebook.codes(*raster.mirrored(top - reach, left - reach, height, width)[0])
+@dataclass(frozen=True)
+class Segmenter(Voter):
+    """The votes of F codes for K classes."""
+
+    features: str
+    weights: np.ndarray  # (F, K)
+    bias: np.ndarray  # (K,)
+    planes: tuple[int, ...] = ()
+    """The one that each pattern reads. If none are given, all read the first."""
+    adapts: bool = False
+    """Whether it is to learn from each image before it segments it."""
+    pixel_type: str | None = None
+    """The only type of pixel that suits it, if it learnt the levels of class folders' channels."""
+
+    def __post_init__(self) -> None:
+        planes = tuple(self.planes) or (0,) * len(self.features.split(","))
+        object.__setattr__(self, "planes", planes)
+
+    @property
+    def codebook(self) -> Codebook:
+        return Codebook(self.features, self.planes)
+
+    def check(self, channels: int) -> None:
+        """Refuse settings that do not fit together, or that need more than so many channels."""
+        offered = range(channels + len(TINTS) * (channels == 1))
+        sound = [isinstance(plane, int) and plane in offered for plane in self.planes]
+        sound += [isinstance(self.adapts, bool), isinstance(self.pixel_type, str | None)]
+        if not (all(sound) and 0 < self.codebook.channels <= channels):
+            raise ValueError("the settings of the segmenter do not fit together")
+
+    def scores(self, codes: np.ndarray) -> np.ndarray:
+        codebook = self.codebook
+        votes = self.weights + self.bias / len(codebook.patterns)
+        votes = np.pad(votes, ((0, 1), (0, 0))).astype(np.float32)
+        return np.concatenate(
+            [codebook.counts(codes[s]) @ votes for s in batches(len(codes), 4096)]
+        )
+
+
+def cell_beliefs(scores: np.ndarray, smoothing: float = 1) -> np.ndarray:
+    """Each class's probability in each cell, from ``(K, rows, columns)`` log-odds."""
+    scores = np.maximum(scores - scores.max(axis=0), -_MOST_AGAINST)
+    cost = smoothing * _BORDER_COST
+    chances = special.softmax(beliefs(scores, cost) / cost, axis=0)
+    return ndimage.gaussian_filter(chances, 1, axes=(1, 2))  # rounds off the grid's corners
+
+
+def planes_of(raster: Raster, reach: int, rows: slice, columns: slice) -> Planes:
+    """The pixels of a rectangle, which is widened to whole cells and then by ``reach``."""
+    sides = (span.stop - span.start for span in (rows, columns))
+    height, width = (side + -side % CELL + 2 * reach for side in sides)
+    return raster.mirrored(rows.start - reach, columns.start - reach, height, width)
+
+
+def share_of(count: int, channels: int) -> int:
+    """So many patches or areas for one channel, and fewer for several, which each cost more."""
+    return max(1, count // min(channels, 6))
 
 
 def fit_segmenter(
@@ -116,9 +167,8 @@ def fit_segmenter(
         part -= mean @ part  # so that a pattern with no data here sways nothing
 
     middle = slice(PATCH // 4, -PATCH // 4)
-    scores = Segmenter(codebook.features, weights, np.zeros(len(means))).scores(
-        codes[:, middle, middle]
-    )
+    unscaled = Segmenter(codebook.features, weights, np.zeros(len(means)), codebook.planes)
+    scores = unscaled.scores(codes[:, middle, middle])
     spread = scores.std() or 1
     with warnings.catch_warnings(), one_thread():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -126,4 +176,4 @@ def fit_segmenter(
     mix, bias = odds.coef_, odds.intercept_
     if len(means) == 2:
         mix, bias = np.vstack([-mix, mix]) / 2, np.hstack([-bias, bias]) / 2
-    return Segmenter(codebook.features, weights @ mix.T / spread, bias.astype(float))
+    return replace(unscaled, weights=weights @ mix.T / spread, bias=bias.astype(float))

@@ -3,15 +3,19 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import linalg
 
 from gputex.files.read.raster import Raster
-from gputex.learning.classify.discriminant import balanced_sample, one_thread
+from gputex.learning.classify.discriminant import one_thread
+from gputex.learning.segment.adaptation import insides
+from gputex.learning.segment.choice import least_sensitive
 from gputex.learning.segment.patches import PATCH, Codebook, scatter, squares
-from gputex.learning.segment.segmenter import CELL, SAMPLES, Segmenter, codes_of, fit_segmenter
+from gputex.learning.segment.planes import joined, offers_tints, with_tints
+from gputex.learning.segment.segmenter import SAMPLES, Segmenter, fit_segmenter, planes_of, share_of
 from gputex.slices import batches
 
 _AREA = 512
@@ -19,6 +23,7 @@ _AREAS = 8
 _CLUSTER_PATCHES = 3000
 _SPARE_AXES = 2
 _ROUNDS = 2
+_COLOUR_GAIN = 1.1  # how much more clusters must be worth with colour, for it to draw them
 
 
 def from_strokes(
@@ -29,7 +34,11 @@ def from_strokes(
     seed: int,
     device: str,
 ) -> Segmenter:
-    """Learn from ``(n, 2)`` painted pixels, and then from the regions that grow out of them."""
+    """Learn from ``(n, 2)`` painted pixels, and then from the regions that grow out of them.
+
+    Colour helps the regions to grow. But it would tie the model to this image's lighting, so the
+    model of a colour image keeps only what it needs, and learns the rest from each image.
+    """
     codebook, codes = _patches([raster], [centres], PATCH, device)
     known = codebook.has_data(codes)
     for label in np.setdiff1d(labels, labels[known]):
@@ -37,7 +46,16 @@ def from_strokes(
             f"the strokes of {names[label]} lie where the image has no data; move them."
         )
     distinct = len(np.unique(centres[known] // PATCH, axis=0))
-    return _refined([raster], codebook, codes[known], labels[known], distinct, seed, keep=True)
+    codes, labels, distinct = _grown(
+        [raster], codebook, codes[known], labels[known], distinct, seed, keep=True
+    )
+    if not codebook.reads_tints:
+        return fit_segmenter(codebook, codes, labels, distinct)
+    plain = Codebook.of_texture(codebook.channels, device)
+    codebooks = plain, plain.with_contrast(), codebook.without_tints(), codebook
+    candidates = ((each, each.own(codes)) for each in codebooks)
+    model = least_sensitive(candidates, labels, distinct, np.ones(len(labels), bool))
+    return replace(model, adapts=True)
 
 
 def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str) -> Segmenter:
@@ -47,7 +65,8 @@ def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str)
     differ more than their own quarters do are those that tell textures apart. K-means runs there.
     """
     too_plain = ValueError(f"the image is too small, flat or empty to show {count} textures.")
-    rng, each = np.random.default_rng(seed), _CLUSTER_PATCHES // len(rasters)
+    rng = np.random.default_rng(seed)
+    each = share_of(_CLUSTER_PATCHES, len(rasters[0].channels)) // len(rasters)
     centres = [np.unique(scatter(r.shape, each, 2 * PATCH, rng), axis=0) for r in rasters]
     codebook, codes = _patches(rasters, centres, 2 * PATCH, device)
     quarters = squares(codes, PATCH).reshape(-1, PATCH, PATCH, codes.shape[-1])
@@ -55,24 +74,34 @@ def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str)
     if len(quarters) < 4 * count:
         raise too_plain
     rows = np.sqrt(codebook.histograms(quarters)).reshape(-1, 4, codebook.columns)
-    means = rows.mean(axis=1)
-    offsets = (rows - means[:, None]).reshape(-1, codebook.columns)
-    within = (offsets.T @ offsets).astype(float) / len(offsets)
-    distinct = min(len(means), sum(math.prod(r.shape) for r in rasters) // (2 * PATCH) ** 2 + 1)
-    within += (200 / distinct * within.diagonal().mean() + 1e-9) * np.eye(len(within))
-    best = (codebook.columns - count - _SPARE_AXES, codebook.columns - 1)
-    with one_thread():
-        _, axes = linalg.eigh(np.cov(means.T), within, subset_by_index=best)
-    found = _k_means((rows - means.mean(axis=0)) @ axes, count, seed)
+    distinct = min(len(rows), sum(math.prod(r.shape) for r in rasters) // (2 * PATCH) ** 2 + 1)
+    worth, found = _k_means(_projected(rows, count, distinct), count, seed)
+    if codebook.reads_tints:
+        grey = rows[..., : codebook.without_tints().columns]
+        grey_worth, grey_found = _k_means(_projected(grey, count, distinct), count, seed)
+        found = found if worth > _COLOUR_GAIN * grey_worth else grey_found
     if len(set(found) - {-1}) < count:
         raise too_plain
     labels = found.repeat(4)
     kept = labels >= 0
-    return _refined(rasters, codebook, quarters[kept], labels[kept], 4 * distinct, seed, keep=False)
+    grown = _grown(rasters, codebook, quarters[kept], labels[kept], 4 * distinct, seed, keep=False)
+    return fit_segmenter(codebook, *grown)
 
 
-def _k_means(points: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Each square's cluster, or -1, given the ``(squares, 4, axes)`` points of its quarters.
+def _projected(rows: np.ndarray, count: int, distinct: int) -> np.ndarray:
+    """``(squares, 4, columns)`` rows, on the few axes that best tell so many textures apart."""
+    columns, means = rows.shape[2], rows.mean(axis=1)
+    offsets = (rows - means[:, None]).reshape(-1, columns)
+    within = (offsets.T @ offsets).astype(float) / len(offsets)
+    within += (200 / distinct * within.diagonal().mean() + 1e-9) * np.eye(columns)
+    best = (columns - count - _SPARE_AXES, columns - 1)
+    with one_thread():
+        _, axes = linalg.eigh(np.cov(means.T), within, subset_by_index=best)
+    return (rows - means.mean(axis=0)) @ axes
+
+
+def _k_means(points: np.ndarray, count: int, seed: int) -> tuple[float, np.ndarray]:
+    """The clusters' worth, and each square's cluster or -1, from ``(squares, 4, axes)`` quarters.
 
     Squares whose quarters differ most may lie on a border, and a point's direction often says
     more than its length; but either idea can lose a small region. So each is tried, and the
@@ -94,23 +123,22 @@ def _k_means(points: np.ndarray, count: int, seed: int) -> np.ndarray:
             found = np.full(len(points), -1)
             found[used] = means.labels_
             trials.append((mutual_info_score(each[:, :2].ravel(), each[:, :1:-1].ravel()), found))
-    return max(trials, key=lambda trial: trial[0])[1]
+    return max(trials, key=lambda trial: trial[0])
 
 
 def _patches(
     rasters: Sequence[Raster], centres: Sequence[np.ndarray], side: int, device: str
 ) -> tuple[Codebook, np.ndarray]:
-    """Within one image the lighting is the same, so brightness and contrast are worth a vote."""
-    codebook = Codebook(device=device)
+    """Within one image the lighting is the same, so brightness, contrast and colour may vote."""
+    codebook = Codebook.of_texture(len(rasters[0].channels), device).with_contrast()
     side += 2 * codebook.reach
-    cut = [r.squares(c - side // 2, side)[0] for r, c in zip(rasters, centres, strict=True)]
-    pixels = np.concatenate([values for values, _ in cut])
-    mask = np.concatenate([np.ones(v.shape, bool) if m is None else m for v, m in cut])
-    codebook = codebook.with_lighting(pixels, mask)
-    return codebook, codebook.codes(pixels, mask)
+    tinted = map(with_tints, rasters) if all(map(offers_tints, rasters)) else rasters
+    planes = joined(r.squares(c - side // 2, side) for r, c in zip(tinted, centres, strict=True))
+    codebook = codebook.with_levels(planes)
+    return codebook, codebook.codes(planes)
 
 
-def _refined(
+def _grown(
     rasters: Sequence[Raster],
     codebook: Codebook,
     codes: np.ndarray,
@@ -118,45 +146,32 @@ def _refined(
     distinct: int,
     seed: int,
     keep: bool,
-) -> Segmenter:
-    """Fit, segment some of the image, and fit again to the insides of the regions found.
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Fit, segment some of the images, and take the insides of the regions found as patches.
 
     The first patches stay in if ``keep``, and otherwise only for a class that found no region.
     """
     rng = np.random.default_rng(seed)
-    model = fit_segmenter(codebook, codes, labels, distinct)
-    windows = [(r, *w) for r in rasters for w in product(*(batches(n, _AREA) for n in r.shape))]
-    chosen = [windows[k] for k in np.sort(rng.permutation(len(windows))[:_AREAS])]
-    areas = [
-        codes_of(raster, codebook, y.start, x.start, y.stop - y.start, x.stop - x.start)
-        for raster, y, x in chosen
-    ]
+    areas, most = _areas(rasters, codebook, rng), share_of(SAMPLES, codebook.channels)
+    grown = codes, labels, distinct
     for _ in range(_ROUNDS):
-        found = [_insides(model, codebook, area, SAMPLES // len(areas), rng) for area in areas]
-        more, more_labels = (np.concatenate(part) for part in zip(*found, strict=True))
+        more, more_labels = insides(fit_segmenter(codebook, *grown), codebook, areas, most, rng)
         kept = keep | ~np.isin(labels, more_labels)
-        model = fit_segmenter(
-            codebook,
+        grown = (
             np.concatenate([codes[kept], more]),
             np.concatenate([labels[kept], more_labels]),
             distinct * keep + len(more) // 4 + 1,
         )
-    return model
+    return grown
 
 
-def _insides(
-    model: Segmenter, codebook: Codebook, codes: np.ndarray, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Patches that lie wholly within one region, and their classes."""
-    classes = model.cell_beliefs(codes).argmax(axis=0)
-    size = PATCH // CELL + 2
-    pure = ndimage.minimum_filter(
-        classes, size, mode="constant", cval=-1
-    ) == ndimage.maximum_filter(classes, size)
-    cells = 2 * np.argwhere(pure[::2, ::2])
-    labels = classes[tuple(cells.T)]
-    chosen = balanced_sample(labels, most, rng)
-    y, x = (cells[chosen] * CELL - PATCH // 2).T[..., None, None]
-    patches = codes[y + np.arange(PATCH)[:, None], x + np.arange(PATCH)]
-    known = codebook.has_data(patches)
-    return patches[known], labels[chosen][known]
+def _areas(
+    rasters: Sequence[Raster], codebook: Codebook, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The codes of a few areas of each image."""
+    areas, each = [], -(-share_of(_AREAS, codebook.channels) // len(rasters))
+    for raster in map(with_tints, rasters) if codebook.reads_tints else rasters:
+        windows = list(product(*(batches(length, _AREA) for length in raster.shape)))
+        for k in np.sort(rng.permutation(len(windows))[:each]):
+            areas.append(codebook.codes(planes_of(raster, codebook.reach, *windows[k])))
+    return areas

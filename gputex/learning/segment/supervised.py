@@ -1,50 +1,82 @@
 """A segmenter that is learnt from class folders."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from gputex.colours import TINTS
+from gputex.learning.data.cuts import Cut
 from gputex.learning.data.dataset import Dataset
 from gputex.learning.data.variants import Change, middle, variants
-from gputex.learning.segment.patches import CONTRASTS, PATCH, PATTERNS, Codebook, scatter
-from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES, Segmenter, fit_segmenter
+from gputex.learning.segment.choice import Candidate, least_sensitive
+from gputex.learning.segment.drift import drifted, is_kept
+from gputex.learning.segment.patches import PATCH, Codebook, scatter
+from gputex.learning.segment.planes import Planes, joined
+from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES, Segmenter, share_of
+from gputex.pixels import Pixels
 
 _PAGES = 100  # of each class
-_TOLERATED_ERROR = 0.35  # of a class's patches, before they are pooled into regions
 
 
 def from_classes(data: Dataset, changes: list[Change], seed: int, device: str) -> Segmenter | None:
-    """From patches scattered over the images. None if the classes cannot be drawn."""
+    """From patches scattered over the images. None if the classes cannot be drawn.
+
+    Texture votes alone if it can. Next comes contrast, and then colour: the tints, or the levels
+    of several chosen channels. What is left out is learnt from each image that is segmented.
+    """
     if len(data.classes) > MAX_CLASSES:
         return None
-    codebook, rng = Codebook(f"{PATTERNS},{CONTRASTS}", device), np.random.default_rng(seed)
-    side = PATCH + 2 * codebook.reach
+    channels, versions, rng = data.layout.channels, 1 + len(changes), np.random.default_rng(seed)
+    plain = Codebook.of_texture(len(channels), device)
+    codebook, side = plain.with_contrast(), PATCH + 2 * plain.reach
     cut_side = side * 3 // 2 if changes else side  # leaves room to turn and shrink
-    each = max(100, SAMPLES // len(data.classes) // (1 + len(changes)))
+    each = max(100, share_of(SAMPLES, len(channels)) // len(data.classes) // versions)
+    cuts, classes, distinct = _cuts(data, each, cut_side, rng)
+
+    found, count = [], 0
+    for [(_, tiles)] in data.read(cuts, channels):
+        planes = joined(_middles(v, side) for v in (tiles, *variants(tiles, changes, rng)))
+        turns = count + np.arange(len(planes[0].values))
+        found.append(codebook.codes([drifted(plane, turns, rng) for plane in planes]))
+        count += len(turns)
+    labels, codes = np.repeat(classes, list(map(len, found))), np.concatenate(found)
+    del found
+    known = np.flatnonzero(codebook.has_data(codes))
+    labels, codes = labels[known], codes[known]
+    if len(set(labels)) < len(data.classes):
+        return None
+
+    def candidates() -> Iterator[Candidate]:
+        yield plain, plain.own(codes)
+        yield codebook, codes
+        if data.layout.is_colour or (len(channels) > 1 and len(data.pixel_types) == 1):
+            tints = TINTS if data.layout.is_colour else ()
+            stacks = (_middles(tiles, PATCH) for [(_, tiles)] in data.read(cuts, channels + tints))
+            planes = [p.at(known) for p in joined(s for s in stacks for _ in range(versions))]
+            levels = Codebook(device=device).with_levels(planes, first=1 if tints else 0)
+            if levels.planes:
+                yield codebook.join(codes, levels, levels.codes(planes))
+
+    model = least_sensitive(candidates(), labels, distinct, is_kept(known))
+    reads_levels = len(channels) > 1 and len(model.planes) > len(codebook.planes)
+    return replace(model, adapts=True, pixel_type=min(data.pixel_types) if reads_levels else None)
+
+
+def _cuts(
+    data: Dataset, each: int, side: int, rng: np.random.Generator
+) -> tuple[list[Cut], list[int], int]:
+    """About so many squares of each class, each cut's class, and how many do not overlap."""
     cuts, classes, distinct = [], [], 0
     for label in range(len(data.classes)):
         pages = data.by_page(np.flatnonzero(data.labels == label))
         chosen = rng.permutation(len(pages))[:_PAGES]
         for page in chosen:
-            rows, centres = _centres(data, pages[page], -(-each // len(chosen)), cut_side, rng)
-            cuts.append(data.cut(rows, centres - cut_side // 2, cut_side))
+            rows, centres = _centres(data, pages[page], -(-each // len(chosen)), side, rng)
+            cuts.append(data.cut(rows, centres - side // 2, side))
             classes.append(label)
             distinct += len(np.unique(centres // PATCH, axis=0))
-
-    def middles(stacks: Iterable[np.ndarray]) -> np.ndarray:
-        return np.concatenate([middle(stack, side, side) for stack in stacks])
-
-    codes, labels = [], []
-    for label, [(_, [pixels])] in zip(
-        classes, data.read(cuts, data.columns.channels[:1]), strict=True
-    ):
-        values, valid = zip(pixels, *(v[0] for v in variants([pixels], changes, rng)), strict=True)
-        found = codebook.codes(middles(values), None if pixels.valid is None else middles(valid))
-        codes.append(found[codebook.has_data(found)])
-        labels += [label] * len(codes[-1])
-    if len(set(labels)) < len(data.classes):
-        return None
-    return _least_sensitive(codebook, np.concatenate(codes), np.array(labels), distinct)
+    return cuts, classes, distinct
 
 
 def _centres(
@@ -62,22 +94,10 @@ def _centres(
     return rows, data.as_read(rows, centroids) + offsets.astype(int)
 
 
-def _least_sensitive(
-    codebook: Codebook, codes: np.ndarray, labels: np.ndarray, distinct: int
-) -> Segmenter:
-    """Contrast changes from one image to the next, so it votes only if some class needs it."""
-    plain = Codebook(PATTERNS)
-    plain_codes = codes[..., : len(plain.patterns)].clip(max=plain.columns)
-    # A class's patches come image by image and from the top down, so its halves barely overlap.
-    counts = np.bincount(labels)
-    first = 2 * (np.arange(len(labels)) - np.searchsorted(labels, labels)) < counts[labels]
-
-    def worst_error(chosen: Codebook, seen: np.ndarray) -> float:
-        model = fit_segmenter(chosen, seen[first], labels[first], distinct // 2 + 1)
-        wrong = model.scores(seen[~first]).argmax(axis=1) != labels[~first]
-        return float((np.bincount(labels[~first], wrong) / (counts // 2)).max())
-
-    error = worst_error(plain, plain_codes) if counts.min() > 1 else 0
-    if error > _TOLERATED_ERROR and worst_error(codebook, codes) < error / 2:
-        return fit_segmenter(codebook, codes, labels, distinct)
-    return fit_segmenter(plain, plain_codes, labels, distinct)
+def _middles(planes: Planes, side: int) -> Planes:
+    return [
+        Pixels(
+            middle(values, side, side).copy(), None if valid is None else middle(valid, side, side)
+        )
+        for values, valid in planes
+    ]
