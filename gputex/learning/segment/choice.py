@@ -1,5 +1,6 @@
 """Which patterns a stored segmenter needs, by cross-validation."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,8 @@ Candidate = tuple[Codebook, np.ndarray]
 """A codebook, and its codes of the training patches."""
 
 _TOLERATED_OVERLAP = 0.4  # between the patches of two classes, before they are pooled into regions
+_LEAST_OVERLAP = 0.2  # which is tolerated however few the patches are
+_FOLD = 0.4  # of a class's patches, at each end
 
 
 def least_sensitive(
@@ -25,16 +28,20 @@ def least_sensitive(
     rows = np.flatnonzero(tested)
     rows = rows[np.argsort(labels[rows], kind="stable")]
     truth, counts = labels[rows], np.bincount(labels[rows], minlength=labels.max() + 1)
-    # A class's patches come area by area and from the top down, so its halves barely overlap.
-    first = 2 * (np.arange(len(rows)) - np.searchsorted(truth, truth)) < counts[truth]
+    # A class's patches come area by area and from the top down, so its two ends barely overlap.
+    place = (np.arange(len(rows)) - np.searchsorted(truth, truth)) / (counts[truth] - 1).clip(1)
+    learnt, held = rows[place < _FOLD], rows[place > 1 - _FOLD]
+    # Few patches can seem to differ by chance: this is three standard errors of an overlap.
+    chance = 0.85 / math.sqrt(_FOLD * distinct / len(counts))
+    tolerated = np.clip(0.5 - chance, _LEAST_OVERLAP, _TOLERATED_OVERLAP)
 
     def overlap_with(codebook: Codebook, codes: np.ndarray) -> float:
-        model = fit_segmenter(codebook, codes[rows[first]], truth[first], distinct // 2 + 1)
-        return _worst_overlap(model.scores(codes[rows[~first]]), truth[~first])
+        model = fit_segmenter(codebook, codes[learnt], labels[learnt], math.ceil(_FOLD * distinct))
+        return _worst_overlap(model.scores(codes[held]), labels[held])
 
     chosen = next(candidates)
     overlap = overlap_with(*chosen) if counts.min() > 1 else 0
-    while overlap > _TOLERATED_OVERLAP and (candidate := next(candidates, None)):
+    while overlap > tolerated and (candidate := next(candidates, None)):
         if (less := overlap_with(*candidate)) < overlap / 2:
             chosen, overlap = candidate, less
     return fit_segmenter(*chosen, labels, distinct)

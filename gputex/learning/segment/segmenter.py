@@ -30,6 +30,7 @@ MARGIN = 96
 
 _BORDER_COST = 8.0
 _MOST_AGAINST = 12.0  # the most that one cell can count against a class
+_WIDEST_RATIO = 12  # of the scores' spread in one direction to that in a typical one
 _CODES_AT_ONCE = 1 << 23
 
 
@@ -169,6 +170,8 @@ def fit_segmenter(
     middle = slice(PATCH // 4, -PATCH // 4)
     unscaled = Segmenter(codebook.features, weights, np.zeros(len(means)), codebook.planes)
     scores = unscaled.scores(codes[:, middle, middle])
+    balance = _balance(scores)
+    scores, weights = scores @ balance, weights @ balance
     spread = scores.std() or 1
     with warnings.catch_warnings(), one_thread():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -177,3 +180,16 @@ def fit_segmenter(
     if len(means) == 2:
         mix, bias = np.vstack([-mix, mix]) / 2, np.hstack([-bias, bias]) / 2
     return replace(unscaled, weights=weights @ mix.T / spread, bias=bias.astype(float))
+
+
+def _balance(scores: np.ndarray) -> np.ndarray:
+    """A ``(K, K)`` matrix that shrinks any direction in which the scores spread far the most.
+
+    A class that stands far apart, such as a blank background, would drown out all the rest.
+    """
+    variances, axes = np.linalg.eigh(np.cov(scores.T))
+    # The scores add up to 0, so the first direction is empty.
+    typical = variances[max(1, (len(variances) - 1) // 2)]
+    widest = max(_WIDEST_RATIO**2 * typical, 1e-6 * variances[-1], 1e-12)
+    shrink = np.sqrt(widest / variances.clip(widest))
+    return (np.eye(len(axes)) - (axes * (1 - shrink)) @ axes.T).astype(scores.dtype)

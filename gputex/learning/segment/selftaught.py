@@ -23,6 +23,7 @@ _AREAS = 8
 _CLUSTER_PATCHES = 3000
 _SPARE_AXES = 2
 _ROUNDS = 2
+_LEAST_GROWN = 8  # patches of each class, to cross-validate on
 _COLOUR_GAIN = 1.1  # how much more clusters must be worth with colour, for it to draw them
 
 
@@ -51,10 +52,13 @@ def from_strokes(
     )
     if not codebook.reads_tints:
         return fit_segmenter(codebook, codes, labels, distinct)
+    # The strokes' own patches overlap, so they are tested only for a class that hardly grew.
+    is_grown = np.arange(len(labels)) >= known.sum()
+    tested = is_grown == (np.bincount(labels, is_grown) >= _LEAST_GROWN)[labels]
     plain = Codebook.of_texture(codebook.channels, device)
     codebooks = plain, plain.with_contrast(), codebook.without_tints(), codebook
     candidates = ((each, each.own(codes)) for each in codebooks)
-    model = least_sensitive(candidates, labels, distinct, np.ones(len(labels), bool))
+    model = least_sensitive(candidates, labels, distinct, tested)
     return replace(model, adapts=True)
 
 
@@ -79,7 +83,9 @@ def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str)
     if codebook.reads_tints:
         grey = rows[..., : codebook.without_tints().columns]
         grey_worth, grey_found = _k_means(_projected(grey, count, distinct), count, seed)
-        found = found if worth > _COLOUR_GAIN * grey_worth else grey_found
+        # Half of the greatest worth is more than the noise of a small image reaches.
+        if grey_worth > max(worth / _COLOUR_GAIN, math.log(count) / 2):
+            found = grey_found
     if len(set(found) - {-1}) < count:
         raise too_plain
     labels = found.repeat(4)
