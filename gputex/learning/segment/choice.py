@@ -27,20 +27,20 @@ def least_sensitive(
     """
     rows = np.flatnonzero(tested)
     rows = rows[np.argsort(labels[rows], kind="stable")]
-    truth, counts = labels[rows], np.bincount(labels[rows], minlength=labels.max() + 1)
+    _, truth, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
     # A class's patches come area by area and from the top down, so its two ends barely overlap.
     place = (np.arange(len(rows)) - np.searchsorted(truth, truth)) / (counts[truth] - 1).clip(1)
-    learnt, held = rows[place < _FOLD], rows[place > 1 - _FOLD]
+    learnt, held = place < _FOLD, place > 1 - _FOLD
     # Few patches can seem to differ by chance: this is three standard errors of an overlap.
     chance = 0.85 / math.sqrt(_FOLD * distinct / len(counts))
     tolerated = np.clip(0.5 - chance, _LEAST_OVERLAP, _TOLERATED_OVERLAP)
 
     def overlap_with(codebook: Codebook, codes: np.ndarray) -> float:
-        model = fit_segmenter(codebook, codes[learnt], labels[learnt], math.ceil(_FOLD * distinct))
-        return _worst_overlap(model.scores(codes[held]), labels[held])
+        model = fit_segmenter(codebook, codes[rows[learnt]], truth[learnt], distinct // 2 + 1)
+        return _worst_overlap(model.scores(codes[rows[held]]), truth[held])
 
     chosen = next(candidates)
-    overlap = overlap_with(*chosen) if counts.min() > 1 else 0
+    overlap = overlap_with(*chosen) if len(counts) > 1 and counts.min() > 1 else 0
     while overlap > tolerated and (candidate := next(candidates, None)):
         if (less := overlap_with(*candidate)) < overlap / 2:
             chosen, overlap = candidate, less

@@ -23,7 +23,7 @@ _AREAS = 8
 _CLUSTER_PATCHES = 3000
 _SPARE_AXES = 2
 _ROUNDS = 2
-_LEAST_GROWN = 8  # patches of each class, to cross-validate on
+_LEAST_GROWN = (16, 100)  # patches to cross-validate on: for the two largest classes, and the rest
 _COLOUR_GAIN = 1.1  # how much more clusters must be worth with colour, for it to draw them
 
 
@@ -50,15 +50,15 @@ def from_strokes(
     codes, labels, distinct = _grown(
         [raster], codebook, codes[known], labels[known], distinct, seed, keep=True
     )
-    if not codebook.reads_tints:
+    is_grown = np.arange(len(labels)) >= known.sum()  # those on the strokes overlap too much
+    sizes = np.bincount(labels, is_grown)
+    is_large = sizes >= np.clip(np.sort(sizes)[-2], *_LEAST_GROWN)
+    if not codebook.reads_tints or is_large.sum() < 2:
         return fit_segmenter(codebook, codes, labels, distinct)
-    # The strokes' own patches overlap, so they are tested only for a class that hardly grew.
-    is_grown = np.arange(len(labels)) >= known.sum()
-    tested = is_grown == (np.bincount(labels, is_grown) >= _LEAST_GROWN)[labels]
     plain = Codebook.of_texture(codebook.channels, device)
     codebooks = plain, plain.with_contrast(), codebook.without_tints(), codebook
     candidates = ((each, each.own(codes)) for each in codebooks)
-    model = least_sensitive(candidates, labels, distinct, tested)
+    model = least_sensitive(candidates, labels, distinct, is_grown & is_large[labels])
     return replace(model, adapts=True)
 
 
