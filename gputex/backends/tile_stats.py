@@ -56,6 +56,8 @@ def raw_extent(counting: Counting, block: Block) -> tuple[Array, Array]:
 
     def measure(piece: Piece) -> tuple[Array, Array]:
         pixels, valid = block.read(0, piece)
+        if valid is not None and len(pixels) == 1 and not on_gpu(valid) and valid.any():
+            pixels, valid = pixels[valid][None], None  # quicker than filling in the others
         if valid is None:
             low, high = per_tile("min", pixels), per_tile("max", pixels)
             if pixels.dtype.kind != "f" or (xp.isfinite(low) & xp.isfinite(high)).all():

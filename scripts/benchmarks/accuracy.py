@@ -290,10 +290,13 @@ def segmentation(data: Path, device: str) -> Iterator[Row]:
     for name, change in (("Composed", np.asarray), ("Composed, equalised", equalize)):
         made = [compose([change(plate) for plate in plates], seed) for seed in range(3)]
         cases.append((name, False, made))
+    cases.append(("Composed, colour", False, [colour_mosaic(data, seed) for seed in range(3)]))
     for name, in_view, made in cases:
         scores = np.transpose([three_ways(*case, device) for case in made])
         for way, found in zip(("class folders", "strokes", "clusters"), scores, strict=True):
-            target = 92 if in_view and way == "class folders" else None
+            target = (
+                {"SIPI mosaic": 92, "Composed": 94}.get(name) if way == "class folders" else None
+            )
             yield row(f"{name}: {way}", in_view, target, found)
 
 
@@ -309,6 +312,19 @@ def compose(plates: list[np.ndarray], seed: int) -> tuple[Scans, np.ndarray, np.
     mosaic = np.choose(cells, [plate[height:] for plate in plates])
     tops = {k + 1: plate[:height] for k, plate in enumerate(plates)}
     return tops, mosaic, (cells + 1).astype(np.uint8)
+
+
+def colour_mosaic(data: Path, seed: int) -> tuple[Scans, np.ndarray, np.ndarray]:
+    """Like ``compose``, from eight USPTex classes: four images to learn from, and eight others."""
+    rng, plates = np.random.default_rng(seed), []
+    # The segmenter was chosen on the odd classes.
+    for number in rng.permutation(range(2, 33, 2))[:8]:
+        paths = [data / f"colour/{number}C{k:02}.png" for k in range(1, 13)]
+        tiles = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
+        plates.append([np.hstack(tiles[k : k + 4]) for k in (0, 4, 8)])
+    truth = compose([np.zeros((512, 512), np.uint8)] * 8, seed)[2]
+    mosaic = np.choose(truth[..., None] - 1, [np.vstack(rows[1:]) for rows in plates])
+    return {k + 1: rows[0] for k, rows in enumerate(plates)}, mosaic, truth
 
 
 def strokes_on(truth: np.ndarray) -> np.ndarray:

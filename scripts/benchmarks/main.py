@@ -43,7 +43,9 @@ def main(
         inputs.plates()
     except (re.error, ValueError) as error:
         raise click.UsageError(str(error)) from None
-    functions = [(job.name, job.measure) for job in (*stacks.jobs(), *matrices.jobs(), *others.jobs())]
+    functions = [
+        (job.name, job.measure) for job in (*stacks.jobs(), *matrices.jobs(), *others.jobs())
+    ]
     steps = [s for s in (*functions, *stacks.scaling(), *commands.steps()) if wanted.search(s[0])]
     if not steps:
         raise click.UsageError(f"No job matches {only}; --list names them.")

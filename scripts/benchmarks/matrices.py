@@ -40,7 +40,9 @@ def pictologics(sample: Sample) -> list[list[float]]:
     set_num_threads(1)
     rows = []
     for levels, mask in units(sample):
-        volume, inside = np.atleast_3d(levels), np.atleast_3d(mask).view(np.uint8)
+        volume, inside = (
+            np.array(each, ndmin=3, copy=None) for each in (levels, mask.view(np.uint8))
+        )
         found = calculate_all_texture_features(volume, inside, int(levels.max()))
         by_code = {name.rpartition("_")[2]: value for name, value in found.items()}
         rows.append([by_code[code] for code in ("P001", "GU8N", "QCDE")])
@@ -55,7 +57,8 @@ def pyradiomics(sample: Sample) -> list[list[float]]:
     logging.getLogger("radiomics").setLevel(logging.ERROR)
     rows = []
     for levels, mask in units(sample):
-        images, found = list(map(sitk.GetImageFromArray, (levels, mask.view(np.uint8)))), {}
+        images = list(map(sitk.GetImageFromArray, (levels, mask.view(np.uint8))))
+        found: dict[str, float] = {}
         for name in ("glcm", "glrlm", "glszm", "ngtdm", "gldm"):
             family = getFeatureClasses()[name](*images, binWidth=1)
             family.enableAllFeatures()
@@ -66,17 +69,14 @@ def pyradiomics(sample: Sample) -> list[list[float]]:
 
 
 def nyxus(sample: Sample) -> Any:
-    """A whole stack of tiles is one call."""
-    from nyxus import Nyxus, Nyxus3D
+    """A whole stack of tiles is one call. It takes volumes only from files, so not here."""
+    from nyxus import Nyxus
 
     levels, masks = (np.array(each, np.uint32) for each in zip(*units(sample), strict=True))
-    groups = [f"ALL_{name.partition(':')[0].upper()}" for name in SIX]
-    if levels.ndim == 3:
-        regions = masks * np.arange(1, len(masks) + 1, dtype=np.uint32)[:, None, None]
-        extractor = Nyxus([f"*{name}*" for name in groups], n_feature_calc_threads=1, ibsi=True)
-        return extractor.featurize(np.concatenate(levels), np.concatenate(regions))
-    names = [f"*3D_{name.removeprefix('ALL_')}*" for name in groups]
-    return Nyxus3D(names, n_feature_calc_threads=1, ibsi=True).featurize(levels, masks)
+    regions = masks * np.arange(1, len(masks) + 1, dtype=np.uint32)[:, None, None]
+    groups = [f"*ALL_{name.partition(':')[0].upper()}*" for name in SIX]
+    extractor = Nyxus(groups, n_feature_calc_threads=1, ibsi=True)
+    return extractor.featurize(np.concatenate(levels), np.concatenate(regions))
 
 
 def jobs() -> Iterator[Job]:
@@ -93,7 +93,7 @@ def jobs() -> Iterator[Job]:
         run = ours(gputex.features, text, ndim=ndim)
         return Job(f"six matrices, {binning}", source, run, beside, **more)
 
-    yield job(Tumour(), "width=25", "pyradiomics", "pictologics", "nyxus", times_first_peer=10)
+    yield job(Tumour(), "width=25", "pyradiomics", "pictologics", times_first_peer=10)
     yield job(Input(200), "levels=32", "pictologics", "pyradiomics", "nyxus", times_first_peer=2)
     yield job(Input(1, 32), "levels=32", "pictologics", "pyradiomics")
     yield job(Input(1, 2048), "levels=32", "pictologics")

@@ -8,27 +8,38 @@ its tile, so one count of keys gives every tile's matrix.
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from gputex.backends.block import Block
-from gputex.backends.cells import layout
-from gputex.backends.cpu import pairs, sizes, statistics
-from gputex.backends.cpu.sizes import Entries
+from gputex.backends.cells import Cells, layout
+from gputex.backends.cpu import pairs, statistics
+from gputex.backends.cpu.sizes import SizeMatrix
 from gputex.backends.cpu.tally import Tally
 from gputex.backends.cpu.tones import tone_sums
 from gputex.backends.families import Request, Scales, directions
-from gputex.backends.sums import Sums
+from gputex.backends.sums import Sums, of_counts
 from gputex.slices import batches
 
-_PIXELS_AT_ONCE = 2**17
-_STRETCH = 2**18  # of the line, whose pixels are gathered at once
+_PIXELS_AT_ONCE = 2**19
+_STRETCH = 2**20  # of the line, whose pixels are gathered at once
 
 
 def tiles_at_once(area: int, levels: int) -> int:
-    """Enough to hide the cost of a call, while the keys fit 16 bits."""
-    return min(_PIXELS_AT_ONCE // max(area, 8 * levels), (2**16 - 1) // (levels + 1))
+    """Enough to hide the cost of a call, while the matrices stay small and the keys fit 16 bits."""
+    return _PIXELS_AT_ONCE // max(area, 64 * (levels + 1))
+
+
+def _places(found: np.ndarray) -> np.ndarray:
+    """``flatnonzero``. NumPy's loop for under a tenth set is the slower, unless far fewer are."""
+    count = np.count_nonzero(found)
+    if not 0.02 < count / len(found) <= 0.1:
+        return np.flatnonzero(found)
+    return np.flatnonzero(np.append(found, np.ones(len(found) // 9, bool)))[:count]
+
+
+def _taken(values: np.ndarray, where: np.ndarray | None) -> np.ndarray:
+    return values if where is None else values.take(where, mode="wrap")
 
 
 class Grid:
@@ -57,8 +68,8 @@ class Grid:
         return values.astype(dtype).reshape(-1, *[1] * self.ndim)
 
     def _line(self, values: np.ndarray) -> np.ndarray:
-        """With a margin of zeros before it, and two after."""
-        line = np.zeros(self.size + 3 * self.margin, values.dtype)
+        """With a margin of zeros at each end, which every step stays within."""
+        line = np.zeros(self.size + 2 * self.margin, values.dtype)
         self._inner(line).reshape(self.shape)[:, *[slice(-1)] * self.ndim] = values
         return line
 
@@ -76,61 +87,88 @@ class Grid:
     def _keys(self) -> np.ndarray:
         return self._numbered(np.arange(self.tiles) * self.slots + 1)
 
-    def _counted(self, *lines: np.ndarray) -> Iterator[list[np.ndarray]]:
-        """The keys of the pixels that count, as indices, and their values in lines of ``size``."""
-        for some, where, keys in self._stretches if self.size <= _STRETCH else self._gather():
-            yield [keys, *(line[some].take(where) for line in lines)]
+    @cached_property
+    def _inside(self) -> np.ndarray:
+        return self._keys != 0
 
-    def _gather(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        line = self._inner(self._keys)
+    def _counted(self, *lines: np.ndarray) -> Iterator[list[np.ndarray]]:
+        """Stretch by stretch: keys as indices, and the same pixels' values in lines of ``size``.
+
+        Pixels that do not count, whose key is 0, are left out where there are enough to gain by it.
+        """
         for some in batches(self.size, _STRETCH):
-            where = np.flatnonzero(line[some] != 0)
-            yield some, where, line[some].take(where).astype(np.intp)
+            where, keys = self._stretch(some) if some.start else self._first_stretch
+            yield [keys, *(_taken(line[some], where) for line in lines)]
+
+    def _stretch(self, some: slice) -> tuple[np.ndarray | None, np.ndarray]:
+        inside = self._inner(self._inside)[some]
+        where = np.flatnonzero(inside) if np.count_nonzero(inside) < 0.75 * len(inside) else None
+        return where, _taken(self._inner(self._keys)[some], where).astype(np.intp)
 
     @cached_property
-    def _stretches(self) -> list[tuple[slice, np.ndarray, np.ndarray]]:
-        return list(self._gather())
+    def _first_stretch(self) -> tuple[np.ndarray | None, np.ndarray]:
+        return self._stretch(slice(0, _STRETCH))
 
     @cached_property
     def _histogram(self) -> np.ndarray:
         """The pixels of each key."""
-        return np.sum([np.bincount(keys, None, self.rows) for [keys] in self._counted()], axis=0)
+        counts = np.sum([np.bincount(keys, None, self.rows) for [keys] in self._counted()], axis=0)
+        counts[0] = 0
+        return counts
 
-    def _size_sums(self, matrices: list[Entries], merged: int = 1) -> Sums:
-        pixels = self._histogram.reshape(self.tiles, -1).sum(1) * float(merged)
-        found = sizes.size_sums(matrices, self.tiles, self.slots)
-        return found | {"pixels": np.tile(pixels, len(matrices))}
+    def _size_sums(self, matrix: SizeMatrix, merged: int = 1) -> Sums:
+        pixels = self._histogram.reshape(self.tiles, -1).sum(1) * merged
+        found = matrix.sums(self.slots, int(pixels.max()))
+        return found | {"pixels": np.resize(pixels.astype(float), len(found["count"]))}
 
     def _pairs(self, request: Request) -> Sums:
         valid, cells = None if self.valid.all() else self.valid, layout(self.slots - 1, True)
+        merged, area = len(self.steps) if request.merged else 1, self.labels[0].size
+        if self.tiles == 1 and request.distances == (1,) and 4 * cells.count < area:
+            counts = self._pairs_of_one(cells).reshape(-1, merged, cells.count).sum(1)
+            return of_counts(
+                counts, cells, request.sums, spans=self.scales.spans.repeat(len(counts))
+            )
         each = (pairs.pairs(self.labels, valid, offset) for offset in request.offsets(self.ndim))
-        merged = len(self.steps) if request.merged else 1
-        shape = self.tiles, self.labels[0].size
+        shape = self.tiles, area
         return pairs.pair_sums(
             self.tally, each, shape, cells, request.sums, merged, self.scales.spans
         )
 
-    def _runs(self, request: Request) -> Sums:
-        matrices = list(map(self._runs_along, self.steps))
-        if not request.merged:
-            return self._size_sums(matrices)
-        keys, lengths, counts = map(np.concatenate, zip(*matrices, strict=True))
-        return self._size_sums([Entries.of(keys, lengths, counts)], len(matrices))
+    def _pairs_of_one(self, cells: Cells) -> np.ndarray:
+        """``(directions, cells)`` of a lone large tile, from only the pixels that count."""
+        squares = np.zeros((len(self.steps), self.slots**2), np.int64)
+        ahead = [self._inner(self._keys, step) for step in self.steps]
+        for keys, *others in self._counted(*ahead):
+            rows, cell = keys * self.slots, np.empty_like(keys)
+            for square, other in zip(squares, others, strict=True):
+                square += np.bincount(np.add(rows, other, cell), None, len(square))
+        first, second = cells.labels.T.astype(np.intp) + 1
+        upper, lower = (
+            squares[:, first * self.slots + second],
+            squares[:, second * self.slots + first],
+        )
+        return upper + lower * (first != second)
 
-    def _runs_along(self, step: int) -> Entries:
-        """The line is reordered, so that pixels a step apart follow each other."""
-        rows = -(-self.size // step) + 1
-        line = self._keys[self.margin :][: rows * step].reshape(rows, step).T.ravel()
-        joins = np.zeros(len(line) + 1, bool)  # whether a pixel goes on from the one before
-        np.equal(line[1:], line[:-1], out=joins[1:-1])
-        joins[:-1] &= line != 0
-        ends = np.flatnonzero(joins[1:] != joins[:-1])  # a run's first pixel, and then its last
-        long = Entries.of(line.take(ends[::2]), ends[1::2] - ends[::2] + 1)
+    def _runs(self, request: Request) -> Sums:
+        counts, sizes = SizeMatrix.side_by_side(list(map(self._long_runs, self.steps)))
         # The other pixels are runs of one.
-        alone = self._histogram - np.bincount(long.keys, long.sizes * long.counts, self.rows)
-        keys = np.flatnonzero(alone)
-        short = keys, np.ones_like(keys), alone[keys]
-        return Entries(*map(np.concatenate, zip(short, long, strict=True)))
+        counts[0] = np.tile(self._histogram, len(self.steps)) - np.einsum("j,jk->k", sizes, counts)
+        merged = len(self.steps) if request.merged else 1
+        counts = counts.reshape(len(sizes), merged, -1).sum(1) if request.merged else counts
+        return self._size_sums(SizeMatrix(counts, sizes), merged)
+
+    def _long_runs(self, step: int) -> SizeMatrix:
+        """Each pixel learns how many equal ones follow it. Each pass doubles how far it looks."""
+        line = self._keys
+        goes_on = line[step:] == line[:-step]
+        goes_on &= self._inside[step:]
+        starts = _places(goes_on[step:] > goes_on[:-step]) + step
+        ahead, far = goes_on.astype(np.min_scalar_type(2 * max(self.shape[1:]))), 1
+        while (is_full := ahead[: -far * step] == far).any():
+            ahead[: -far * step] += is_full.view(np.uint8) * ahead[far * step :]
+            far *= 2
+        return SizeMatrix.of(line.take(starts), ahead.take(starts) + 1, self.rows)
 
     @cached_property
     def _zone_of(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,14 +187,14 @@ class Grid:
         areas = np.zeros(len(keys) + 1, np.intp)
         for __, own in self._counted(zones):
             np.add.at(areas, own, 1)
-        return self._size_sums([Entries.of(keys, areas[1:])])
+        return self._size_sums(SizeMatrix.of(keys, areas[1:], self.rows))
 
     def _distances(self, _: Request) -> Sums:
         (zones, keys), depths = self._zone_of, self._depths()
         least = np.full(len(keys) + 1, np.iinfo(depths.dtype).max, depths.dtype)
         for __, own, depth in self._counted(zones, depths):
             np.minimum.at(least, own, depth)
-        return self._size_sums([Entries.of(keys, least[1:].astype(np.intp))])
+        return self._size_sums(SizeMatrix.of(keys, least[1:], self.rows))
 
     def _depths(self) -> np.ndarray:
         """The city-block distance to a pixel outside. Each pass doubles how far it has looked."""
@@ -176,27 +214,25 @@ class Grid:
             same = (line[step:] == line[:-step]).view(np.uint8)
             equal[step:] += same
             equal[:-step] += same
-        columns = 3**self.ndim + 1
-        counts: Any = sum(
-            np.bincount(keys * columns + own, None, self.rows * columns)
-            for keys, own in self._counted(self._inner(equal))
-        )
-        return self._size_sums([Entries.of_matrix(counts, np.arange(columns))])
+        parts = [SizeMatrix.of(k, own, self.rows) for k, own in self._counted(self._inner(equal))]
+        counts, sizes = SizeMatrix.side_by_side(parts)
+        counts = counts.reshape(len(sizes), -1, self.rows).sum(1)
+        counts[:, 0] = 0
+        return self._size_sums(SizeMatrix(counts, sizes))
 
     def _tones(self, _: Request) -> Sums:
         levels = self._keys if self.tiles == 1 else self._numbered(np.ones(self.tiles, int))
-        inside, levels = (levels != 0).view(np.uint8), levels.astype(np.int16)
+        inside, levels = self._inside.view(np.uint8), levels.astype(np.int16)
         around = self._box_sums(inside)  # both sums take in the pixel, whose own difference is 0
         gaps = np.abs(self._inner(levels) * around - self._box_sums(levels))
         counts, totals = self._histogram.astype(float), np.zeros(self.rows)
         for keys, gap, count in self._counted(gaps, around):
-            totals += np.bincount(keys, gap / np.maximum(count - 1, 1), self.rows)
+            totals += np.bincount(keys, gap / (count - (count > 1) + (count < 1)), self.rows)
             counts -= np.bincount(keys[count == 1], None, self.rows)
         return tone_sums(*(each.reshape(self.tiles, -1)[:, 1:] for each in (counts, totals)))
 
     def _box_sums(self, line: np.ndarray) -> np.ndarray:
         """Over each pixel and its neighbours."""
-        line = line[: self.size + 2 * self.margin]
         for stride in self.strides:
             line = line[: -2 * stride] + line[stride:-stride] + line[2 * stride :]
         return line

@@ -1,65 +1,64 @@
-"""Matrices of levels by sizes, held as their cells that are not empty, and their sums."""
+"""Matrices of levels by sizes, and their sums."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputex.backends.sums import Sums, c_log_c
+from gputex.backends.sums import Sums, c_log_c, dot, row_totals
 
-_SMALL = 32  # up to here every size gets a column; past it, only those that occur
+# If some size is past the first, those past the second get a column only if they occur.
+_ALL_UP_TO, _SMALL = 64, 16
 
 
-class Entries(NamedTuple):
-    keys: np.ndarray
-    """The level, plus a multiple for the tile."""
-    sizes: np.ndarray
+class SizeMatrix(NamedTuple):
     counts: np.ndarray
+    """``(columns, keys)``. A key is a level, plus a multiple for its tile or direction."""
+    sizes: np.ndarray
+    """That of each column, from 1."""
 
     @classmethod
-    def of(cls, keys: np.ndarray, sizes: np.ndarray, counts: np.ndarray | None = None) -> Self:
-        """From a key and a size for each item, or for so many items."""
-        top = int(sizes.max(initial=0))
-        columns = np.arange(min(top, _SMALL) + 1)
-        if top > _SMALL:
+    def of(cls, keys: np.ndarray, sizes: np.ndarray, rows: int) -> Self:
+        """From each item's key, which is below ``rows``, and its size."""
+        top, cells = int(sizes.max(initial=1)), sizes.astype(np.intp)
+        columns = np.arange(1, (top if top <= _ALL_UP_TO else _SMALL) + 1)
+        if top > _ALL_UP_TO:
             large = np.flatnonzero(sizes > _SMALL)
-            rare, places = np.unique(sizes[large], return_inverse=True)
-            columns, sizes = np.append(columns, rare), sizes.copy()
-            sizes[large] = places + (_SMALL + 1)
-        cells = np.multiply(keys, len(columns), dtype=np.intp)
-        cells += sizes
-        return cls.of_matrix(np.bincount(cells, counts), columns)
+            rare = np.unique(sizes[large])
+            columns, cells[large] = (
+                np.append(columns, rare),
+                rare.searchsorted(sizes[large]) + _SMALL + 1,
+            )
+        cells *= rows
+        cells += keys
+        counts = np.bincount(cells, None, (1 + len(columns)) * rows)
+        return cls(counts[rows:].reshape(-1, rows), columns)
 
     @classmethod
-    def of_matrix(cls, counts: np.ndarray, columns: np.ndarray) -> Self:
-        """From the flat counts of keys by these sizes."""
-        cells = np.flatnonzero(counts != 0)
-        keys = cells // len(columns)
-        return cls(keys, columns.take(cells - keys * len(columns)), counts.take(cells))
+    def side_by_side(cls, parts: list[Self]) -> Self:
+        """With the keys of each part after those of the one before."""
+        sizes = np.unique(np.concatenate([part.sizes for part in parts]))
+        counts = np.zeros((len(sizes), len(parts), parts[0].counts.shape[1]), np.int64)
+        for k, part in enumerate(parts):
+            counts[sizes.searchsorted(part.sizes), k] = part.counts
+        return cls(counts.reshape(len(sizes), -1), sizes)
 
-
-def size_sums(matrices: list[Entries], tiles: int, slots: int) -> Sums:
-    """``SIZE_SUMS`` but for ``pixels``, each ``(matrices * tiles,)``."""
-    keys = np.concatenate([each.keys + k * tiles * slots for k, each in enumerate(matrices)])
-    sizes = np.concatenate([each.sizes for each in matrices])
-    c = np.concatenate([each.counts for each in matrices], dtype=float)
-    count, owners = len(matrices) * tiles, keys // slots
-    i, j = (keys - owners * slots).astype(float), sizes.astype(float)
-
-    def total(values: np.ndarray, of: np.ndarray = owners) -> np.ndarray:
-        return np.bincount(of, values, count).astype(float, copy=False)
-
-    i2, j2 = i * i, j * j
-    small, large = c / j2, c * j2
-    terms = {"count": c, "low": c / i2, "high": c * i2, "small": small, "large": large}
-    terms |= {"small_low": small / i2, "small_high": small * i2}
-    terms |= {"large_low": large / i2, "large_high": large * i2}
-    terms |= {"c_squares": c * c, "c_logs": c_log_c(c)}
-    sums = {name: total(values) for name, values in terms.items()}
-    for name, values in (("i_spread", i), ("j_spread", j)):
-        means = total(c * values) / np.maximum(sums["count"], 1)
-        sums[name] = total(c * np.square(values - means.take(owners)))
-    rows = np.bincount(keys, c, count * slots).reshape(count, slots).astype(float, copy=False)
-    columns = Entries.of(owners, sizes, c)
-    sums["i_squares"] = np.einsum("ij,ij->i", rows, rows)
-    sums["j_squares"] = total(np.square(columns.counts), columns.keys)
-    return sums
+    def sums(self, slots: int, most: int) -> Sums:
+        """``SIZE_SUMS`` but for ``pixels``, of each ``slots`` keys. No count is above ``most``."""
+        j, i = self.sizes.astype(float), np.arange(slots, dtype=float).clip(1)  # no key has level 0
+        counts = self.counts.reshape(len(j), -1, slots)
+        cells, by_size = self.counts.astype(float), row_totals(counts).T.astype(float, order="C")
+        rows, small, large = (
+            np.einsum("j,jk->k", weights, cells).reshape(-1, slots)
+            for weights in (j**0, j**-2, j**2)
+        )
+        sums = {"count": row_totals(rows), "small": row_totals(small), "large": row_totals(large)}
+        for name, weights in (("low", i**-2), ("high", i**2)):
+            sums[name] = dot(rows, weights)
+            sums[f"small_{name}"], sums[f"large_{name}"] = dot(small, weights), dot(large, weights)
+        for name, totals, values in (("i", rows, i), ("j", by_size, j)):
+            means = dot(totals, values) / np.maximum(sums["count"], 1)
+            sums[f"{name}_spread"] = dot(totals, np.square(values - means[:, None]))
+            sums[f"{name}_squares"] = dot(totals, totals)
+        sums["c_squares"] = row_totals(np.einsum("jk,jk->k", cells, cells).reshape(-1, slots))
+        sums["c_logs"] = row_totals(c_log_c(self.counts, most).sum(0).reshape(-1, slots))
+        return sums
