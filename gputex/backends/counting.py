@@ -1,7 +1,7 @@
 """What each backend can count. Everything above this package is written once, against this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,6 +41,10 @@ class Counting(ABC):
     @abstractmethod
     def histogram(self, block: Block, rule: rules.Rule) -> Array:
         """``(tiles, rule.size)`` int64 counts."""
+
+    def histograms(self, block: Block, each: Sequence[rules.Rule]) -> list[Array]:
+        """The same for several rules, which may share their work."""
+        return [self.histogram(block, rule) for rule in each]
 
     @abstractmethod
     def pair_counts(self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells) -> Array:

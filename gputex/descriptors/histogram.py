@@ -1,6 +1,5 @@
 """A pattern's histogram, and features that are made from one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Self
 
@@ -28,7 +27,10 @@ class OfHistogram(OfLabels):
         raise NotImplementedError
 
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        return join(list(map(self.of_counts, counts(counting, block, self.pattern, border))))
+        return join(list(map(self.of_counts, counts(counting, block, [self.pattern], border))))
+
+    def joined(self, other: Feature) -> Feature | None:
+        return _Joined((self,)).joined(other)
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
         rule = self.pattern.parts[0].rule(block.pixels.dtype)
@@ -40,6 +42,24 @@ class OfHistogram(OfLabels):
     @property
     def scratch(self) -> int:
         return 3 * self.pattern.size
+
+
+class _Joined(Feature):
+    """Features of histograms, which are all counted in one call."""
+
+    members: tuple[OfHistogram, ...] = option(tuple, default=())
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for member in self.members for name in member.columns]
+
+    def joined(self, other: Feature) -> Feature | None:
+        return _Joined((*self.members, other)) if isinstance(other, OfHistogram) else None
+
+    def compute(self, counting: Counting, block: Block, border: str) -> Array:
+        found = counts(counting, block, [member.pattern for member in self.members], border)
+        owners = [member for member in self.members for _ in member.pattern.parts]
+        return join([owner.of_counts(each) for owner, each in zip(owners, found, strict=True)])
 
 
 class Histogram(OfHistogram):
@@ -91,15 +111,16 @@ class Histogram(OfHistogram):
         return 2 * self.of.size
 
 
-def counts(counting: Counting, block: Block, pattern: Pattern, border: str) -> Iterator[Array]:
-    """The ``(tiles, labels)`` counts of each of the pattern's scales."""
+def counts(counting: Counting, block: Block, patterns: list[Pattern], border: str) -> list[Array]:
+    """The ``(tiles, labels)`` counts of each scale of each pattern."""
     if (
         block.pixels.ndim > 3
     ):  # only grey levels come here as volumes, and their places do not matter
         block = block.changed(lambda volumes: volumes.reshape(len(volumes), -1, volumes.shape[-1]))
-    for part in pattern.parts:
-        rule = part.rule(block.pixels.dtype)
-        yield counting.histogram(block.bordered(rule.reach, border), rule)
+    rules = [part.rule(block.pixels.dtype) for pattern in patterns for part in pattern.parts]
+    if border == "valid":
+        return counting.histograms(block, rules)
+    return [counting.histogram(block.bordered(rule.reach, border), rule) for rule in rules]
 
 
 def fractions(counts: Array, parts: int = 1) -> Array:

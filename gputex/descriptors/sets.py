@@ -87,7 +87,7 @@ class FeatureSet(tuple[Feature, ...]):
 
     @cached_property
     def scratch(self) -> int:
-        return max(feature.scratch for feature in self)
+        return sum(feature.scratch for feature in self)
 
     def each_column(self, values: Iterable[Any]) -> np.ndarray:
         """A value for each feature, repeated for each of its columns."""

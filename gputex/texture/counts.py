@@ -107,7 +107,7 @@ def histogram(
         part.rule(stack.dtype)
     return stack.apply(
         backend,
-        lambda block: join(list(counts(backend.counting, block, pattern, border))),
+        lambda block: join(counts(backend.counting, block, [pattern], border)),
         (pattern.bins,),
         np.int64,
     )
