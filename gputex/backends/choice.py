@@ -12,7 +12,7 @@ from gputex.options import whole_number
 
 CPU_RATE = 2**28
 """The pixels of a 3×3 pattern that one core does in a second: the unit that work is counted in."""
-LONG_WORK = 2**22
+LONG_WORK = 2**20
 """From here on, the CPU backend loads SciPy to count with."""
 START_SECONDS = 1.0
 COMPILE_SECONDS = 0.2
