@@ -74,7 +74,7 @@ annotations = _together(
         help="Columns, such as label and group, from a CSV table with a row for each file.",
     ),
 )
-reading = _together(
+_reading = _together(
     click.option("--level", type=int, metavar="N", help="The level of a pyramid.  [default: 0]"),
     click.option("--mpp", type=float, metavar="UM", help="Read at this many micrometres a pixel."),
     click.option(
@@ -84,6 +84,7 @@ reading = _together(
     click.option(
         "--nodata", metavar="VALUE|none", help="What means no data.  [default: as the file says]"
     ),
+    click.option("--keep", metavar="LOW:HIGH", help="Count only the values in this closed range."),
     click.option(
         "--max-pixels",
         type=int,
@@ -91,6 +92,19 @@ reading = _together(
         help="The most pixels of a file to decode at once.  [default: 160000000]",
     ),
 )
+
+
+def _volumes(hidden: bool) -> Decorator:
+    whole = "Measure each stack of slices in 3-D."
+    cubes = "Resample volumes to cubic voxels of this many millimetres."
+    return _together(
+        click.option("--volume", is_flag=True, default=None, hidden=hidden, help=whole),
+        click.option("--spacing", type=float, metavar="MM", hidden=hidden, help=cubes),
+    )
+
+
+reading = _together(_reading, _volumes(hidden=True))  # so that the library can say why not
+reading_volumes = _together(_volumes(hidden=False), _reading)
 workers = _together(
     click.option(
         "--workers",

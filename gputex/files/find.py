@@ -33,6 +33,11 @@ class Found(NamedTuple):
     """If each channel is a file: its name, and the file's name and path."""
     problem: str | None = None
     """Why it cannot be used, if the names alone show that."""
+    is_dicom: bool = False
+    series: tuple[tuple[str, ...], ...] = ()
+    """The paths of the slices, if it or its channels are DICOM series. Each starts with its own."""
+    fills_folder: bool = False
+    """Whether it is the only series in its folder."""
 
     def label_of(self, name: str) -> str | None:
         """The class of a file that lay at or under this, when it could be reached."""
@@ -128,8 +133,8 @@ class _Walk:
                 walked = walked if walked and key.startswith(walked) else key
                 yield from self.folder(key, os.path.realpath(key), label, top=True)
             # A shell's * brings along whatever else is in the folder.
-            elif len(keys) == 1 or self.is_image(key):
-                yield self.found(key, label)
+            elif kind := len(keys) == 1 or self.kind_of(key):
+                yield self.found(key, label, kind == "dicom")
 
     def folder(self, path: str, real: str, label: str | None, top: bool) -> Iterator[Found]:
         try:
@@ -151,31 +156,38 @@ class _Walk:
             if name.startswith(".") or name == f"__MACOSX{os.sep}":
                 self.passed_over["hidden"] += 1
             elif not name.endswith(os.sep):
-                if self.is_image(path + name):
+                if kind := self.kind_of(path + name):
                     may_be_class = top and formats.extension_of(name) not in formats.EXTENSIONS
                     is_lost = may_be_class and not os.path.exists(path + name)
-                    yield self.found(path + name, name if is_lost else label)
+                    yield self.found(path + name, name if is_lost else label, kind == "dicom")
             elif target := self.enter(real + name[:-1]):
                 yield from self.folder(path + name, target, name[:-1] if top else label, top=False)
 
-    def is_image(self, path: str) -> bool:
-        """An image's extension is a promise, so a broken file is reported. Others are opened."""
+    def kind_of(self, path: str) -> str | bool:
+        """Whether it is an image, or the name of its format if it had to be opened.
+
+        An image's extension is a promise, so a broken file is reported.
+        """
         extension, reason = formats.extension_of(path), "not images"
-        if extension in formats.EXTENSIONS or os.path.isdir(path):  # such a folder is Zarr
+        is_promised = extension in formats.DICOM_EXTENSIONS  # but it may be a report or contours
+        if (extension in formats.EXTENSIONS and not is_promised) or os.path.isdir(path):  # Zarr
             return True
         try:
             if stat.S_ISREG(os.stat(path).st_mode) and extension not in formats.SIDECARS:
                 with open(path, "rb", buffering=0) as file:
-                    return bool(formats.identify(file, path))
+                    return formats.identify(file, path)
         except formats.NotReadError as error:
-            reason = error.extension
+            reason, is_promised = error.extension, False
+        except formats.NoPictureError:
+            is_promised = False
         except UnusableError:
             pass
         except OSError as error:
             if error.errno != errno.ELOOP and not os.path.exists(path):
                 return True  # it may be a folder of images on a drive that is gone
-        self.passed_over[reason] += 1
-        return False
+        if not is_promised:
+            self.passed_over[reason] += 1
+        return is_promised
 
     def enter(self, folder: str) -> str | None:
         """The real path of a folder, or None for a link to images that are found anyway."""
@@ -195,9 +207,9 @@ class _Walk:
         self.trees.add(target)
         return None if target.rstrip(os.sep) in self.exclude else target
 
-    def found(self, path: str, label: str | None) -> Found:
+    def found(self, path: str, label: str | None, is_dicom: bool = False) -> Found:
         name = printable(path[len(self.root) :].replace(os.sep, "/")) or "."
-        return Found(path, name, label and printable(label))
+        return Found(path, name, label and printable(label), is_dicom=is_dicom)
 
 
 def holds_images(path: str) -> bool:

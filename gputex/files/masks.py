@@ -54,9 +54,9 @@ class _Folder(NamedTuple):
 
 
 def stem_of(name: str) -> str:
-    """A file's name without its folder and its extension, which may be ``.ome.tif``."""
+    """A file's name without its folder and its extension, which may be ``.ome.tif`` or ``.nii.gz``."""
     stem = posixpath.splitext(posixpath.basename(name))[0]
-    return stem[:-4] if stem.lower().endswith(".ome") else stem
+    return stem[:-4] if (stem.lower().endswith(".ome") or name[-7:].lower() == ".nii.gz") else stem
 
 
 def served_stem(name: str) -> str | None:
@@ -76,19 +76,27 @@ class Masks:
         self.lie_beside = any(home.is_relative_to(Path(root).resolve()) for home in self._homes)
         """Whether the images are in the masks' folder. A mask there must have a suffix."""
 
-    def find(self, files: Sequence[tuple[str, str]]) -> Mask:
-        """The mask of an image, given the name in the table and the path of each of its files."""
+    def find(self, files: Sequence[tuple[str, str]], folder: str | None = None) -> Mask:
+        """The mask of an image, given the name in the table and the path of each of its files.
+
+        A DICOM series that has a ``folder`` to itself also takes the only mask in that.
+        """
         if self._is_one:
             return Mask(self.root, Fit.GIVEN)
         for shared in (False, True):
             for name, path in files:
-                for folder, stem, fit in self._places(name, path, shared):
-                    if match := self._match(folder, stem, posixpath.basename(name)):
-                        return Mask(str(Path(folder, match)), fit)
+                for place, stem, fit in self._places(name, path, shared):
+                    if match := self._match(place, stem, posixpath.basename(name)):
+                        return Mask(str(Path(place, match)), fit)
+        if folder and self.lie_beside:
+            inside = [file for some in self._listing(folder).suffixed.values() for file in some]
+            if len(inside) == 1:
+                return Mask(str(Path(folder, inside[0])), Fit.SHARED)
         name = files[0][0]
         wanted = Path(self.root, posixpath.dirname(name), stem_of(name) + "_mask" * self.lie_beside)
+        ending = ".nii.gz" if name.lower().endswith(formats.MEDICAL_EXTENSIONS) else ".png"
         raise UnusableError(
-            f"has no mask; add {printable(str(wanted))}.png, in that or any lossless format."
+            f"has no mask; add {printable(str(wanted))}{ending}, in that or any lossless format."
         )
 
     def _places(self, name: str, path: str, shared: bool) -> Iterator[tuple[str, str, Fit]]:

@@ -6,7 +6,7 @@ Helper processes import this package too, so what only the main process needs is
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gputex.descriptors import DEFAULT_FEATURES, Features
@@ -35,6 +35,9 @@ def extract(
     level: int | None = None,
     mpp: float | None = None,
     tissue: bool = False,
+    volume: bool = False,
+    spacing: float | None = None,
+    keep: Sequence[float] | str | None = None,
     axes: str | None = None,
     nodata: float | str | None = None,
     device: str = "auto",
@@ -68,7 +71,12 @@ def extract(
         group named ``channel`` joins the files that differ only in it.
     metadata : path, optional
         A CSV table of more columns, with a row for each file, matched value or object.
-    {level, mpp, tissue, axes, nodata}
+    {level, mpp, tissue}
+    volume : bool
+        Measure each stack of slices in 3-D: a row for each volume, or for each of its objects.
+    spacing : float, optional
+        Resample volumes trilinearly to cubic voxels of this side, in millimetres.
+    {keep, axes, nodata}
     device : {"auto", "cpu", "cuda", "cuda:N", "cuda:all"}
         Where to compute. ``"auto"`` takes a card for a long job.
     {workers, memory}
@@ -82,7 +90,7 @@ def extract(
         Sorted by path, page, y and x. The columns are ``path``, ``page``, ``y``, ``x`` and
         ``label``; ``object``, ``channel``, ``z`` and ``t`` where they apply; those of
         `match` and `metadata`; ``area``, ``centroid_y`` and ``centroid_x`` with `masks` or
-        `tissue`; and the features.
+        `tissue`, and ``centroid_z`` in volumes; and the features.
 
     See Also
     --------

@@ -75,7 +75,7 @@ class BatchJob:
         for folder in targets:
             if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in endings):
                 raise ValueError(f"{folder} names a file; give a folder for the images' results.")
-        listing = Listing(absolute_paths(paths), mask_root(masks))
+        listing = Listing(absolute_paths(paths), mask_root(masks), joins_slices=False)
         second = Listing(listing.inputs, mask_root(labels))
         images = _with_own_masks(list(listing.images(pool, [*targets, *second.excluded])))
         if labels:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from gputex.files.find import Found
 from gputex.files.masks import stem_of
 from gputex.files.read import Channel, Image, Reading
 from gputex.files.read.errors import ChoiceError
@@ -32,7 +33,7 @@ def try_choices(
     takes_match: bool = True,
 ) -> tuple[Channel, ...]:
     """Those listed, or else all of the first file's. A choice that no file offers is refused."""
-    if listed == (None,) and not (reading.level or reading.mpp):
+    if listed == (None,) and not (reading.level or reading.mpp or reading.volume):
         return (None,)
     items, refusal = spread(), None
     for some in (items[:1], items[1:]):
@@ -51,6 +52,8 @@ def try_choices(
 def offer(source: Source, listed: Sequence[Channel] | None) -> Offer:
     """What an open image has. It is refused if it lacks what was chosen."""
     image, page = source.image, source.page(0)
+    if image.reading.volume:
+        page = source.volumes.page(0)
     for channel in listed or ():
         page.find_channel(channel)
     names = page.channel_names
@@ -61,7 +64,7 @@ def offer(source: Source, listed: Sequence[Channel] | None) -> Offer:
             f"The {page.channels} pages of {image.path} are taken as its channels; "
             "`axes='PYX'` would keep them pages."
         )
-    elif listed != (None,) and not image.reading.axes and image.may_be_channels:
+    elif listed != (None,) and not (image.reading.axes or image.reading.volume) and image.may_be_channels:
         notice = _kept_as_pages(image)
     return Offer(tuple(names if has_names else page.bands), notice)
 
@@ -70,6 +73,22 @@ def point_out_pages(pool: Pool, item: Item, reading: Reading) -> None:
     """Say so if one mask serves all the pages of a plain stack, as it would serve channels."""
     if isinstance(notice := pool.call(partial(_pages_under_one_mask, reading), item, 1), str):
         say(notice)
+
+
+def point_out_slices(pool: Pool, scans: Sequence[Found], reading: Reading) -> None:
+    """Say so if a medical volume is about to be measured slice by slice."""
+    for scan in scans:
+        depth = pool.call(partial(_depth, reading), Item.of(scan._replace(mask=None)), 1)
+        if isinstance(depth, int) and depth > 1:
+            say(
+                f"{scan.name} is a volume, but its rows are its {depth:,} slices, each measured in "
+                "2-D; to measure it in 3-D, pass `volume=True`."
+            )
+            return
+
+
+def _depth(reading: Reading, item: Item, _: Room) -> int:
+    return open_source(item, reading).image.page_axes.get("Z", 1)
 
 
 def _pages_under_one_mask(reading: Reading, item: Item, _: Room) -> str | None:

@@ -22,7 +22,7 @@ from gputex.files.paths import PathLike, Paths, absolute_paths
 from gputex.files.read import Channel
 from gputex.files.write.ownership import check_room, room_at
 from gputex.pipeline import ranges
-from gputex.pipeline.choices import MOST_FILES, point_out_pages, try_choices
+from gputex.pipeline.choices import MOST_FILES, point_out_pages, point_out_slices, try_choices
 from gputex.pipeline.devices import choose_devices
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.progress import image_bar
@@ -124,7 +124,10 @@ class Extraction:
             self.report.doubts += listing.check(store.names())
             self.settings = replace(self.settings, listed=self._channels())
         chosen = self.settings
-        if chosen.masks and chosen.listed == (None,) and not chosen.reading.axes:
+        is_flat = not chosen.reading.volume
+        if is_flat:
+            point_out_slices(self.pool, listing.scans, chosen.reading)
+        if is_flat and chosen.masks and chosen.listed == (None,) and not chosen.reading.axes:
             for job in itertools.islice(store.jobs(), 1):
                 point_out_pages(self.pool, job.item, chosen.reading)
         if listing.annotations.columns or listing.annotations.by_object:

@@ -12,11 +12,18 @@ from gputex.files.masks import Fit, Masks, served_stem, stem_of
 from gputex.files.paths import PathLike, absolute_paths, printable
 from gputex.files.read import open_image
 from gputex.files.read.errors import UnusableError
+from gputex.files.read.formats import MEDICAL_EXTENSIONS
+from gputex.pipeline.series import mask_names, own_folder, with_series
 from gputex.pipeline.workers.pool import Pool, Room
+
+_MOST_SCANS = 16
 
 
 class Listing:
-    """``wide`` joins the files that share a mask, as the channels of one image."""
+    """``wide`` joins the files that share a mask, as the channels of one image.
+
+    With ``joins_slices``, the DICOM files of a series are one image.
+    """
 
     def __init__(
         self,
@@ -24,13 +31,17 @@ class Listing:
         masks: str | None = None,
         annotations: Annotations | None = None,
         wide: bool = False,
+        joins_slices: bool = True,
     ) -> None:
+        self.joins_slices = joins_slices
         self.inputs, self.root, self.wide = inputs, common_root(inputs), wide
         self.masks = Masks(masks, inputs) if masks else None
         self.annotations = annotations or Annotations(None, None)
         self.passed_over: Counter[str] = Counter()
         self.channel_names: tuple[str, ...] = ()
         """Those of the channel files, once all have been listed."""
+        self.scans: list[Found] = []
+        """The first few medical images, once all have been listed."""
         self._like_masks: list[str] = []
 
     @property
@@ -52,6 +63,7 @@ class Listing:
         if (first := next(found, None)) is None and self.inputs:
             raise ValueError("Every image is named like a mask; give the images too.")
         found = chain([first] if first else [], found)
+        found = map(self._noted, with_series(found, pool) if self.joins_slices else found)
         if self.annotations.has_channels:
             found = self._joined(found, lambda image: self.annotations.split_channel(image.name))
         if self.masks:
@@ -77,11 +89,20 @@ class Listing:
             self._like_masks.append(image.name)
         return True
 
+    def _noted(self, image: Found) -> Found:
+        if len(self.scans) < _MOST_SCANS and (
+            image.series or image.is_dicom or image.name.lower().endswith(MEDICAL_EXTENSIONS)
+        ):
+            self.scans.append(image)
+        return image
+
     def with_mask(self, image: Found) -> Found:
         assert self.masks
         files = [(name, path) for _, name, path in image.channels] or [(image.name, image.path)]
+        if image.series and not image.channels:
+            files = mask_names(image)
         try:
-            return image._replace(mask=self.masks.find(files))
+            return image._replace(mask=self.masks.find(files, own_folder(image)))
         except UnusableError as problem:
             return image._replace(problem=str(problem))
 
@@ -115,7 +136,8 @@ class Listing:
             files = sorted((c, each.name, each.path) for c, each in [(channel, first), *others])
             if len({c.casefold() for c, *_ in files}) < len(files):
                 first = first._replace(problem="has two files for one channel; keep one.")
-            yield first._replace(channels=tuple(files)) if channel else first
+            series = (*first.series, *(paths for _, each in others for paths in each.series))
+            yield first._replace(channels=tuple(files), series=series) if channel else first
 
 
 def mask_root(masks: PathLike | None) -> str | None:

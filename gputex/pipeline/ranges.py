@@ -10,8 +10,10 @@ import numpy as np
 from gputex.files.paths import printable
 from gputex.files.read import Channel, Page, Reading
 from gputex.files.read.errors import UnusableError
+from gputex.files.read.views import kept
 from gputex.pipeline.report import say
 from gputex.pipeline.source import Item, open_source
+from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.pool import Failed, Pool, Room
 from gputex.pixels import is_8_bit, pixel_type
 from gputex.slices import batches, spread_evenly
@@ -22,6 +24,7 @@ Binned = TypeVar("Binned", bound=Any)
 
 _FEWEST_FILES, _MOST_FILES, _MOST_BYTES = 16, 256, 1 << 28
 _PAGES, _WINDOWS, _WINDOW_SIDE = 8, 64, 256
+_OBJECTS = 256
 FLOAT = np.dtype(float)
 
 
@@ -164,7 +167,16 @@ def _sample_file(
 ) -> FileSample:
     source = open_source(item, reading)
     first, count = source.page(0), len(source.image)
-    chosen, pages = listed or first.bands, spread_evenly(range(count), _PAGES)
+    chosen = listed or first.bands
+    useful: Sequence[int] = range(count)
+    types = list(map(first.type_of, chosen))
+    if reading.volume:
+        is_needed = not (deep_only and all(map(is_8_bit, types)))
+        found = _sample_volumes(source.volumes, chosen, most, room) if is_needed else []
+        return FileSample(item.path, types, [], 0, found or [[] for _ in chosen])
+    if source.masks and source.image.convention == "medical":  # a lesion lies in few slices
+        useful = [k for k in useful if (mask := source.mask(k)) and mask.labels().any()] or useful
+    pages = spread_evenly(useful, _PAGES)
     shapes: list[tuple[int, int]] = []
     values: list[list[Sample]] = [[] for _ in chosen]
     for index in pages:
@@ -173,7 +185,23 @@ def _sample_file(
         if deep_only and all(is_8_bit(page.type_of(each)) for each in chosen):
             continue
         room.claim((2 + len(chosen)) * page.block_bytes)
-        for kept, more in zip(values, sample_page(page, chosen, most // len(pages)), strict=True):
-            kept += [sample.times(count / len(pages)) for sample in more]
-    types = list(map(first.type_of, chosen))
+        for samples, more in zip(values, sample_page(page, chosen, most // len(pages)), strict=True):
+            samples += [sample.times(len(useful) / len(pages)) for sample in more]
     return FileSample(item.path, types, shapes, count * len(chosen), values)
+
+
+def _sample_volumes(
+    volumes: Volumes, chosen: Sequence[Channel], most: int, room: Room
+) -> list[list[Sample]]:
+    """The voxels that the features will count: resampled, in an object, and kept."""
+    found: list[list[Sample]] = [[] for _ in chosen]
+    for volume in (some := spread_evenly(range(len(volumes)), _PAGES)):
+        places = spread_evenly(every := volumes.places(volume), _OBJECTS)
+        room.claim(volumes.need(places, chosen))
+        weight = len(volumes) / len(some) * len(every) / max(len(places), 1)
+        for region in volumes.regions(volume, places, chosen):
+            for samples, pixels in zip(found, region.channels, strict=True):
+                values = kept(pixels, volumes.reading.keep).counted()
+                each = max(most // (len(some) * len(places)), 1)
+                samples.append(Sample.of(values, each).times(weight))
+    return found

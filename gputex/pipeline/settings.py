@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from gputex.descriptors import FeatureSet, parse_features
+from gputex.descriptors import FeatureSet
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import AS_DECLARED, Channel, Page, Reading
 from gputex.options import whole_number
@@ -14,13 +14,23 @@ from gputex.pipeline.channels import Channels, Choice, Columns, Measure
 from gputex.pipeline.listing import mask_root
 from gputex.pipeline.ranges import GrayRanges
 from gputex.texture.ranges import Range
+from gputex.texture.vectors import features_for
 
 KEYS = ("page", "y", "x", "object", "channel", "z", "t")
 """The numbers that lead every computed row, in the order that rows are sorted by."""
 EXTENT = ("area", "centroid_y", "centroid_x")
 """What follows them in the rows of objects and masked tiles."""
+VOLUME_EXTENT = ("area", "centroid_z", "centroid_y", "centroid_x")
 NONE = -1
 """The ``z`` or ``t`` of a page that has none."""
+
+
+def check_tile(reading: Reading, tile: int | None, stride: int | None = None) -> None:
+    if reading.volume and (tile is not None or stride is not None):
+        raise ValueError(
+            "A volume is not cut into tiles; leave out `tile=` and `stride=`, and measure its parts "
+            "with `masks=`."
+        )
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,10 @@ class Settings:
         wide: bool = False,
         **more: Any,
     ) -> Self:
-        reading, chosen = Reading.take(more), parse_features(features)
+        reading = Reading.take(more)
+        chosen = features_for(features, reading.ndim)
         chosen.stored()
+        check_tile(reading, tile, stride)
         if tile is not None:
             tile = whole_number("tile", tile)
             if tile < chosen.min_side:
@@ -88,7 +100,8 @@ class Settings:
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """The numbers before the features."""
-        return KEYS + EXTENT * bool(self.masks or self.reading.tissue)
+        extent = VOLUME_EXTENT if self.reading.volume else EXTENT
+        return KEYS + extent * bool(self.masks or self.reading.tissue)
 
     @cached_property
     def row_bytes(self) -> int:

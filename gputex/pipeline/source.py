@@ -2,15 +2,23 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from gputex.files.find import Found
 from gputex.files.georeference import Georeference
 from gputex.files.read import Image, ImageError, Page, Reading, open_image, views
+from gputex.files.read.errors import UnusableError, errors_of
+from gputex.files.read.grid import Turn
+from gputex.files.read.labels import placed_in
+from gputex.pipeline.volumes import Volumes
 
 
 class Part(NamedTuple):
-    """Some whole pages, or some rows and columns of the tiles of one page."""
+    """Some whole pages, or some rows and columns of the tiles of one page.
+
+    Where volumes are measured, it is one volume, and its rows are some of that volume's objects.
+    """
 
     pages: range
     rows: range | None = None
@@ -27,11 +35,13 @@ class Item(NamedTuple):
     """Changes whenever the file or its mask does."""
     channels: tuple[tuple[str, str], ...] = ()
     """If each channel is a file: its name and its path."""
+    series: tuple[tuple[str, ...], ...] = ()
+    """As in ``Found``."""
 
     @classmethod
     def of(cls, image: Found) -> Self:
         channels = tuple((channel, path) for channel, _, path in image.channels)
-        return cls(image.path, image.mask and image.mask.path, channels=channels)
+        return cls(image.path, image.mask and image.mask.path, channels=channels, series=image.series)
 
 
 class Source:
@@ -40,16 +50,21 @@ class Source:
     def __init__(self, item: Item, reading: Reading) -> None:
         self.masks: Image | None = None
         with ExitStack() as files:
+
+            def opened(path: str, reading: Reading) -> Image:
+                series = next((paths for paths in item.series if paths[0] == path), ())
+                return files.enter_context(open_image(path, reading, series))
+
             if item.channels:
                 each = reading._replace(seeks_channels=False)
-                images = [files.enter_context(open_image(path, each)) for _, path in item.channels]
+                images = [opened(path, each) for _, path in item.channels]
                 self.image = _joined(images, [name for name, _ in item.channels])
             else:
-                self.image = files.enter_context(open_image(item.path, reading))
+                self.image = opened(item.path, reading)
             if item.mask:
                 axes = reading.axes and reading.axes.replace("C", "")
-                masks = open_image(item.mask, Reading(axes, None, reading.max_pixels))
-                self.masks = _planes_as_pages(files.enter_context(masks), self.image)
+                masks = opened(item.mask, Reading(axes, None, reading.max_pixels, volume=reading.volume))
+                self.masks = placed_in(self.image, _planes_as_pages(masks, self.image))
             self.close = files.pop_all().close
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
@@ -63,7 +78,7 @@ class Source:
         """The mask of a page, in the page's size. A slide's may be stored at a lower level."""
         if self.masks is None:
             return None
-        page, number = self.page(index), self._mask_index(self.masks, index)
+        page, number = self.page(index), self.mask_number(index)
         full = page.shape if page.scale == (1, 1) else self.image.page(index, 0).shape
         if self._mask is None or self._mask[0] != number:
             levels = [self.masks.page(number, k) for k in range(1 + len(self.masks.lower_levels))]
@@ -78,9 +93,18 @@ class Source:
         mask.scale = views.scale_between(full, mask.shape)
         return views.Stretched(mask, page)
 
+    @cached_property
+    def volumes(self) -> Volumes:
+        return Volumes(self)
+
+    def kept(self, index: int) -> Page:
+        """A page that has no data outside the values to keep."""
+        page, ends = self.page(index), self.image.reading.keep
+        return views.Kept(page, ends) if ends else page
+
     def masked(self, index: int) -> Page:
-        """A page that has no data on its mask's background."""
-        page, mask = self.page(index), self.mask(index)
+        """The same, with no data on its mask's background either."""
+        page, mask = self.kept(index), self.mask(index)
         return page if mask is None else views.Within(page, lambda: mask)
 
     def only_page(self) -> Page:
@@ -107,8 +131,10 @@ class Source:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _mask_index(self, masks: Image, index: int) -> int:
+    def mask_number(self, index: int) -> int:
         """A mask has a page for each of the image's, for each depth or time, or one for all."""
+        masks = self.masks
+        assert masks is not None
         if len(masks) in (1, len(self.image)):
             return index % len(masks)
         page = self.page(index)
@@ -129,6 +155,10 @@ def _joined(images: list[Image], names: list[str]) -> Image:
     for image in images:
         if len(image) != len(first):
             raise ImageError(image.path, f"has not as many pages as {first.path}.")
+        if image.grid and first.grid:
+            with errors_of(image.path):
+                if image.grid.fit_into(first.grid)[0] != Turn():
+                    raise UnusableError(f"has its axes in another order than {first.path}.")
     return _JoinedImage(**vars(first), images=images, names=names)
 
 
@@ -161,7 +191,7 @@ def open_source(item: Item, reading: Reading) -> Source:
 
     Only helper processes call this, and they have one thread.
     """
-    key = (item.path, item.mask, item.stamp, item.channels, reading)
+    key = (item.path, item.mask, item.stamp, item.channels, item.series, reading)
     if key not in _held:
         while _held:
             _held.popitem()[1].close()

@@ -11,17 +11,16 @@ from gputex.files.tables import describe
 from gputex.files.write.tables import Batches, repeated_text, with_description
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.resume.store import Chunk, Store
-from gputex.pipeline.settings import EXTENT, KEYS, NONE, Settings
+from gputex.pipeline.settings import KEYS, NONE, Settings
 
 _BATCH_ROWS = 1 << 14
 _BATCH_BYTES = 1 << 26
-_OURS = ("path", *KEYS, *EXTENT, "predicted", "confidence", "features", "feature_names", "gputex")
+_OURS = ("path", "predicted", "confidence", "features", "feature_names", "gputex")
 
 
 def check_columns(settings: Settings, listing: Listing) -> None:
     """Refuse columns of the user's that a table could not hold, or could not fill."""
-    ours = [name for name in _OURS if name in settings.keys or name not in EXTENT]
-    check_names(listing.annotations.columns, [*ours, *settings.columns.names])
+    check_names(listing.annotations.columns, [*_OURS, *settings.keys, *settings.columns.names])
     if listing.annotations.by_object and not settings.masks:
         raise ValueError("the metadata has a row for each object; give `masks=` too.")
 

@@ -10,7 +10,7 @@ import click
 from gputex.cli import messages, options, process
 
 _FOR_TRAIN = ["channel", "masks", "match", "metadata", "level", "mpp", "tissue"]
-_FOR_TRAIN += ["axes", "nodata", "max_pixels"]
+_FOR_TRAIN += ["axes", "nodata", "max_pixels", "volume", "spacing", "keep"]
 
 
 @click.command()
@@ -46,7 +46,7 @@ _FOR_TRAIN += ["axes", "nodata", "max_pixels"]
 @options.seed
 @options.devices
 @options.workers
-@options.reading
+@options.reading_volumes
 @options.overwrite
 def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     """Cross-validate features and classifiers on labelled images, or on their table.

@@ -33,7 +33,7 @@ from gputex.cli import messages, options, process
 @options.devices
 @options.workers
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@options.reading
+@options.reading_volumes
 @options.overwrite
 def command(
     paths: tuple[str, ...], output: Path, features: str, files_from: BinaryIO | None, **chosen: Any
@@ -44,8 +44,9 @@ def command(
     after a break, or to bring the table up to date with the folder.
 
     \b
-    Example:
+    Examples:
       gputex extract photos/ -o features.parquet --tile 64
+      gputex extract scans/ --volume --masks scans/ --features ibsi:width=25 -o tumours.csv
     """
     process.limit_address_space()
 

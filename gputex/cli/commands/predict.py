@@ -32,7 +32,7 @@ _ORIGIN = "predictions"
 @options.annotations
 @options.devices
 @options.workers
-@options.reading
+@options.reading_volumes
 @options.overwrite
 def command(
     model_path: Path, paths: tuple[str, ...], output: Path, overwrite: bool, **chosen: Any

@@ -40,7 +40,7 @@ _FOR_FOLDERS |= {"match", "metadata"}
 @options.seed
 @options.device
 @options.workers
-@options.reading
+@options.reading_volumes
 @options.overwrite
 def command(
     source: Path, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import BinaryIO
@@ -22,18 +22,21 @@ __all__ += ["Reading", "open_image", "read_image"]
 _BUFFER_BYTES = 1 << 14
 
 
-def open_image(path: PathLike, reading: Reading = AS_DECLARED) -> Image:
+def open_image(path: PathLike, reading: Reading = AS_DECLARED, series: Sequence[str] = ()) -> Image:
     """Open a file, whatever its extension says.
 
     Nothing is decoded until a page is read, and then only what the format needs for the window
-    asked for. Every fault raises ``ImageError``.
+    asked for. Every fault raises ``ImageError``. If the file is a slice of a DICOM series,
+    ``series`` lists the files of all its slices.
     """
     path = os.fspath(path)
     name = printable(path)
     with errors_of(name):
         file = _open(path)
         try:
-            if file:
+            if series:
+                image = import_module(f"{__name__}.dicom").series(series)
+            elif file:
                 image = _adapter(formats.identify(file, path))(file, reading)
             else:
                 image = import_module(f"{__name__}.ome_zarr").ome_zarr(path, reading)

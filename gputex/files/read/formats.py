@@ -30,9 +30,21 @@ FORMATS = {
     "tga": Format("pillow", ".tga", rb"(?!)"),
     "pnm": Format("pnm", ".pbm .pgm .ppm .pnm .pfm", rb"P[1-6Ff]\s+(?:#|\d+\s+[\d#])"),
     "npy": Format("arrays", ".npy", rb"\x93NUMPY"),
+    "nifti": Format("medical", ".nii .nii.gz", rb"(?!)"),
+    "nrrd": Format("medical", ".nrrd .nhdr", rb"NRRD000\d"),
+    "metaimage": Format("medical", ".mha .mhd", rb"ObjectType *= *Image"),
+    # Most DICOM files are known by the word after their preamble. These have neither.
+    "dicom": Format("dicom", ".dcm .dicom", rb"\x08\0[\0\x05\x08]\0(?:UL|CS|.\0\0\0)"),
 }
-NAMES = "PNG, JPEG, TIFF, BMP, GIF, WebP, JPEG 2000, AVIF, JPEG XL, TGA, PNM, Zarr or .npy"
+NAMES = (
+    "PNG, JPEG, TIFF, BMP, GIF, WebP, JPEG 2000, AVIF, JPEG XL, TGA, PNM, NIfTI, NRRD, MetaImage, "
+    "DICOM, Zarr or .npy"
+)
 EXTENSIONS = frozenset(" ".join(each.extensions for each in FORMATS.values()).split())
+DICOM_EXTENSIONS = tuple(FORMATS["dicom"].extensions.split())
+MEDICAL_EXTENSIONS = DICOM_EXTENSIONS + tuple(
+    " ".join(each.extensions for each in FORMATS.values() if each.module == "medical").split()
+)
 ZARR_FILES = frozenset({"zarr.json", ".zattrs", ".zarray"})
 """A Zarr folder holds one of these."""
 SIDECARS = frozenset({".msk", ".ovr"})
@@ -46,9 +58,8 @@ _NOT_READ = {
     ("an electron microscope's format", _BIO_FORMATS): ".mrc .dm3 .dm4",
     ("HDF5", "with h5py and numpy.save"): ".h5 .hdf5 .hdf .he5",
     ("a MATLAB file", "with scipy.io.loadmat and numpy.save"): ".mat",
-    ("DICOM", _BIO_FORMATS): ".dcm .dicom",
-    ("a medical volume", _BIO_FORMATS): ".nii .nii.gz .nrrd",
-    ("MetaImage", "with SimpleITK's ReadImage and WriteImage"): ".mha .mhd",
+    ("DICOM's RTSTRUCT of contours", "to a label volume, in NIfTI or NRRD"): "RTSTRUCT",
+    ("a DICOM segmentation", "to a label volume, in NIfTI or NRRD"): "DICOM-SEG",
     (
         "a raster format",
         "with gdal_translate IN OUT.tif",
@@ -64,7 +75,7 @@ NOT_READ = {
     for (kind, how), extensions in _NOT_READ.items()
     for extension in extensions.split()
 }
-"""What each other image format is, and a way to convert it, by its extension."""
+"""What each other image format is, and a way to convert it, by its extension or name."""
 
 _HEAD_BYTES = 132
 _SIGNATURES = re.compile(
@@ -72,6 +83,25 @@ _SIGNATURES = re.compile(
     re.DOTALL,
 )
 _WEAK_SIGNATURES = {".tga": ("tga", b""), ".jxl": ("jpegxl", b"\xff\x0a")}
+_WEAK_SIGNATURES |= {
+    extension: (kind, b"")
+    for kind in ("nifti", "metaimage", "dicom")
+    for extension in FORMATS[kind].extensions.split()
+}
+_TEXT_HEADER_BYTES = 1 << 16
+_DATA_FILE = re.compile(r"^\s*(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
+_DICOM_HEAD_BYTES = 1024
+# The classes of DICOM object that are not pictures. The last: indexes, reports, plans and so on.
+_DICOM_CLASSES = re.compile(
+    rb"(?:\x02\0\x02\0|\x08\0\x16\0)(?:UI.\0|.\0\0\0)"
+    rb"1\.2\.840\.10008\.(?:5\.1\.4\.1\.1\.(?:(?P<RTSTRUCT>481\.3)|(?P<SEG>66\.4)"
+    rb"|(?:9|11|66|88|104)(?:\.\d+)*|481\.[4-9])|1\.3\.10)(?![\d.])",
+    re.DOTALL,
+)
+
+
+class NoPictureError(UnusableError):
+    """The file is sound, but holds something other than an image."""
 
 
 class NotReadError(UnusableError):
@@ -91,6 +121,21 @@ def extension_of(path: str) -> str:
 def cover_of(path: str) -> str:
     """Where GDAL keeps an image's mask of valid pixels, if it is not inside."""
     return f"{path}.msk"
+
+
+def text_header(file: BinaryIO) -> str:
+    """The start of a file that begins with lines of text."""
+    file.seek(0)
+    return os.fsdecode(file.read(_TEXT_HEADER_BYTES))
+
+
+def data_file_of(path: str) -> str | None:
+    """Where the voxels are, if this is a MetaImage or NRRD header that has none itself."""
+    if path[-5:].lower().endswith((".mhd", ".nhdr")) and Path(path).is_file():
+        with suppress(OSError), Path(path).open("rb") as file:
+            if match := _DATA_FILE.search(text_header(file)):
+                return str(Path(path).parent / match[1])
+    return None
 
 
 def zarr_attributes(folder: str) -> dict[str, Any]:
@@ -115,8 +160,11 @@ def identify(file: BinaryIO, path: str) -> str:
     head, extension = file.read(_HEAD_BYTES), extension_of(path)
     file.seek(0)
     match = _SIGNATURES.match(head)
-    if head[128:] == b"DICM" and not (match and extension in EXTENSIONS):
-        extension = ".dcm"  # its first bytes may be anything, and are often a TIFF's
+    # Its first bytes may be anything, and are often a TIFF's.
+    is_picture = match and extension in EXTENSIONS and extension not in DICOM_EXTENSIONS
+    if (head[128:] == b"DICM" and not is_picture) or (match and match.lastgroup == "dicom"):
+        _check_dicom(file)
+        return "dicom"
     if extension in NOT_READ and (not match or match.lastgroup == "tiff"):
         raise NotReadError(extension)
     if match and match.lastgroup:
@@ -125,3 +173,13 @@ def identify(file: BinaryIO, path: str) -> str:
     if head and kind and head.startswith(start):
         return kind
     raise UnusableError(f"is not a {NAMES} image." if head else "is empty.")
+
+
+def _check_dicom(file: BinaryIO) -> None:
+    """Refuse the kinds of DICOM file that hold no picture."""
+    match = _DICOM_CLASSES.search(file.read(_DICOM_HEAD_BYTES))
+    file.seek(0)
+    if match and match.lastgroup:
+        raise NotReadError("DICOM-SEG" if match["SEG"] else "RTSTRUCT")
+    if match:
+        raise NoPictureError("is a DICOM file with no picture, such as an index or a report.")

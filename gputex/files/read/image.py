@@ -7,6 +7,7 @@ from typing import BinaryIO, Self
 from gputex.files.georeference import NOWHERE, Georeference
 from gputex.files.read import tissue, views
 from gputex.files.read.errors import ChoiceError, ImageError, UnusableError, errors_of
+from gputex.files.read.grid import Grid
 from gputex.files.read.page import Page, once
 from gputex.files.read.reading import AS_DECLARED, Reading
 
@@ -31,9 +32,15 @@ class Image:
     """A slide's small picture of the same area."""
     pixel_size: tuple[float, float] | None = None
     """The height and width of a pixel in micrometres, if the file says."""
+    slice_step: float | None = None
+    """The distance between slices in micrometres, if the file says."""
+    grid: Grid | None = None
+    """Where a medical image lies in space."""
+    held_bytes: int = 0
+    """How much stays in memory once any page is read, where all are decoded together."""
     place: Georeference = NOWHERE
     convention: str = ""
-    """Whose metadata the file follows, such as ``ome``, ``imagej`` or ``svs``."""
+    """Whose metadata the file follows, such as ``ome``, ``imagej``, ``svs`` or ``medical``."""
     uniform: bool = False
     """Whether every page is known to have the shape and channels of the first."""
     cover: "Image | None" = None
@@ -41,6 +48,7 @@ class Image:
     path: str = ""
     reading: Reading = AS_DECLARED
     file: BinaryIO | None = None
+    close_more: Callable[[], None] | None = None
 
     @classmethod
     def of(cls, page: Page) -> Self:
@@ -149,6 +157,8 @@ class Image:
         for each in (self.file, self.cover):
             if each is not None:
                 each.close()
+        if self.close_more:
+            self.close_more()
 
     def __enter__(self) -> Self:
         return self

@@ -14,6 +14,7 @@ from gputex.files.read.page import Page
 from gputex.files.read.reading import Reading
 
 _MICROMETRES = {"nanometer": 1e-3, "micrometer": 1, "millimeter": 1e3, "centimeter": 1e4}
+_MOST_SLABS = 16  # one for each channel and band of a page
 _PLAIN_NAMES = ({"r", "g", "b"}, {"red", "green", "blue"}, set[str]())
 
 
@@ -40,6 +41,9 @@ def ome_zarr(folder: str, reading: Reading) -> Image:
     if not axes:  # the first versions had five axes, always in this order
         axes = "TCZYX"[-len(shape) :] if pyramid else arrays.guess_axes(shape)
     names = [each.get("label") or "" for each in about.get("omero", {}).get("channels", ())]
+    if reading.volume and (depth := max(axes.find("Z"), axes.find("P"))) >= 0:
+        levels = [_InSlabs(level, depth) for level in levels]
+    sizes = _voxel_size(pyramid, declared, axes)
     makers = [partial(_page, level, axes, names if all(names) else []) for level in levels]
     pages = {axis: n for axis, n in arrays.page_axes(axes, shape).items() if n > 1}
     return Image(
@@ -47,7 +51,8 @@ def ome_zarr(folder: str, reading: Reading) -> Image:
         makers[0],
         pages,
         makers[1:],
-        pixel_size=_pixel_size(pyramid, declared, axes),
+        pixel_size=(sizes["Y"], sizes["X"]) if {"Y", "X"} <= sizes.keys() else None,
+        slice_step=sizes.get("Z"),
         convention="ome-zarr" if pyramid else "",
         uniform=True,
     )
@@ -76,14 +81,33 @@ def _page(array: Any, axes: str, names: list[str], index: int) -> Page:
     return arrays.set_place(page, real, position)
 
 
-def _pixel_size(
+class _InSlabs:
+    """An array whose slices are read in order, with each chunk decoded once and not for each."""
+
+    def __init__(self, array: Any, axis: int) -> None:
+        self.shape, self.chunks, self.dtype = array.shape, array.chunks, array.dtype
+        self._array, self._axis = array, axis
+        self._start, self._slabs = 0, dict[str, np.ndarray]()
+
+    def __getitem__(self, index: tuple[Any, ...]) -> np.ndarray:
+        before, (z, *after) = index[: self._axis], index[self._axis :]
+        start = z - z % self.chunks[self._axis]
+        if start != self._start or len(self._slabs) > _MOST_SLABS:
+            self._start, self._slabs = start, {}
+        wanted = (*before, slice(start, start + self.chunks[self._axis]), *after)
+        if (key := repr(wanted)) not in self._slabs:
+            self._slabs[key] = self._array[wanted]
+        return self._slabs[key].take(z - start, sum(isinstance(each, slice) for each in before))
+
+
+def _voxel_size(
     pyramid: dict[str, Any], declared: list[dict[str, Any]], axes: str
-) -> tuple[float, float] | None:
+) -> dict[str, float]:
+    """In micrometres, along each axis that has a size."""
     if not declared:
-        return None
+        return {}
     size = np.array([_MICROMETRES.get(each.get("unit", ""), np.nan) for each in declared])
     for holder in (pyramid, pyramid["datasets"][0]):
         for step in holder.get("coordinateTransformations", ()):
             size = size * step.get("scale", 1)
-    height, width = (float(size[axes.index(axis)]) for axis in "YX")
-    return (height, width) if height > 0 and width > 0 else None
+    return {axis: side for axis, side in zip(axes, size.tolist(), strict=True) if side > 0}

@@ -19,6 +19,12 @@ class Reading(NamedTuple):
     mpp: float | None = None
     """The size of pixel to read at, in micrometres."""
     tissue: bool = False
+    volume: bool = False
+    """Whether the slices of a stack are measured together."""
+    spacing: float | None = None
+    """The side of voxel to resample a volume to, in millimetres."""
+    keep: tuple[float, float] | None = None
+    """Values outside this closed range do not count."""
     seeks_channels: bool = False
     """Whether channels are expected, so that a plain stack of grey pages is taken as such."""
 
@@ -28,32 +34,59 @@ class Reading(NamedTuple):
         given = cls(**{name: options.pop(name) for name in cls._fields if name in options})
         if given.level is not None and given.mpp is not None:
             raise ValueError("`level=` and `mpp=` both choose the magnification; give only one.")
+        if given.spacing is not None and not given.volume:
+            raise ValueError("`spacing=` resamples volumes; give `volume=True` too.")
+        for name in ("level", "mpp", "tissue") if given.volume else ():
+            if getattr(given, name):
+                raise ValueError(f"`{name}=` is for slides; leave it out with `volume=True`.")
         return given._replace(
             axes=None if given.axes is None else _axes(given.axes),
             nodata=None if given.nodata is None else _nodata(given.nodata),
             max_pixels=whole_number("max_pixels", given.max_pixels),
             level=None if given.level is None else whole_number("level", given.level, 0) or None,
-            mpp=None if given.mpp is None else _micrometres(given.mpp),
+            mpp=None if given.mpp is None else _length("mpp", given.mpp, "micrometres"),
             tissue=bool(given.tissue),
+            volume=bool(given.volume),
+            spacing=None if given.spacing is None else _length("spacing", given.spacing),
+            keep=None if given.keep is None else _keep(given.keep),
         )
 
     @classmethod
     def only(cls, options: dict[str, Any]) -> Self:
-        """The same, where any other option is a mistake."""
+        """The same for a job on 2-D images, where any other option is a mistake."""
+        check_flat(options)
         return cls.take(cls(**options)._asdict())
 
     def for_channels(self, chosen: Iterable[Channel], several: bool = False) -> Self:
         """The same, for a job that reads these channels, or else ``several``."""
         past_the_first = any(isinstance(channel, int) and channel > 0 for channel in chosen)
-        return self._replace(seeks_channels=not self.axes and (several or past_the_first))
+        is_open = not (self.axes or self.volume)
+        return self._replace(seeks_channels=is_open and (several or past_the_first))
 
     def recorded(self) -> dict[str, Any]:
         """Those that change a result, with None for each that was not given."""
         chosen = {name: getattr(self, name) for name in ("axes", "nodata", "level", "mpp")}
-        return chosen | {"tissue": self.tissue or None}
+        chosen |= {"tissue": self.tissue or None, "volume": self.volume or None}
+        keep = self.keep and ":".join(repr(end).removesuffix(".0") for end in self.keep)
+        return chosen | {"spacing": self.spacing, "keep": keep}
+
+    @property
+    def ndim(self) -> int:
+        """How many axes a sample has."""
+        return 3 if self.volume else 2
 
 
 AS_DECLARED = Reading()
+
+
+def check_flat(options: dict[str, Any]) -> None:
+    """Refuse the options for volumes, in a job that has no use for them."""
+    for name in ("volume", "spacing"):
+        if options.get(name) not in (None, False):
+            raise ValueError(
+                f"this job works on 2-D images; `{name}=` is for extract, evaluate, predict and "
+                "training on class folders."
+            )
 
 
 def _axes(given: Any) -> str:
@@ -74,7 +107,22 @@ def _nodata(given: Any) -> float | Literal["none"]:
     return "none" if math.isnan(value) else value  # NaN never counts anyway
 
 
-def _micrometres(given: Any) -> float:
+def _keep(given: Any) -> tuple[float, float]:
+    try:
+        low, high = given.split(":") if isinstance(given, str) else given
+        low = -math.inf if low is None or low == "" else float(low)
+        high = math.inf if high is None or high == "" else float(high)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low <= high:
+        raise ValueError(
+            f"`keep=` must be the lowest and the highest value that count, as in -1000:400; not "
+            f"{given!r}."
+        )
+    return low, high
+
+
+def _length(name: str, given: Any, unit: str = "millimetres") -> float:
     if not (isinstance(given, Real) and 0 < float(given) < math.inf):
-        raise ValueError(f"`mpp=` must be a number of micrometres above 0, not {given!r}.")
+        raise ValueError(f"`{name}=` must be a number of {unit} above 0, not {given!r}.")
     return float(given)

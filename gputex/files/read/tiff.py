@@ -49,6 +49,7 @@ def tiff(file: BinaryIO, reading: Reading) -> Image:
         image = _of_series(file, tif, reading, is_measured)
     image.place = place
     image.pixel_size = tiff_metadata.pixel_size(tif)
+    image.slice_step = tiff_metadata.slice_step(tif) if count > 1 or is_measured else None
     if place.tags or place.nodata is not None:
         image.make = partial(_on_the_ground, image.make, place)
         image.lower_levels = [partial(_on_the_ground, make, place) for make in image.lower_levels]

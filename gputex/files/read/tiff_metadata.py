@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
-_MICROMETRES = {"nm": 1e-3, "µm": 1, "um": 1, "\\u00b5m": 1, "micron": 1, "microns": 1}
-_MICROMETRES |= {"mm": 1e3, "cm": 1e4, "m": 1e6}
+MICROMETRES = {"nm": 1e-3, "µm": 1, "um": 1, "\\u00b5m": 1, "micron": 1, "microns": 1}
+MICROMETRES |= {"mm": 1e3, "cm": 1e4, "m": 1e6}
 _CENTIMETRE = 3
 _COARSEST_SCAN = 20
 """Micrometres. A plain resolution tag that gives larger pixels is about printing."""
@@ -18,18 +18,27 @@ def pixel_size(tif: Any) -> tuple[float, float] | None:
     with suppress(ValueError, TypeError, LookupError, ZeroDivisionError, ElementTree.ParseError):
         if first.is_ome:
             pixels = _ome_pixels(tif)[0]
-            y, x = (
-                float(pixels.attrib[key]) * _MICROMETRES[pixels.get(f"{key}Unit", "µm")]
-                for key in ("PhysicalSizeY", "PhysicalSizeX")
-            )
-            return y, x
+            return _ome_size(pixels, "Y"), _ome_size(pixels, "X")
         if first.is_svs and (match := re.search(r"\bMPP = ([\d.]+)", first.description)):
             return float(match[1]), float(match[1])
         if first.is_imagej:
-            unit = _MICROMETRES[tif.imagej_metadata["unit"].lower()]
+            unit = MICROMETRES[tif.imagej_metadata["unit"].lower()]
             return unit / first.resolution[1], unit / first.resolution[0]
         if first.resolutionunit == _CENTIMETRE and 1e4 / min(first.resolution) < _COARSEST_SCAN:
             return 1e4 / first.resolution[1], 1e4 / first.resolution[0]
+    return None
+
+
+def slice_step(tif: Any) -> float | None:
+    """The distance between slices in micrometres."""
+    first = tif.pages.first
+    with suppress(ValueError, TypeError, LookupError, ElementTree.ParseError):
+        if first.is_ome:
+            return _ome_size(_ome_pixels(tif)[0], "Z")
+        if first.is_imagej:  # ImageJ leaves out a spacing of 1
+            about = tif.imagej_metadata
+            unit = MICROMETRES[about.get("zunit", about["unit"]).lower()]
+            return unit * abs(float(about.get("spacing", 1)))
     return None
 
 
@@ -43,6 +52,11 @@ def channel_names(tif: Any, series: Any) -> list[str]:
         elif series.kind == "imagej" and "C" in series.axes:
             names = tif.imagej_metadata["Labels"][: series.shape[series.axes.index("C")]]
     return list(names) if all(names) else []
+
+
+def _ome_size(pixels: ElementTree.Element, axis: str) -> float:
+    key = f"PhysicalSize{axis}"
+    return float(pixels.attrib[key]) * MICROMETRES[pixels.get(f"{key}Unit", "µm")]
 
 
 def _ome_pixels(tif: Any) -> list[ElementTree.Element]:

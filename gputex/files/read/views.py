@@ -135,6 +135,31 @@ class Within(View):
         return found if inside.all() else [pixels.within(inside) for pixels in found]
 
 
+class Kept(View):
+    """A page that has no data where its values lie outside a closed range."""
+
+    def __init__(self, base: Page, ends: tuple[float, float]) -> None:
+        super().__init__(base, base.shape)
+        self.ends = ends
+
+    @property
+    def may_lack_data(self) -> bool:
+        return True
+
+    def read_channels(
+        self, chosen: Sequence[Channel], rows: slice = ALL, columns: slice = ALL
+    ) -> list[Pixels]:
+        return [kept(each, self.ends) for each in self.base.read_channels(chosen, rows, columns)]
+
+
+def kept(pixels: Pixels, ends: tuple[float, float] | None) -> Pixels:
+    """The same pixels, with no data outside a closed range."""
+    if ends is None:
+        return pixels
+    low, high = np.array(ends)  # as float64, whatever the pixels are
+    return pixels.within((pixels.values >= low) & (pixels.values <= high))
+
+
 class Joined(View):
     """Pages of one size and type, each of which gives its grey values as one channel."""
 

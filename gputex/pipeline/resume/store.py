@@ -13,7 +13,7 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from gputex.files.find import Found
 from gputex.files.masks import Fit
 from gputex.files.paths import printable
 from gputex.files.read import Channel
-from gputex.files.read.formats import cover_of, is_zarr_image
+from gputex.files.read.formats import cover_of, data_file_of, is_zarr_image
 from gputex.pipeline.rows.outcomes import Facts, Rows
 from gputex.pipeline.settings import KEYS
 from gputex.pipeline.source import Item, Part
@@ -43,7 +43,7 @@ _TABLES = (
     " PRIMARY KEY (stamp, part))",
     # A file with no path cannot be reached, and is listed only for its rows.
     "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, path BLOB, mask BLOB,"
-    " fit INT, channels TEXT, size INT, stamp TEXT, error TEXT, done INT)",
+    " fit INT, channels TEXT, series TEXT, size INT, stamp TEXT, error TEXT, done INT)",
     "INDEX temp.by_name ON found (name)",
 )
 _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE error IS NULL"
@@ -191,11 +191,15 @@ class Store:
                 sizes, stamps = zip(*(_identity(path) for *_, path in image.channels), strict=True)
                 channels, size = json.dumps(image.channels), sum(sizes)
                 stamp += f"+{zlib.crc32(repr([image.channels[0][0], stamps]).encode()):x}"
+            if series := json.dumps(image.series) if image.series else None:
+                sizes, stamps = zip(*map(_identity, chain(*image.series)), strict=True)
+                size, stamp = sum(sizes), f"{stamp}+{zlib.crc32(repr(stamps).encode()):x}"
             stamp += _identity(mask)[1] if mask else ""
             paths = os.fsencode(image.path), mask and os.fsencode(mask)
-            return image.name, image.label, *paths, fit, channels, size, image.name + stamp, problem
+            files = *paths, fit, channels, series
+            return image.name, image.label, *files, size, image.name + stamp, problem
 
-        insert = "INSERT INTO found VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
+        insert = "INSERT INTO found VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
         self._database.executemany(insert, map(describe, images))
         if has_masks:
             self._database.create_function("doubt", 3, Fit.doubt)
@@ -207,7 +211,7 @@ class Store:
         for lost in unreachable + empty_links:
             if self._keep_rows_under(lost, 1 + has_masks) and lost in empty_links:
                 reason = "is a link to a folder that is empty now, as if its drive were gone."
-                self._run(insert, [lost.name, lost.label, b"", *[None] * 3, 0, lost.name, reason])
+                self._run(insert, [lost.name, lost.label, b"", *[None] * 4, 0, lost.name, reason])
         self.mark_done()
 
     def _keep_rows_under(self, lost: Found, identities: int) -> bool:
@@ -251,13 +255,15 @@ class Store:
             "AND EXISTS (SELECT 1 FROM chunks WHERE stamp = found.stamp)" * with_old_rows,
         )
         while rows := self._run(
-            "SELECT id, path, mask, channels, size, stamp FROM found"
+            "SELECT id, path, mask, channels, series, size, stamp FROM found"
             f" WHERE id > ? AND NOT done AND error IS NULL {only} ORDER BY id LIMIT 1024",
             [last],
         ).fetchall():
-            for last, path, mask, channels, size, stamp in rows:
+            for last, path, mask, channels, series, size, stamp in rows:
                 files = tuple((c, path) for c, _, path in json.loads(channels)) if channels else ()
-                item = Item(os.fsdecode(path), mask and os.fsdecode(mask), None, stamp, files)
+                slices = tuple(map(tuple, json.loads(series))) if series else ()
+                paths = os.fsdecode(path), mask and os.fsdecode(mask)
+                item = Item(*paths, None, stamp, files, slices)
                 yield Job(item, last, size)
 
     def spread(self, count: int) -> list[Item]:
@@ -395,6 +401,9 @@ def _identity(path: str) -> tuple[int, str]:
     stamp = f"/{size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}.{status.st_ino:x}"
     if os.access(cover := cover_of(path), os.F_OK):
         stamp += _identity(cover)[1].replace("/", "+")
+    if (data := data_file_of(path)) and not data_file_of(data):
+        more, mark = _identity(data)
+        size, stamp = size + more, stamp + mark.replace("/", "+")
     return size, stamp
 
 

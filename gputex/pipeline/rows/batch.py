@@ -17,7 +17,7 @@ class Batch(NamedTuple):
     """Tiles of one shape and type, from any number of items, and what to compute of them."""
 
     features: FeatureSet
-    pixels: np.ndarray  # (n, h, w)
+    pixels: np.ndarray  # (n, h, w), or (n, d, h, w) for volumes
     keys: np.ndarray  # (n, 1 + keys): the item that owns each tile, and then the settings' keys
     regions: np.ndarray | None = None  # (n, h, w) objects
     mask: np.ndarray | None = None  # (n, h, w), False where there is no data
@@ -74,8 +74,8 @@ def _padded(batches: list[Batch]) -> Batch:
     pixels, mask = np.zeros(shape, batches[0].pixels.dtype), np.zeros(shape, bool)
     start = 0
     for batch in batches:
-        count, height, width = batch.pixels.shape
-        place = np.s_[start : start + count, :height, :width]
+        count, *sides = batch.pixels.shape
+        place = slice(start, start + count), *map(slice, sides)
         pixels[place], mask[place] = batch.pixels, True if batch.mask is None else batch.mask
         start += count
     return Batch(batches[0].features, pixels, keys, mask=mask)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputex.backends import Backend, select
 from gputex.backends.cpu import CpuBackend
+from gputex.files.read.views import kept
 from gputex.objects import Runs
 from gputex.pipeline.rows.batch import CHANNEL, OBJECT, Batch, merge, pad_together
 from gputex.pipeline.rows.decode import Decoded, decode
@@ -15,6 +16,8 @@ from gputex.pipeline.rows.outcomes import Facts, Outcome, Rows
 from gputex.pipeline.settings import KEYS, Settings
 from gputex.pipeline.source import Item
 from gputex.pipeline.workers.pool import Failed, Room
+from gputex.pixels import Pixels
+from gputex.texture.ranges import Range
 from gputex.texture.regions import object_features
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import like
@@ -51,7 +54,7 @@ def compute(settings: Settings, tasks: list[Decoded], backend: Backend) -> list[
     while batches:
         batch = batches.pop()
         try:
-            rows = _rows(batch, backend)
+            rows = _rows(batch, backend, settings.reading.keep)
         except (ValueError, MemoryError) as error:  # such as ltp on 16 bits with no threshold
             owners = np.unique(batch.keys[:, 0]).astype(int).tolist()
             if len(owners) == 1:
@@ -85,14 +88,15 @@ def _in_order(rows: np.ndarray, is_sound: np.ndarray) -> np.ndarray:
     return rows[order[is_sound[rows[order, 0].astype(int)]]]
 
 
-def _rows(batch: Batch, backend: Backend) -> np.ndarray:
+def _rows(batch: Batch, backend: Backend, keep: Range | None) -> np.ndarray:
     """A row for each tile, or each object in each tile: its owner, its keys and its features."""
     features, pixels, keys, regions, mask = batch
     if regions is None:
         # The extra axis says that narrow tiles are not channels.
-        stack = Stack(pixels[:, None], None if mask is None else mask[:, None])
-        if keys.shape[1] > 1 + len(KEYS):
-            keys = _with_extent(keys, _tile_sums(_counted(pixels, mask), pixels.shape))
+        masks, ndim = None if mask is None else mask[:, None], pixels.ndim - 1
+        stack = Stack(pixels[:, None], masks, ndim=ndim, keep=keep)
+        if ndim == 2 and keys.shape[1] > 1 + len(KEYS):  # volumes come with their extent
+            keys = _with_extent(keys, _tile_sums(_counted(pixels, mask, keep), pixels.shape))
         return np.column_stack([keys, tile_features(backend, stack, features)[:, 0]])
 
     (count, height, width), span = pixels.shape, int(regions.max()) + 1
@@ -101,10 +105,11 @@ def _rows(batch: Batch, backend: Backend) -> np.ndarray:
     if count > 1:  # one tall image, in which no two tiles share an object
         offsets = np.arange(count)[:, None, None] * span
         regions = np.where(regions > 0, regions.astype(np.int64) + offsets, 0)
-    stack = Stack(pixels.reshape(-1, width), None if mask is None else mask.reshape(-1, width))
+    masks = None if mask is None else mask.reshape(-1, width)
+    stack = Stack(pixels.reshape(-1, width), masks, keep=keep)
     runs = known = Runs.of(regions := regions.reshape(-1, width))
     values = like(object_features(backend, stack, regions, runs, features), pixels)
-    if (counted := _counted(pixels, mask)) is not None:
+    if (counted := _counted(pixels, mask, keep)) is not None:
         known = Runs.of(np.where(counted.reshape(-1, width), regions, 0))
     tiles, objects = np.divmod(runs.ids.astype(np.int64), span)
     keys = _with_extent(keys[tiles], known._replace(y=known.y % height).sums(runs.ids))
@@ -112,7 +117,8 @@ def _rows(batch: Batch, backend: Backend) -> np.ndarray:
     return np.column_stack([keys, values])
 
 
-def _counted(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
+def _counted(pixels: np.ndarray, mask: np.ndarray | None, keep: Range | None) -> np.ndarray | None:
+    mask = kept(Pixels(pixels, mask), keep).valid
     if pixels.dtype.kind == "f" and (missing := np.isnan(pixels)).any():
         return ~missing if mask is None else mask & ~missing
     return mask

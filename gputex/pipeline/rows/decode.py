@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.descriptors import FeatureSet
 from gputex.files.paths import printable
-from gputex.files.read import ALL, ImageError, Page
+from gputex.files.read import ALL, ImageError, Page, Pixels, views
 from gputex.files.read.errors import errors_of
-from gputex.files.read.views import read_where
 from gputex.objects import Runs
+from gputex.pipeline.channels import Measure
 from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.rows.batch import CHANNEL, Batch, merge
 from gputex.pipeline.rows.fingerprint import MODULUS, fingerprint, narrowed_grey
 from gputex.pipeline.rows.outcomes import Facts, Parts
-from gputex.pipeline.rows.parts import TASK_PIXELS, plan_parts, tile_cost, tile_grid
+from gputex.pipeline.rows.parts import TASK_PIXELS, plan_parts, plan_volumes, tile_cost, tile_grid
 from gputex.pipeline.settings import KEYS, NONE, Settings
 from gputex.pipeline.source import Item, Part, Source, open_source
+from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.pool import Failed, NoRoomError, Room
 from gputex.pixels import pixel_type, tile_view
 from gputex.texture.ranges import count_outside
@@ -68,6 +70,29 @@ class _Plan(NamedTuple):
     """The bytes that the decoders hold meanwhile."""
 
 
+class _Tally:
+    """Gathers the facts of one page or volume."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.counted = self.outside = self.prints = 0
+
+    def binned(self, measure: Measure, values: np.ndarray, channel: int) -> FeatureSet:
+        ranges = self.settings.ranges
+        return ranges.fill(measure.features, values.dtype, channel) if ranges else measure.features
+
+    def count(self, pixels: Pixels, channel: int) -> None:
+        settings = self.settings
+        watched = GrayRanges(settings.watched) if settings.watched else settings.ranges
+        if watched and (ends := watched.of_channel(channel)):
+            more, beyond = count_outside(views.kept(pixels, settings.reading.keep), ends)
+            self.counted, self.outside = self.counted + more, self.outside + beyond
+
+    def facts(self, page: Page, axes: str) -> Facts:
+        kind = pixel_type(page.dtype)
+        return Facts(kind, axes, self.counted, self.outside, self.prints % MODULUS)
+
+
 class _Reader:
     def __init__(self, settings: Settings, room: Room) -> None:
         self.settings, self.room = settings, room
@@ -77,6 +102,8 @@ class _Reader:
     def read(self, item: Item, owner: int, batches: list[Batch]) -> Facts | Parts:
         """Add the item's tiles to the batches, unless it is to be done in parts."""
         source, kind = open_source(item, self.settings.reading), None
+        if self.settings.reading.volume:
+            return self._read_volumes(source.volumes, item.part, owner, batches)
         if not (item.part or item.mask or item.channels) and len(source.image) == 1:
             kind = source.page(0).layout  # planning costs as much as reading a small file
         if not (plan := self._plans.get(kind)):
@@ -94,6 +121,30 @@ class _Reader:
         batches += found
         return Facts.joined(facts)
 
+    def _read_volumes(
+        self, volumes: Volumes, part: Part | None, owner: int, batches: list[Batch]
+    ) -> Facts | Parts:
+        settings = self.settings
+        if len(parts := [part] if part else plan_volumes(volumes, settings)) > 1:
+            return Parts(parts)
+        [volume], measures = parts[0].pages, settings.measures(volumes.first)
+        places = [volumes.places(volume)[k] for k in parts[0].rows or ()]
+        need = volumes.need(places, measures.channels)
+        self.room.claim(self.held + need)
+        time, found, tally = volumes.page(volume).t, [], _Tally(settings)
+        for region in volumes.regions(volume, places, measures.channels):
+            for k, (pixels, measure) in enumerate(zip(region.channels, measures, strict=True)):
+                keys = [owner, volume, 0, 0, region.number, k, NONE, NONE if time is None else time]
+                row = np.array([[*keys, *(region.extents[k] if region.extents else ())]], float)
+                values, valid = _at_least(pixels, settings.features.min_side).at(None)
+                found.append(Batch(tally.binned(measure, values, k), values, row, None, valid))
+                tally.count(pixels, k)
+                tally.prints += fingerprint(values) if settings.fingerprints and not k else 0
+        batches += found
+        self.spent += sum(batch.pixels.size for batch in found)
+        self.held += 3 * sum(batch.pixels.nbytes for batch in found)
+        return tally.facts(volumes.first, "t" * (time is not None))
+
     def _plan(self, source: Source, part: Part) -> _Plan:
         page, mask = source.page(part.pages.start), source.mask(part.pages.start)
         if part.rows and part.columns:
@@ -104,15 +155,16 @@ class _Reader:
         # The window, and then its tiles.
         size = max(page.type_of(each.channel).itemsize for each in self.settings.measures(page))
         each = 2 * (size + page.may_lack_data) + _MASK_BYTES * bool(mask)
-        return _Plan(
-            part, pixels, pixels * each, page.block_bytes + (mask.block_bytes if mask else 0)
-        )
+        decoding = page.block_bytes + source.image.held_bytes
+        if mask and source.masks:
+            decoding += mask.block_bytes + source.masks.held_bytes
+        return _Plan(part, pixels, pixels * each, decoding)
 
     def _read_page(
         self, source: Source, index: int, part: Part, owner: int, batches: list[Batch]
     ) -> Facts:
         settings, page, mask = self.settings, source.page(index), source.mask(index)
-        tile, stride, ranges = settings.tile, settings.stride, settings.ranges
+        tile, stride, tally = settings.tile, settings.stride, _Tally(settings)
         window, tops, lefts = (ALL, ALL), range(1), range(1)
         if tile and stride and page.shape != (tile, tile):
             grid = tile_grid(page.shape, settings)
@@ -125,7 +177,7 @@ class _Reader:
             inside, found = None, page.read_channels(measures.channels, *window)
         else:
             inside = labels != 0
-            found = read_where(page, measures.channels, window, inside)
+            found = views.read_where(page, measures.channels, window, inside)
         kept = None
         if labels is not None or settings.reading.tissue:  # tiles of background give no rows
             kept = self._holding(
@@ -140,9 +192,8 @@ class _Reader:
             for y in tops
             for x in lefts
         ]
-        counted = outside = prints = 0
-        for k, (pixels, (channel, features, _)) in enumerate(zip(found, measures, strict=True)):
-            features = ranges.fill(features, pixels.values.dtype, k) if ranges else features
+        for k, (pixels, measure) in enumerate(zip(found, measures, strict=True)):
+            features = tally.binned(measure, pixels.values, k)
             keys = np.array(places, float)
             keys[:, CHANNEL] = k
             tiles, valid = self._tiles(pixels.values, kept), self._tiles(pixels.valid, kept)
@@ -151,15 +202,11 @@ class _Reader:
             batches += Batch(
                 features, tiles, keys if kept is None else keys[kept.ravel()], regions, valid
             ).split()
-            watched = GrayRanges(settings.watched) if settings.watched else ranges
-            if watched and (ends := watched.of_channel(k)):
-                more, beyond = count_outside(pixels.within(inside), ends)
-                counted, outside = counted + more, outside + beyond
+            tally.count(pixels.within(inside), k)
             if settings.fingerprints and not k:
-                narrow = None if channel is not None else narrowed_grey(page, window)
-                prints += fingerprint(tiles if narrow is None else self._tiles(narrow, kept))
-        axes = "t" * (t != NONE) + "z" * (z != NONE)
-        return Facts(pixel_type(page.dtype), axes, counted, outside, prints % MODULUS)
+                narrow = None if measure.channel is not None else narrowed_grey(page, window)
+                tally.prints += fingerprint(tiles if narrow is None else self._tiles(narrow, kept))
+        return tally.facts(page, "t" * (t != NONE) + "z" * (z != NONE))
 
     def _view(self, image: np.ndarray) -> np.ndarray:
         """``(rows, columns, h, w)``."""
@@ -180,6 +227,14 @@ class _Reader:
         if kept is not None and not kept.all():
             return np.ascontiguousarray(view[kept])
         return np.ascontiguousarray(view).reshape(-1, *view.shape[2:])
+
+
+def _at_least(pixels: Pixels, side: int) -> Pixels:
+    """A box that is too thin for the features is padded with voxels that do not count."""
+    margins = [(0, max(0, side - length)) for length in pixels.values.shape]
+    if pixels.valid is None or not any(after for _, after in margins):
+        return pixels
+    return Pixels(np.pad(pixels.values, margins), np.pad(pixels.valid, margins))
 
 
 def _objects(mask: Page, window: tuple[slice, slice]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from gputex.files.read import ImageError, Page
 from gputex.pipeline.settings import Settings
 from gputex.pipeline.source import Part, Source
+from gputex.pipeline.volumes import Volumes, in_groups
 
 TASK_PIXELS = 1 << 22
 PART_PIXELS = 1 << 24
@@ -43,6 +44,24 @@ def plan_parts(source: Source, settings: Settings) -> list[Part]:
             parts += _cut_page(page, index, grid, settings.stride or 1, cost)
             first, total = index + 1, 0
     return [*parts, Part(range(first, count))] if first < count else parts
+
+
+def plan_volumes(volumes: Volumes, settings: Settings) -> list[Part]:
+    """Check the volumes, and cut each into groups of objects."""
+    channels, least = settings.measures(volumes.first).channels, settings.features.min_side
+    for channel in channels:
+        volumes.first.find_channel(channel)
+    if not settings.masks and min(shape := volumes.whole.shape) < least:
+        raise ImageError(
+            volumes.image.path,
+            f"is {'×'.join(map(str, shape[::-1]))}, smaller than the {least}×{least}×{least} that "
+            "the features need.",
+        )
+    return [
+        Part(range(volume, volume + 1), some)
+        for volume in range(len(volumes))
+        for some in in_groups(volumes.places(volume), PART_PIXELS // len(channels))
+    ]
 
 
 def _check(page: Page, settings: Settings, which: str) -> None:

@@ -1,0 +1,71 @@
+"""Joining the DICOM files of a listing into series, each of which is then one image."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from gputex.files.find import Found
+from gputex.files.paths import printable
+from gputex.files.read.errors import errors_of
+from gputex.pipeline.workers.pool import Pool, Room
+
+
+def with_series(images: Iterable[Found], pool: Pool) -> Iterator[Found]:
+    """The slices of a series must lie in one folder. They wait until the listing has left it."""
+    waiting: dict[str, list[Found]] = {}
+    for image in images:
+        while waiting and not image.path.startswith(next(reversed(waiting))):
+            yield from _joined(waiting.popitem()[1], pool)
+        if image.is_dicom:
+            waiting.setdefault(image.path[: image.path.rfind(os.sep) + 1], []).append(image)
+        else:
+            yield image
+    while waiting:
+        yield from _joined(waiting.popitem()[1], pool)
+
+
+def own_folder(image: Found) -> str | None:
+    """The folder of a series that is the only one in it."""
+    return str(Path(image.path).parent) if image.fills_folder else None
+
+
+def mask_names(image: Found) -> list[tuple[str, str]]:
+    """The names, and their paths, that a series' mask may follow: its folder's and first file's."""
+    path, home = Path(image.path), image.name
+    if home.endswith(printable(path.name)):
+        home = posixpath.dirname(home)
+    file = posixpath.join(home, printable(path.name)), image.path
+    folder = f"{home or printable(path.parent.name)}.dcm", str(path.parent)
+    return [folder, file] if own_folder(image) else [file, folder]
+
+
+def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
+    """A series is named by its folder or, if that holds several or is the top, its first file."""
+    from gputex.files.read import dicom
+
+    if len(files) == 1 or not find_spec("SimpleITK"):  # the first will name the missing extra
+        yield files[0]
+        return
+    with pool:  # a damaged header may crash the decoder
+        headers = list(pool.each(_slice_of, [file.path for file in files], 64))
+    stacks = dicom.group(each for each in headers if isinstance(each, dicom.Slice))
+    by_first = {paths[0]: tuple(paths) for paths in stacks if len(paths) > 1}
+    joined = {path for paths in by_first.values() for path in paths}
+    for file in files:
+        if file.path not in joined:
+            yield file
+        elif file.path in by_first and len(by_first) > 1:
+            yield file._replace(series=(by_first[file.path],))
+        elif file.path in by_first:
+            name = posixpath.dirname(file.name) or file.name
+            yield file._replace(name=name, series=(by_first[file.path],), fills_folder=True)
+
+
+def _slice_of(path: str, _: Room) -> Any:
+    from gputex.files.read import dicom
+
+    with errors_of(path):
+        return dicom.slice_of(path)

@@ -1,0 +1,233 @@
+"""An open image as volumes, one for each time, and their objects as boxes of voxels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gputex.files.read import Channel, Image, ImageError, Page, Pixels
+from gputex.files.read.errors import ChoiceError
+from gputex.files.read.grid import Turn
+from gputex.files.read.labels import LabelBox, box_at, check_grid
+from gputex.files.read.views import kept
+from gputex.objects import Runs
+from gputex.pipeline import resampling
+from gputex.pipeline.resampling import Axis
+
+if TYPE_CHECKING:
+    from gputex.pipeline.source import Source
+
+Box = tuple[slice, ...]
+_PLAIN_STACK = "if it is a stack of slices, pass `axes='ZYX'`"
+
+
+class Place(NamedTuple):
+    """Where an object is, or the whole of a volume that has no mask."""
+
+    number: int
+    """The object's; 0 for the whole."""
+    box: Box
+    """The stored voxels that it needs."""
+    axes: list[Axis]
+    """The voxels that it gets."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.positions) for axis in self.axes)
+
+
+class Region(NamedTuple):
+    """The voxels of a place. Those outside its object have no data."""
+
+    number: int
+    channels: list[Pixels]
+    extents: list[np.ndarray]
+    """For each channel: how many voxels count, and their centroid among the stored voxels."""
+
+
+class Volumes:
+    """Opening refuses an image that is no volume, or that cannot be resampled as asked."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.image = source, source.image
+        self.reading, self.first = self.image.reading, source.page(0)
+        self.pages = _pages(self.image)
+        """``(volumes, slices)``: their numbers in the image."""
+        check_grid(self.image)
+        self.shape = (self.pages.shape[1], *self.first.shape)
+        self.turn = self.image.grid.turn_towards() if self.image.grid else Turn()
+        self._axes = self._new_axes()
+        self._objects: tuple[list[int], LabelBox, list[Place]] | None = None
+        self._whole: dict[tuple[int, Channel], bool] = {}
+
+    def __len__(self) -> int:
+        return len(self.pages)
+
+    def page(self, volume: int) -> Page:
+        """The first slice of one."""
+        return self.source.page(int(self.pages[volume, 0]))
+
+    @cached_property
+    def whole(self) -> Place:
+        return Place(0, box_at((0, 0, 0), self.shape), self._axes)
+
+    def places(self, volume: int) -> list[Place]:
+        """Its objects in ascending order, or itself if there is no mask."""
+        return [self.whole] if self.source.masks is None else self._labelled(volume)[1]
+
+    def need(self, places: Sequence[Place], chosen: Sequence[Channel]) -> int:
+        """About how many bytes it takes to read these. Too many voxels at once are refused."""
+        limit, stored = self.reading.max_pixels, _sizes(_joint_box(places))
+        shapes = [place.shape for place in places]
+        if math.prod(largest := max([stored, *shapes], key=math.prod)) > limit:
+            fix = "measure a part with `masks=`" if largest == stored else "use a larger `spacing=`"
+            raise ImageError(
+                self.image.path,
+                f"needs {'×'.join(map(str, largest[::-1]))} voxels at once, past the limit of "
+                f"{limit:,}; {fix}, or raise `max_pixels=`.",
+            )
+        each = sum(self.first.type_of(channel).itemsize + 1 for channel in chosen)
+        held = sum(image.held_bytes for image in (self.image, self.source.masks) if image)
+        return held + self.first.block_bytes + each * (math.prod(stored) + 3 * _voxels(places))
+
+    def regions(
+        self, volume: int, places: Sequence[Place], chosen: Sequence[Channel]
+    ) -> Iterator[Region]:
+        """Resampled, and with the patient's axes if the file tells them."""
+        joint = _joint_box(places)
+        stored = self._read(volume, joint, chosen)
+        for number, box, axes in places:
+            part = box_at([a.start - b.start for a, b in zip(box, joint, strict=True)], _sizes(box))
+            found = [pixels.at(part) for pixels in stored]
+            inside = self._labelled(volume)[0].at(box) == number if number else None
+            if self.reading.spacing:
+                inside = None if inside is None else resampling.resample_mask(inside, axes)
+                found = [
+                    resampling.resample(pixels, axes, self._is_whole(volume, channel))
+                    for pixels, channel in zip(found, chosen, strict=True)
+                ]
+            found = [pixels.within(inside) for pixels in found]
+            extents = [self._extent(pixels, axes) for pixels in found] if number else []
+            turn = self.turn.of
+            turned = [Pixels(turn(v), None if m is None else turn(m)) for v, m in found]
+            yield Region(number, turned, extents)
+
+    def _new_axes(self) -> list[Axis]:
+        image, new = self.image, self.reading.spacing
+        if new is None:
+            return [Axis(np.arange(length)) for length in self.shape]
+        sizes = (image.slice_step or 0, *(image.pixel_size or (0,)))
+        if not all(0 < size < math.inf for size in sizes):
+            reason = "does not say how large its voxels are; leave out `spacing=`."
+            raise ChoiceError(image.path, reason)
+        if image.grid and image.grid.is_sheared:
+            raise ImageError(image.path, "has tilted slices; resample it upright first.")
+        # Formats differ in the digits that they keep, and must give the same voxels.
+        spacing = [float(str(np.float32(size / 1e3))) for size in sizes]
+        pairs = list(zip(self.shape, spacing, strict=True))
+        if max(length * old / new for length, old in pairs) > math.isqrt(self.reading.max_pixels):
+            sides = "×".join(f"{old:.4g}" for old in spacing[::-1])
+            raise ChoiceError(image.path, f"has voxels of {sides} mm; give a larger `spacing=`.")
+        return [Axis.of(length, old, new) for length, old in pairs]
+
+    def _labelled(self, volume: int) -> tuple[LabelBox, list[Place]]:
+        """The last mask stays, since all times may share it."""
+        source, pages = self.source, self.pages[volume].tolist()
+        numbers = list(map(source.mask_number, pages))
+        if self._objects is None or self._objects[0] != numbers:
+            found = LabelBox.of(filter(None, map(source.mask, pages)))
+            self._objects = numbers, found, self._places_in(found) if found.labels.size else []
+        return self._objects[1:]
+
+    def _places_in(self, found: LabelBox) -> list[Place]:
+        runs, places = Runs.of(found.labels), []
+        if (problem := runs.problem()) and self.source.masks:
+            raise ImageError(self.source.masks.path, problem)
+        corners, sizes = runs.boxes()
+        for number, corner, size in zip(runs.ids, found.corner + corners, sizes, strict=True):
+            axes = list(map(Axis.near, self._axes, corner, size))
+            places.append(Place(int(number), tuple(axis.span for axis in axes), axes))
+        return places
+
+    def _read(self, volume: int, box: Box, chosen: Sequence[Channel]) -> list[Pixels]:
+        first, shape = self.first, _sizes(box)
+        values = [np.empty(shape, first.type_of(channel)) for channel in chosen]
+        valid: list[np.ndarray | None] = [None] * len(chosen)
+        for z, index in enumerate(self.pages[volume, box[0]].tolist()):
+            page = self.source.page(index)
+            if (page.shape, page.dtype) != (first.shape, first.dtype):
+                raise ImageError(page.path, "has pages of several sizes or types, so is no volume.")
+            for k, pixels in enumerate(page.read_channels(chosen, box[1], box[2])):
+                values[k][z] = pixels.values
+                if pixels.valid is not None:
+                    mask = valid[k] = np.ones(shape, bool) if valid[k] is None else valid[k]
+                    mask[z] = pixels.valid
+        return list(map(Pixels, values, valid))
+
+    def _is_whole(self, volume: int, channel: Channel) -> bool:
+        """Whether all its values are whole numbers. Converters often store those as floats."""
+        if self.first.type_of(channel).kind != "f":
+            return True
+        if (volume, channel) not in self._whole:
+            slices = (self.image[k].read(channel).counted() for k in self.pages[volume].tolist())
+            self._whole[volume, channel] = all((each == np.rint(each)).all() for each in slices)
+        return self._whole[volume, channel]
+
+    def _extent(self, pixels: Pixels, axes: Sequence[Axis]) -> np.ndarray:
+        values, counted = kept(pixels, self.reading.keep)
+        assert counted is not None
+        counted = counted & ~np.isnan(values) if values.dtype.kind == "f" else counted
+        plane = counted.sum(0)
+        profiles = counted.sum((1, 2)), plane.sum(1), plane.sum(0)
+        sums = [(n * axis.positions).sum() for n, axis in zip(profiles, axes, strict=True)]
+        return np.array([count := plane.sum(), *np.divide(sums, count or np.nan)])
+
+
+def in_groups(places: Sequence[Place], most: int) -> list[range]:
+    """The numbers of places that have about so many voxels together. There is at least one."""
+    groups, first, total = [], 0, 0
+    for index, place in enumerate(places):
+        if index > first and total + _voxels([place]) > most:
+            groups.append(range(first, index))
+            first, total = index, 0
+        total += _voxels([place])
+    return [*groups, range(first, len(places))]
+
+
+def _pages(image: Image) -> np.ndarray:
+    """Slices run along Z, or else along an axis that has no name. Each other page is a time."""
+    axes = image.page_axes or {"P": len(image)}
+    if math.prod(axes.values()) != len(image) or (
+        image.convention and not image.page_axes and len(image) > 1
+    ):
+        raise ImageError(image.path, "holds several series, or part of one; save one on its own.")
+    depth = next((axis for axis in "ZP" if axes.get(axis, 1) > 1), None)
+    if depth is None:
+        what = "a time series of 2-D images" if len(image) > 1 else "one slice"
+        fix = _PLAIN_STACK if len(image) * image[0].channels > 1 else "leave out `volume=True`"
+        if image.convention == "medical" and len(image) == 1:
+            fix = "for a DICOM series, give its folder"
+        raise ChoiceError(image.path, f"is {what}, not a volume; {fix}.")
+    numbers = np.arange(len(image)).reshape(*axes.values())
+    return np.moveaxis(numbers, [*axes].index(depth), -1).reshape(-1, axes[depth])
+
+
+def _voxels(places: Sequence[Place]) -> int:
+    return sum(math.prod(place.shape) for place in places)
+
+
+def _sizes(box: Box) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in box)
+
+
+def _joint_box(places: Sequence[Place]) -> Box:
+    if not places:
+        return box_at((0, 0, 0), (0, 0, 0))
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*(place.box for place in places), strict=True)
+    )
