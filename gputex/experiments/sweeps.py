@@ -13,6 +13,7 @@ from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.experiments.results import Results, Run
 from gputex.experiments.tables import Table
 from gputex.files.paths import printable
+from gputex.files.read.reading import check_flat
 from gputex.learning.classify.fitting import Discriminant, fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
@@ -79,6 +80,7 @@ def robustness(
     ``tile``. Classifiers learn from unchanged samples and are tested on changed ones from other
     images, in five folds. ``options`` are those of ``extract``, such as ``channel``.
     """
+    check_flat(options)
     run = Run(seed, device)
     chosen = parse_features(features)
 

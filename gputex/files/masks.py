@@ -54,7 +54,7 @@ class _Folder(NamedTuple):
 
 
 def stem_of(name: str) -> str:
-    """A file's name without its folder and its extension, which may be ``.ome.tif`` or ``.nii.gz``."""
+    """A file's name without its folder and its extension, such as ``.ome.tif`` or ``.nii.gz``."""
     stem = posixpath.splitext(posixpath.basename(name))[0]
     return stem[:-4] if (stem.lower().endswith(".ome") or name[-7:].lower() == ".nii.gz") else stem
 

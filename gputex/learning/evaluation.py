@@ -11,9 +11,9 @@ from gputex.backends.threads import spread
 from gputex.descriptors import Features, FeatureSet
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
-from gputex.learning.classify.lessons import NO_COPIES, Lesson
+from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.copies import Copies
+from gputex.learning.data.copies import NO_COPIES, Copies
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.layout import open_layout
 from gputex.learning.data.samples import Samples
@@ -25,6 +25,7 @@ from gputex.pipeline.devices import one_device
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
+VOLUME_RIVALS = ("oltp,ulbpm", "gray:levels=16,glcm:levels=32", "ibsi:levels=32")
 _MOST_NEIGHBOURS = 50_000  # past this, the nearest sample is tried only if it is asked for
 _MOST_ALONE = 4
 _FOR_TABLES = {"match", "metadata", "device", "pool", "workers", "memory"}
@@ -108,11 +109,11 @@ def _of_images(
 ) -> tuple[Samples, list[Lesson]]:
     def recipes_for(tile: int | None) -> list[Recipe]:
         if features:
-            return list(dict.fromkeys(map(Recipe.of, features)))
-        rivals = [Recipe.of(text) for text in RIVALS]
+            return _recipes(features, ndim)
+        rivals = _recipes(VOLUME_RIVALS if ndim == 3 else RIVALS, ndim)
         # No one grey range suits 8-bit and deeper images.
         rivals = [r for r in rivals if not (layout.mixes_depths and r.features.lacks_range())]
-        return [Recipe.of(None, layout.sample_side(tile), layout.is_colour), *rivals]
+        return [Recipe.of(None, layout.sample_side(tile), layout.is_colour, ndim), *rivals]
 
     def load(tile: int | None) -> Dataset:
         recipes = recipes_for(tile)
@@ -126,6 +127,7 @@ def _of_images(
         return _lesson(data, recipe, columns, usual)
 
     with open_layout(folder, **options) as layout:
+        ndim = layout.reading.ndim
         data = load_splittable(layout, load, tile)
         return data, list(map(lesson, recipes_for(data.tile)))
 
@@ -139,10 +141,14 @@ def _of_table(
     data = load_table(path, options.get("match"), options.get("metadata"))
     held = data.columns[0].features
     usual: list[Features] = [held, *held] if len(held) <= _MOST_ALONE else [held]
-    recipes = list(dict.fromkeys(map(Recipe.of, features or usual)))
+    recipes = _recipes(features or usual, data.ndim)
     for feature in (each for recipe in recipes for each in recipe.features if each not in held):
         raise ValueError(f"the table has no {feature}; choose `features=` from {held}.")
     return data, [_lesson(data, recipe, recipe.among(data.columns)) for recipe in recipes]
+
+
+def _recipes(features: Sequence[Features], ndim: int) -> list[Recipe]:
+    return list(dict.fromkeys(Recipe.of(each, ndim=ndim) for each in features))
 
 
 def _lesson(data: Samples, recipe: Recipe, columns: Columns, usual: Copies = NO_COPIES) -> Lesson:

@@ -21,6 +21,7 @@ from gputex.patterns.spec import Spec, UnknownNameError
 from gputex.pipeline.channels import Choice, Columns, Measure, is_several, listed, parse_channels
 from gputex.pipeline.ranges import GrayRanges
 from gputex.texture.ranges import Range
+from gputex.texture.vectors import features_for
 
 FORMAT_VERSION = 2
 ORIGIN = "model"
@@ -60,14 +61,23 @@ class Model:
     """Those of each channel's training pixels, where the classifier depends on brightness."""
 
     @property
+    def has_volumes(self) -> bool:
+        """Whether its samples were measured in 3-D."""
+        return bool(self.reading.get("volume"))
+
+    @property
     def columns(self) -> Columns:
         """What the classifier takes."""
-        chosen, is_wide = parse_features(self.features or ""), is_several(self.channel)
+        chosen = features_for(self.features or "", 3 if self.has_volumes else 2)
+        is_wide = is_several(self.channel)
         extra = [Measure(name, parse_features(text)) for name, text in self.extra.items()]
         return Columns([*Columns.of(listed(self.channel) or (), chosen, is_wide), *extra])
 
     def read_with(self, options: dict[str, Any]) -> dict[str, Any]:
         """These options, and for the rest those that its training images were read with."""
+        if options.get("volume") is not None and bool(options["volume"]) != self.has_volumes:
+            learnt = "volumes" if self.has_volumes else "2-D images"
+            raise ValueError(f"the model learnt from {learnt}; leave out `volume=`.")
         own = {"channel": self.channel, **self.reading}
         if options.get("level") is not None or options.get("mpp") is not None:
             own |= {"level": None, "mpp": None}
@@ -109,6 +119,11 @@ class Model:
     def check_pixels(self, kind: str) -> str | None:
         """Why the model does not suit pixels of this ``pixel_type``, if it does not."""
         if self.pixel_type in (None, kind):
+            return None
+        # Scans hold measurements, which one format stores as integers and another as floats.
+        if self.has_volumes and not any(
+            f"{each}".endswith("int8") for each in (self.pixel_type, kind)
+        ):
             return None
         return (
             f"has {kind} pixels, and the model learnt the grey levels of "
@@ -198,7 +213,7 @@ def _read(archive: Any) -> Model:
 
 def _check(model: Model) -> None:
     """Refuse settings and arrays that do not fit together."""
-    Reading.only(model.reading)
+    Reading.take(Reading(**model.reading)._asdict())
     count, expected = len(model.classes), []
     if classifier := model.classifier:
         check_method(classifier.method)

@@ -12,9 +12,9 @@ from gputex.files.paths import PathLike
 from gputex.files.read import Reading
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import Discriminant, check_method
-from gputex.learning.classify.lessons import NO_COPIES, Lesson
+from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.copies import Copies, Stacks, describe, tagged
+from gputex.learning.data.copies import NO_COPIES, Copies, Stacks, describe, tagged
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.layout import TILE, open_layout
 from gputex.learning.data.planes import sources_of
@@ -68,7 +68,8 @@ def train(
     {seed}
     **options
         Those of `extract`, such as ``stride``, ``channel``, ``masks`` and ``device``. Several
-        channels go in one row, and with masks each object is a sample.
+        channels go in one row, and with masks each object is a sample. With ``volume``, the
+        default recipe is taken in three planes with no copies, and the model does not segment.
 
     Returns
     -------
@@ -89,20 +90,22 @@ def train(
     """
     check_method(classifier)
     changes, device = parse_changes(augment), one_device(options.get("device", "auto"))
+    if changes and options.get("volume"):
+        raise ValueError("`augment=` changes 2-D images; leave it out with `volume=True`.")
     with open_layout(folder, **options) as layout:
-        own_tile = tile
+        own_tile, ndim = tile, layout.reading.ndim
         if tile is None and len(layout.lone_images) == len(layout.classes):
             fits = features is None or parse_features(features).min_side <= TILE
             is_large = layout.tile_for_splitting(layout.lone_images) == TILE
             own_tile = TILE if fits and is_large else None
-        recipe = Recipe.of(features, layout.sample_side(own_tile), layout.is_colour)
+        recipe = Recipe.of(features, layout.sample_side(own_tile), layout.is_colour, ndim)
         data = load_dataset(layout, recipe.features, own_tile, 1 + len(changes), recipe.tints)
         usual = data.usual_copies(data.columns, seed, device) if recipe.is_default else NO_COPIES
         asked = _augmented(data, changes, seed, device) if changes else NO_COPIES
         lesson = Lesson(recipe, data.columns, data.values, data.origins, usual, asked)
         fitted, columns = lesson.model(classifier, seed)
         del lesson, usual, asked
-        segmenter = from_classes(data, changes, seed, device)
+        segmenter = from_classes(data, changes, seed, device) if ndim == 2 else None
         value_ranges = _value_ranges(data, columns, fitted)
     reads_levels = Invariance.GAIN not in columns[0].features.invariances
     model = Model(

@@ -64,7 +64,11 @@ def offer(source: Source, listed: Sequence[Channel] | None) -> Offer:
             f"The {page.channels} pages of {image.path} are taken as its channels; "
             "`axes='PYX'` would keep them pages."
         )
-    elif listed != (None,) and not (image.reading.axes or image.reading.volume) and image.may_be_channels:
+    elif (
+        listed != (None,)
+        and not (image.reading.axes or image.reading.volume)
+        and image.may_be_channels
+    ):
         notice = _kept_as_pages(image)
     return Offer(tuple(names if has_names else page.bands), notice)
 

@@ -185,7 +185,9 @@ def _sample_file(
         if deep_only and all(is_8_bit(page.type_of(each)) for each in chosen):
             continue
         room.claim((2 + len(chosen)) * page.block_bytes)
-        for samples, more in zip(values, sample_page(page, chosen, most // len(pages)), strict=True):
+        for samples, more in zip(
+            values, sample_page(page, chosen, most // len(pages)), strict=True
+        ):
             samples += [sample.times(len(useful) / len(pages)) for sample in more]
     return FileSample(item.path, types, shapes, count * len(chosen), values)
 

@@ -27,9 +27,9 @@ class Axis(NamedTuple):
 
     def near(self, start: int, size: int) -> "Axis":
         """Those to which any of these old voxels contributes; if there are none, the next."""
-        first = min(np.searchsorted(self.positions, start - 1, "right"), len(self.positions) - 1)
-        stop = max(np.searchsorted(self.positions, start + size), first + 1)
-        return Axis(self.positions[first:stop])
+        positions = self.positions
+        first = min(int(positions.searchsorted(start - 1, "right")), len(positions) - 1)
+        return Axis(positions[first : max(int(positions.searchsorted(start + size)), first + 1)])
 
     @property
     def span(self) -> slice:

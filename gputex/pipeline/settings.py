@@ -28,8 +28,8 @@ NONE = -1
 def check_tile(reading: Reading, tile: int | None, stride: int | None = None) -> None:
     if reading.volume and (tile is not None or stride is not None):
         raise ValueError(
-            "A volume is not cut into tiles; leave out `tile=` and `stride=`, and measure its parts "
-            "with `masks=`."
+            "A volume is not cut into tiles; leave out `tile=` and `stride=`, and measure its "
+            "parts with `masks=`."
         )
 
 

@@ -41,7 +41,9 @@ class Item(NamedTuple):
     @classmethod
     def of(cls, image: Found) -> Self:
         channels = tuple((channel, path) for channel, _, path in image.channels)
-        return cls(image.path, image.mask and image.mask.path, channels=channels, series=image.series)
+        return cls(
+            image.path, image.mask and image.mask.path, channels=channels, series=image.series
+        )
 
 
 class Source:
@@ -63,7 +65,9 @@ class Source:
                 self.image = opened(item.path, reading)
             if item.mask:
                 axes = reading.axes and reading.axes.replace("C", "")
-                masks = opened(item.mask, Reading(axes, None, reading.max_pixels, volume=reading.volume))
+                masks = opened(
+                    item.mask, Reading(axes, None, reading.max_pixels, volume=reading.volume)
+                )
                 self.masks = placed_in(self.image, _planes_as_pages(masks, self.image))
             self.close = files.pop_all().close
         self._page: tuple[int, Page] | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -156,7 +157,7 @@ class Volumes:
     def _read(self, volume: int, box: Box, chosen: Sequence[Channel]) -> list[Pixels]:
         first, shape = self.first, _sizes(box)
         values = [np.empty(shape, first.type_of(channel)) for channel in chosen]
-        valid: list[np.ndarray | None] = [None] * len(chosen)
+        valid: dict[int, np.ndarray] = defaultdict(lambda: np.ones(shape, bool))
         for z, index in enumerate(self.pages[volume, box[0]].tolist()):
             page = self.source.page(index)
             if (page.shape, page.dtype) != (first.shape, first.dtype):
@@ -164,9 +165,8 @@ class Volumes:
             for k, pixels in enumerate(page.read_channels(chosen, box[1], box[2])):
                 values[k][z] = pixels.values
                 if pixels.valid is not None:
-                    mask = valid[k] = np.ones(shape, bool) if valid[k] is None else valid[k]
-                    mask[z] = pixels.valid
-        return list(map(Pixels, values, valid))
+                    valid[k][z] = pixels.valid
+        return [Pixels(each, valid.get(k)) for k, each in enumerate(values)]
 
     def _is_whole(self, volume: int, channel: Channel) -> bool:
         """Whether all its values are whole numbers. Converters often store those as floats."""

@@ -11,6 +11,7 @@ import gputex
 from gputex.files.read import ImageError, Reading, open_image, read_image
 from tests import samples
 from tests.samples import STRIPES as S, read_labels
+from tests.scans import write_slice
 
 RNG = np.random.default_rng(0)
 GREY, RGB = samples.tiles((48, 64)), RNG.integers(0, 256, (48, 64, 3), np.uint8)
@@ -249,7 +250,7 @@ def test_tga(tmp_path, rle):
 
 @pytest.mark.parametrize("preamble", [b"", b"II*\0"])
 @pytest.mark.parametrize("name", ["a.dcm", "IM0001"])
-def test_dicom_is_named_and_not_called_corrupt(tmp_path, preamble, name):
-    (tmp_path / name).write_bytes(preamble.ljust(128, b"\0") + b"DICM" + bytes(200))
-    with pytest.raises(ImageError, match=r"is DICOM, which is not read; convert it"):
-        read_image(tmp_path / name)
+def test_dicom_is_known_by_the_word_after_its_preamble(tmp_path, preamble, name):
+    pixels = np.arange(20, dtype=np.int16).reshape(4, 5)
+    write_slice(tmp_path / name, pixels, preamble=preamble)
+    assert (read_image(tmp_path / name) == pixels).all()

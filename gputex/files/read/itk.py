@@ -52,7 +52,9 @@ class Scan:
 
     def tag(self, key: str) -> str:
         """A field of the header, or nothing."""
-        return self._reader.GetMetaData(key).strip(" \0") if self._reader.HasMetaDataKey(key) else ""
+        return (
+            self._reader.GetMetaData(key).strip(" \0") if self._reader.HasMetaDataKey(key) else ""
+        )
 
     def grid(self, unit: float = 1) -> Grid:
         """That of the first three axes, for a file whose unit is so many millimetres."""

@@ -86,5 +86,10 @@ def placed_in(image: Image, masks: Image) -> Image:
 
     axes = {"T": times, "Z": depth} if times > 1 else {"Z": depth}
     return Image(
-        times * depth, make, axes, held_bytes=masks.held_bytes, path=masks.path, reading=masks.reading
+        times * depth,
+        make,
+        axes,
+        held_bytes=masks.held_bytes,
+        path=masks.path,
+        reading=masks.reading,
     )

@@ -64,7 +64,8 @@ def nifti(file: BinaryIO, reading: Reading) -> Image:
         data = file
         if is_packed:
             stream.seek(0)
-            shutil.copyfileobj(stream, data := opened.enter_context(TemporaryFile()), 1 << 20)
+            data = opened.enter_context(TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(stream, data, 1 << 20)
             data.flush()
         arrays.check_length(data, int(start) + count * stored.itemsize)
         return data

@@ -156,8 +156,8 @@ def kept(pixels: Pixels, ends: tuple[float, float] | None) -> Pixels:
     """The same pixels, with no data outside a closed range."""
     if ends is None:
         return pixels
-    low, high = np.array(ends)  # as float64, whatever the pixels are
-    return pixels.within((pixels.values >= low) & (pixels.values <= high))
+    with np.errstate(over="ignore"):
+        return pixels.within((pixels.values >= ends[0]) & (pixels.values <= ends[1]))
 
 
 class Joined(View):

@@ -14,11 +14,11 @@ from gputex.arrays import to_host
 from gputex.descriptors import Features
 from gputex.docstrings import shared_parameters
 from gputex.learning.classify.fitting import fit_discriminants
-from gputex.learning.classify.lessons import NO_COPIES, Lesson
+from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.transformer import TextureFeatures, alike_images, as_images
 from gputex.learning.data import copies
-from gputex.learning.data.copies import Copies, Stacks
+from gputex.learning.data.copies import NO_COPIES, Copies, Stacks
 from gputex.learning.data.planes import features_of, has_tints
 from gputex.learning.data.splits import Origins
 from gputex.pipeline.channels import Columns
@@ -61,6 +61,8 @@ class TextureClassifier(Classifier):
         `features`, they are taken as plain numbers.
     channel_axis : int, optional
         As for `TextureFeatures`. The default recipe takes three channels as red, green and blue.
+    ndim : {2, 3}
+        With 3, X holds volumes. The default recipe is then taken in three planes, with no copies.
     {device}
 
     Attributes
@@ -87,12 +89,14 @@ class TextureClassifier(Classifier):
         method: str = "kernel",
         precomputed: bool = False,
         channel_axis: int | None = None,
+        ndim: int = 2,
         device: str = "auto",
     ) -> None:
         self.features = features
         self.method = method
         self.precomputed = precomputed
         self.channel_axis = channel_axis
+        self.ndim = ndim
         self.device = device
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -118,7 +122,7 @@ class TextureClassifier(Classifier):
                 X, origins, np.zeros(X.shape[1]), [self.method]
             )
             return self
-        recipe = Recipe.of(self.features)
+        recipe = Recipe.of(self.features, ndim=self.ndim)
         if X.shape[1] != recipe.features.width:
             raise ValueError(
                 f"these features have {recipe.features.width:,} columns, but X has the shape "
@@ -139,10 +143,12 @@ class TextureClassifier(Classifier):
 
     def _fit_images(self, images: Any, origins: Origins) -> Self:
         options: dict[str, Any] = {"channel_axis": self.channel_axis, "device": self.device}
-        recipe = self._default_for(images) if self.features is None else Recipe.of(self.features)
-        self.transformer_ = TextureFeatures(recipe.features, **options).fit(images)
+        recipe = Recipe.of(self.features, ndim=self.ndim)
+        recipe = self._default_for(images) if recipe.is_default else recipe
+        self.transformer_ = TextureFeatures(recipe.features, ndim=self.ndim, **options).fit(images)
         self.columns_ = recipe.among(Columns.of([None], recipe.features, False))
-        usual = self._copies(images, origins.labels) if recipe.is_default else NO_COPIES
+        has_copies = recipe.is_default and self.ndim == 2
+        usual = self._copies(images, origins.labels) if has_copies else NO_COPIES
         lesson = Lesson(recipe, self.columns_, self._rows(images), origins, usual)
         self.discriminant_, self.columns_ = lesson.model(self.method)
         self.transformer_.set_params(features=self.columns_[0].features)
@@ -151,11 +157,11 @@ class TextureClassifier(Classifier):
     def _default_for(self, images: Any) -> Recipe:
         """It depends on the smallest image, and on whether all are in colour."""
         sides, colours = [], []
-        for _, batch, axis in alike_images(images, self.channel_axis):
-            stack = Stack(batch, None, axis)
-            sides.append(min(stack.shape[-2:]))
+        for _, batch, axis in alike_images(images, self.channel_axis, self.ndim):
+            stack = Stack(batch, None, axis, self.ndim)
+            sides.append(min((stack.cropped(1) if self.ndim == 3 else stack).shape[-self.ndim :]))
             colours.append(stack.is_colour and stack.pixels.shape[-1] >= 3)
-        return Recipe.of(None, min(sides), all(colours))
+        return Recipe.of(None, min(sides), all(colours) and self.ndim == 2, self.ndim)
 
     def _rows(self, images: Any) -> np.ndarray:
         if not has_tints(self.columns_):

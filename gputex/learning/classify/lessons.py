@@ -12,8 +12,6 @@ from gputex.learning.data.copies import Copies
 from gputex.learning.data.splits import Kind, Origins
 from gputex.pipeline.channels import Columns
 
-NO_COPIES = Copies([], np.empty(0, int), np.empty(0, int))
-
 
 class Lesson:
     """The samples' rows come first."""

@@ -10,6 +10,7 @@ from gputex.colours import TINTS
 from gputex.descriptors import Feature, Features, FeatureSet, parse_features
 from gputex.files.read import Channel
 from gputex.pipeline.channels import Columns
+from gputex.texture.vectors import features_for
 
 INVARIANT = (
     "clbp:radius=1,clbp:radius=2,clbp:radius=3,clbp:points=16:radius=4,"
@@ -40,21 +41,23 @@ class Recipe(NamedTuple):
 
     features: FeatureSet
     is_default: bool = False
-    """If so, it learns from changed copies, and some features count only where they help."""
+    """If so, some features count only where they help, and in 2-D it learns from changed copies."""
     tints: Columns = Columns()
 
     @classmethod
-    def of(cls, features: Features | None, side: int | None = None, colour: bool = False) -> Self:
+    def of(
+        cls, features: Features | None, side: int | None = None, colour: bool = False, ndim: int = 2
+    ) -> Self:
         """Features that a user chose, which all count; or, for None, the default.
 
         That leaves out the scales that would label under a quarter of a sample of this side.
         """
         if features is not None:
-            return cls(parse_features(features))
+            return cls(features_for(features, ndim))
         reach = max(1, side // 4) if side else math.inf
 
         def fitting(text: str) -> FeatureSet:
-            return FeatureSet(each for each in parse_features(text) if each.reach <= reach)
+            return FeatureSet(each for each in features_for(text, ndim) if each.reach <= reach)
 
         tints = Columns.of(TINTS if colour else (), fitting(f"{CHROMA},{HUE}"), are_named=True)
         return cls(fitting(RECIPE), True, tints)
@@ -75,7 +78,7 @@ class Recipe(NamedTuple):
     def _role(self, channel: Channel, feature: Feature) -> Role:
         if channel in self.tints.channels:
             return Role.HUE if feature in parse_features(HUE) else Role.CHROMA
-        is_reserve = self.is_default and feature in parse_features(FALLBACK)
+        is_reserve = self.is_default and str(feature) in map(str, parse_features(FALLBACK))
         return Role.FALLBACK if is_reserve else Role.ALWAYS
 
 

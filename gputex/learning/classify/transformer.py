@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from gputex.arrays import namespace, on_gpu, to_host
-from gputex.descriptors import DEFAULT_FEATURES, Features, parse_features
+from gputex.descriptors import DEFAULT_FEATURES, Features
 from gputex.docstrings import shared_parameters
 from gputex.errors import ReportWarning
 from gputex.files.read.errors import UnusableError
@@ -20,7 +20,7 @@ from gputex.slices import batches
 from gputex.texture import ranges
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_array, is_picture, of_pictures
-from gputex.texture.vectors import feature_names, features
+from gputex.texture.vectors import feature_names, features, features_for
 
 _STACKED_PIXELS = 1 << 26
 
@@ -29,7 +29,8 @@ _STACKED_PIXELS = 1 << 26
 class TextureFeatures(TransformerMixin, BaseEstimator):
     """A scikit-learn transformer from images to a NumPy array of their features.
 
-    It takes an ``(n, H, W)`` stack or a list of images of any sizes, on the host or on a GPU.
+    It takes an ``(n, H, W)`` stack or a list of images of any sizes, on the host or on a GPU. With
+    ``ndim=3`` these are volumes. NaN, and what a masked array hides, do not count.
 
     Parameters
     ----------
@@ -37,7 +38,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     channel_axis : int, optional
         The axis of colours, counted in the batch or in one image: 1 and 0 both suit
         ``(n, C, H, W)``. Grey images in a list stay as they are.
-    {device, threads}
+    {ndim, keep, device, threads}
 
     Attributes
     ----------
@@ -61,23 +62,27 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         features: Features = DEFAULT_FEATURES,
         *,
         channel_axis: int | None = None,
+        ndim: int = 2,
+        keep: Sequence[float] | None = None,
         device: str = "auto",
         threads: int | None = None,
     ) -> None:
         self.features = features
         self.channel_axis = channel_axis
+        self.ndim = ndim
+        self.keep = keep
         self.device = device
         self.threads = threads
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose one grey range for all the images, if a feature needs one."""
-        chosen = parse_features(self.features)
+        chosen = features_for(self.features, self.ndim)
         self.n_features_out_, self.gray_range_ = chosen.width, None
         if chosen.lacks_range():
             X = as_images(X)
             depths, samples = set(), list[ranges.Sample]()
-            for _, images, axis in alike_images(X, self.channel_axis):
-                stack = Stack(images, None, axis)
+            for _, images, axis in alike_images(X, self.channel_axis, self.ndim):
+                stack = Stack(images, None, axis, self.ndim, self.keep)
                 depths.add(is_8_bit(stack.dtype))
                 most = max(ranges.SAMPLE_VALUES * stack.count // len(X), 1)
                 samples += [] if is_8_bit(stack.dtype) else ranges.samples_of(stack, most)
@@ -96,11 +101,11 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """``(images, columns)`` float64."""
-        chosen, X = parse_features(self.features), as_images(X)
+        chosen, X = features_for(self.features, self.ndim), as_images(X)
         ends: Any = getattr(self, "gray_range_", None)
         out, tally = np.empty((len(X), chosen.width)), np.zeros(2)
-        for rows, images, axis in alike_images(X, self.channel_axis):
-            stack, binned = Stack(images, None, axis), chosen
+        for rows, images, axis in alike_images(X, self.channel_axis, self.ndim):
+            stack, binned = Stack(images, None, axis, self.ndim, self.keep), chosen
             if hasattr(self, "gray_range_"):
                 try:
                     binned = GrayRanges((ends,) if ends else ()).fill(chosen, stack.dtype)
@@ -109,6 +114,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
             for pixels, weight in ranges.sampled_pixels(stack) if ends else ():
                 tally += np.multiply(ranges.count_outside(pixels, ends), weight)
             options: dict[str, Any] = {"device": self.device, "threads": self.threads}
+            options |= {"ndim": self.ndim, "keep": self.keep}
             out[rows] = to_host(features(images, binned, channel_axis=axis, **options))
         for doubt in ranges.outside_warning(*tally):
             warnings.warn(doubt, ReportWarning, stacklevel=2)
@@ -116,7 +122,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each column."""
-        return np.array(feature_names(self.features), object)
+        return np.array(feature_names(self.features, ndim=self.ndim), object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -126,17 +132,23 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         return tags
 
 
-def alike_images(images: Any, channel_axis: int | None) -> Iterator[tuple[Any, Any, int | None]]:
+def alike_images(
+    images: Any, channel_axis: int | None, ndim: int = 2
+) -> Iterator[tuple[Any, Any, int | None]]:
     """Some rows, their images as one array, and its channel axis."""
+    noun, axes = ("volume", "D, H, W") if ndim == 3 else ("image", "H, W")
+    wanted = f"pass a stack of shape (n, {axes}) or a list of {noun}s"
     if not isinstance(images, list):
-        yield slice(None), images, _axis_in(images, channel_axis)
+        if images.ndim <= ndim:
+            raise ValueError(f"X has the shape {tuple(images.shape)}; {wanted}.")
+        yield slice(None), images, _axis_in(images, channel_axis, ndim)
         return
     alike = defaultdict(list)
     for row, image in enumerate(images):
-        if image.ndim not in (2, 3):
+        if image.ndim not in (ndim, ndim + 1):
             raise ValueError(
-                f"sample {row} has the shape {image.shape} and is no image; pass a stack of "
-                "shape (n, H, W) or a list of images. For files, use gputex.extract."
+                f"sample {row} has the shape {image.shape} and is no {noun}; {wanted}. "
+                "For files, use gputex.extract."
             )
         alike[image.shape, image.dtype, type(image), on_gpu(image)].append(row)
     for rows in alike.values():
@@ -144,20 +156,24 @@ def alike_images(images: Any, channel_axis: int | None) -> Iterator[tuple[Any, A
         join = np.ma.stack if np.ma.isMaskedArray(first) else namespace(first).stack
         for some in batches(len(rows), _STACKED_PIXELS // max(1, first.size)):
             stack = join([images[row] for row in rows[some]])
-            if first.ndim == 2:  # with an axis of one channel, narrow images raise no doubt
+            if first.ndim == ndim:  # with an axis of one channel, narrow images raise no doubt
                 yield rows[some], stack[..., None], -1
             else:
-                yield rows[some], stack, _axis_in(stack, channel_axis)
+                yield rows[some], stack, _axis_in(stack, channel_axis, ndim)
 
 
-def _axis_in(stack: Any, channel_axis: int | None) -> int | None:
-    axis = channel_axis if stack.ndim > 3 else None
-    if axis is not None and 0 <= axis < 3 and (axis == 0 or stack.shape[axis + 1] <= 4):
+def _axis_in(stack: Any, channel_axis: int | None, ndim: int) -> int | None:
+    axis = channel_axis if stack.ndim > ndim + 1 else None
+    if axis is not None and 0 <= axis <= ndim and (axis == 0 or stack.shape[axis + 1] <= 4):
         axis += 1  # it was counted in one image
-    if stack.ndim > (3 if axis is None else 4) or (axis is not None and stack.shape[axis] > 4):
+    if stack.ndim > ndim + (1 if axis is None else 2) or (
+        axis is not None and stack.shape[axis] > 4
+    ):
         raise ValueError(
             f"images of shape {tuple(stack.shape[1:])} are not grey; for colour, pass "
             "channel_axis=-1, and of more channels, pass one."
+            + " For volumes, pass ndim=3."
+            * (ndim == 2)
         )
     return axis
 

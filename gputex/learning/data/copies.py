@@ -38,6 +38,9 @@ class Copies(NamedTuple):
     kinds: np.ndarray
 
 
+NO_COPIES = Copies([], np.empty(0, int), np.empty(0, int))
+
+
 def tagged(rows: np.ndarray, kind: Kind) -> np.ndarray:
     """``(n, 2)``: the samples' numbers, and the kind of their copies."""
     return np.column_stack([rows, np.full(len(rows), kind)])

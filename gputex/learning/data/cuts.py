@@ -9,6 +9,7 @@ from gputex.files.read import Channel, Page, Pixels, Reading
 from gputex.files.read.raster import Raster
 from gputex.objects import Runs
 from gputex.pipeline.source import Item, open_source
+from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.pool import Room
 
 Tiles = list[Pixels]
@@ -34,7 +35,9 @@ def read_cut(
 ) -> list[tuple[np.ndarray, Tiles]]:
     """Stacks of one size, each with its rows' numbers in the cut."""
     source = open_source(cut.item, reading)
-    page, mask, every = source.page(cut.page), source.mask(cut.page), np.arange(len(cut.corners))
+    if reading.volume:
+        return _middle_slices(source.volumes, channels, cut, room)
+    page, mask, every = source.kept(cut.page), source.mask(cut.page), np.arange(len(cut.corners))
     area = len(cut.corners) * cut.side**2 if cut.side else page.shape[0] * page.shape[1]
     room.claim(2 * page.block_bytes + 3 * area * len(channels) * page.type_of(channels[0]).itemsize)
     if cut.side:
@@ -47,6 +50,21 @@ def read_cut(
     if mask and cut.objects is not None:
         return _objects(page, whole, mask.labels(), cut.objects)
     return [(every, [pixels.at(None) for pixels in whole])]
+
+
+def _middle_slices(
+    volumes: Volumes, channels: Sequence[Channel], cut: Cut, room: Room
+) -> list[tuple[np.ndarray, Tiles]]:
+    """To show a volume or its objects by. Of an object, it is the largest slice."""
+    by_number = {place.number: place for place in volumes.places(cut.page)}
+    places = [by_number[number] for number in ([0] if cut.objects is None else cut.objects)]
+    room.claim(volumes.need(places, channels))
+    stacks = []
+    for row, region in enumerate(volumes.regions(cut.page, places, channels)):
+        values, valid = region.channels[0]
+        z = len(values) // 2 if valid is None else int(valid.sum((1, 2)).argmax())
+        stacks.append((np.array([row]), [each.at(np.s_[z : z + 1]) for each in region.channels]))
+    return stacks
 
 
 def _objects(

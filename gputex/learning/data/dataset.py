@@ -46,7 +46,9 @@ class Dataset(Samples):
         return GrayRanges(self.report.gray_ranges)
 
     def usual_copies(self, columns: Columns, seed: int, device: str) -> Copies:
-        """Those that the default recipe learns from."""
+        """Those that the default recipe learns from. Volumes have none."""
+        if self.ndim == 3:
+            return copies.NO_COPIES
         rng = np.random.default_rng(seed)
         stacks = self.stacks(copies.samples_to_copy(self.labels, rng), sources_of(columns))
         changed = copies.usual_copies(stacks, columns, rng)
@@ -149,6 +151,7 @@ def load_dataset(
         columns=columns,
         tile=tile,
         stride=settings.stride,
+        ndim=layout.reading.ndim,
         fingerprints={name: each.fingerprint for name, each in facts.items() if each.fingerprint},
         layout=layout,
         pixel_types={each.pixel_type for each in facts.values()},
@@ -163,7 +166,7 @@ def load_splittable(
     layout: Layout, load: Callable[[int | None], Dataset], tile: int | None
 ) -> Dataset:
     """``load(tile)``, where a class of one image brings a tile, so that it can be split."""
-    if layout.masks or "group" in layout.listing.annotations.columns:
+    if layout.masks or layout.reading.volume or "group" in layout.listing.annotations.columns:
         return load(tile)
     data = load(tile := tile or layout.tile_for_splitting(layout.lone_images))
     if tile or not data.lone_images:

@@ -37,8 +37,8 @@ _LAYOUT = (
 
 
 class Header(NamedTuple):
-    shapes: list[tuple[int, int]]
-    """The height and width of each page."""
+    shapes: list[tuple[int, ...]]
+    """The height and width of each page, or the sides of each volume."""
     scales: list[tuple[float, float]]
     dtype: np.dtype
     is_colour: bool
@@ -61,9 +61,9 @@ class Layout:
     """The other options of ``extract`` that were given."""
     doubts: list[str]
     object_side: int | None = None
-    """Of a square with a typical object's area."""
+    """Of a square with a typical object's area; in volumes, the least side of a typical box."""
 
-    def shapes(self, path: str) -> list[tuple[int, int]]:
+    def shapes(self, path: str) -> list[tuple[int, ...]]:
         return self.headers[path].shapes if path in self.headers else []
 
     @property
@@ -77,7 +77,9 @@ class Layout:
 
     @property
     def is_colour(self) -> bool:
-        """Whether all the images are, and no channel was chosen."""
+        """Whether all the images are, and their tints can be measured beside their grey."""
+        if self.reading.volume or self.reading.keep:
+            return False
         return self.choice is None and all(header.is_colour for header in self.headers.values())
 
     def sample_side(self, tile: int | None) -> int:
@@ -91,9 +93,9 @@ class Layout:
 
     @property
     def lone_images(self) -> list[str]:
-        """The paths of the images that are alone in their class, and are not made of objects."""
+        """The paths of the images that are alone in their class, and can be cut into tiles."""
         alone = [images[0].path for images in self.classes.values() if len(images) == 1]
-        return [] if self.masks else alone
+        return [] if self.masks or self.reading.volume else alone
 
     def tile_for_splitting(self, paths: Iterable[str]) -> int | None:
         """A tile that cuts each of these images in two or more, if there are any."""
@@ -159,10 +161,9 @@ def open_layout(
         )
         if masks:
             some = spread_evenly([item for item in items if item.mask], _MASKS_MEASURED)
-            areas = [
-                a for a in pool.each(partial(_object_area, reading), some) if isinstance(a, int)
-            ]
-            layout.object_side = math.isqrt(median_low(areas)) if areas else None
+            sides = pool.each(partial(_object_side, reading), some)
+            known = [side for side in sides if isinstance(side, int)]
+            layout.object_side = median_low(known) if known else None
         yield layout
 
 
@@ -223,15 +224,23 @@ def _classes(
 
 
 def _header(reading: Reading, item: Item, _: Room) -> Header:
-    image = open_source(item._replace(mask=None), reading).image
+    source = open_source(item._replace(mask=None), reading)
+    image = source.image
+    if reading.volume:
+        count = len(volumes := source.volumes)
+        return Header([volumes.whole.shape] * count, [(1, 1)] * count, image[0].dtype, False)
     shapes, scales = zip(*((page.shape, page.scale) for page in image), strict=True)
     return Header(list(shapes), list(scales), image[0].dtype, image[0].kind in ("rgb", "cmyk"))
 
 
-def _object_area(reading: Reading, item: Item, _: Room) -> int | None:
+def _object_side(reading: Reading, item: Item, _: Room) -> int | None:
     """The median, in the first page's mask. That of a slide is not worth reading whole."""
-    mask = open_source(item, reading).mask(0)
+    source = open_source(item, reading)
+    if reading.volume:
+        sides = [min(place.shape) for place in source.volumes.places(0)]
+        return median_low(sides) if sides else None
+    mask = source.mask(0)
     if mask is None or math.prod(mask.shape) > 1 << 24:
         return None
     runs = Runs.of(mask.labels())
-    return int(np.median(runs.sums(runs.ids)[:, 0])) if len(runs.ids) else None
+    return math.isqrt(int(np.median(runs.sums(runs.ids)[:, 0]))) if len(runs.ids) else None

@@ -38,6 +38,8 @@ class Samples:
     """Those of ``KEY_COLUMNS`` that the rows have."""
     tile: int | None
     stride: int | None
+    ndim: int
+    """3 if the samples are volumes, or objects in them."""
     report: Report
     fingerprints: dict[str, int]
     """By name, where they are known. Copies of a picture share theirs."""
@@ -107,7 +109,7 @@ class Samples:
         """What a sample is, in the plural."""
         if self.tile:
             return f"tiles of {self.tile}×{self.tile}"
-        return "objects" if self.has("object") else "images"
+        return "objects" if self.has("object") else "volumes" if self.ndim == 3 else "images"
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -152,6 +154,7 @@ class Samples:
                 "another; add groups, or leave the class out."
             )
         fix = "use a smaller `tile=`" if self.tile else "cut it into tiles with `tile=`"
+        fix = "mark objects in it with `masks=`" if self.ndim == 3 else fix
         raise ValueError(
             f"the class {name!r} has one image, or copies of one, with no part left to "
             f"train on while another is tested; add images, or {fix}."

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gputex.descriptors import parse_features
 from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike, printable
 from gputex.files.read.tables import read_table
@@ -14,6 +13,7 @@ from gputex.learning.data.layout import like_groups
 from gputex.learning.data.samples import KEY_COLUMNS, Samples, check_count
 from gputex.pipeline import Report
 from gputex.pipeline.channels import Columns
+from gputex.texture.vectors import features_for
 
 
 def is_table(path: PathLike) -> bool:
@@ -28,9 +28,9 @@ def load_table(
     settings = (read_description(Path(path).expanduser()) or {}).get("settings", {})
     if "stride" not in settings:
         raise ValueError(f"{name} is not a table from gputex extract, or its settings are gone.")
-    is_wide = bool(settings.get("wide"))
+    is_wide, ndim = bool(settings.get("wide")), 3 if settings.get("volume") else 2
     channels = (settings.get("channels") or [settings["channel"]]) if is_wide else [None]
-    columns = Columns.of(channels, parse_features(settings["features"]), is_wide)
+    columns = Columns.of(channels, features_for(settings["features"], ndim), is_wide)
     keys, values = read_table(
         Path(path).expanduser(),
         [*KEY_COLUMNS, "channel"],
@@ -59,6 +59,7 @@ def load_table(
         columns=columns,
         tile=settings["tile"],
         stride=settings["stride"],
+        ndim=ndim,
         fingerprints={},
     )
     if len(data.classes) < 2:

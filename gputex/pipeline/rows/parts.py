@@ -9,7 +9,7 @@ TASK_PIXELS = 1 << 22
 PART_PIXELS = 1 << 24
 
 
-def tile_grid(shape: tuple[int, int], settings: Settings) -> tuple[int, int]:
+def tile_grid(shape: tuple[int, ...], settings: Settings) -> tuple[int, int]:
     """The rows and columns of whole tiles on a page. Partial tiles at the edges are left out."""
     tile, stride = settings.tile, settings.stride
     if tile is None or stride is None:
