@@ -5,12 +5,12 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from gputex.files.find import Found
 from gputex.files.paths import printable
+from gputex.files.read import dicom
 from gputex.files.read.errors import errors_of
-from gputex.pipeline.workers.pool import Pool, Room
+from gputex.pipeline.workers.pool import Failed, Pool, Room
 
 
 def with_series(images: Iterable[Found], pool: Pool) -> Iterator[Found]:
@@ -44,14 +44,13 @@ def mask_names(image: Found) -> list[tuple[str, str]]:
 
 def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
     """A series is named by its folder or, if that holds several or is the top, its first file."""
-    from gputex.files.read import dicom
-
     if len(files) == 1 or not find_spec("SimpleITK"):  # the first will name the missing extra
         yield files[0]
         return
     with pool:  # a damaged header may crash the decoder
         headers = list(pool.each(_slice_of, [file.path for file in files], 64))
-    stacks = dicom.group(each for each in headers if isinstance(each, dicom.Slice))
+    damaged = [f.path for f, each in zip(files, headers, strict=True) if isinstance(each, Failed)]
+    stacks = dicom.group([each for each in headers if isinstance(each, dicom.Slice)], damaged)
     by_first = {paths[0]: tuple(paths) for paths in stacks if len(paths) > 1}
     joined = {path for paths in by_first.values() for path in paths}
     for file in files:
@@ -64,8 +63,6 @@ def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
             yield file._replace(name=name, series=(by_first[file.path],), fills_folder=True)
 
 
-def _slice_of(path: str, _: Room) -> Any:
-    from gputex.files.read import dicom
-
+def _slice_of(path: str, _: Room) -> dicom.Slice | None:
     with errors_of(path):
         return dicom.slice_of(path)

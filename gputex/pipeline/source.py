@@ -63,12 +63,15 @@ class Source:
                 self.image = _joined(images, [name for name, _ in item.channels])
             else:
                 self.image = opened(item.path, reading)
+            if reading.volume and reading.axes == "ZYX":
+                self.image = _planes_as_pages(self.image, [self.image[0].samples])
             if item.mask:
                 axes = reading.axes and reading.axes.replace("C", "")
                 masks = opened(
                     item.mask, Reading(axes, None, reading.max_pixels, volume=reading.volume)
                 )
-                self.masks = placed_in(self.image, _planes_as_pages(masks, self.image))
+                lengths = [len(self.image), *self.image.page_axes.values()]
+                self.masks = placed_in(self.image, _planes_as_pages(masks, lengths))
             self.close = files.pop_all().close
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
@@ -175,16 +178,16 @@ class _JoinedImage(Image):
         return views.Joined([image.page(index, level) for image in self.images], self.names)
 
 
-def _planes_as_pages(masks: Image, image: Image) -> Image:
-    """Writers take a bare stack of masks for channels, but a label image has only one."""
-    first, lengths = masks[0], (len(image), *image.page_axes.values())
-    if len(masks) > 1 or not 1 < len(first.planes) == first.samples or first.samples not in lengths:
-        return masks
+def _planes_as_pages(stack: Image, lengths: list[int]) -> Image:
+    """Writers take a short, bare stack for channels. This one is known to have no such."""
+    first = stack[0]
+    if len(stack) > 1 or not 1 < len(first.planes) == first.samples or first.samples not in lengths:
+        return stack
 
     def make(index: int) -> Page:
         return replace(first, planes=[first.planes[index]], samples=1, kind="grey", alpha=None)
 
-    return replace(masks, count=first.samples, make=make)
+    return replace(stack, count=first.samples, make=make, page_axes={"P": first.samples})
 
 
 _held: dict[tuple[object, ...], Source] = {}

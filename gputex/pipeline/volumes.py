@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gputex.pipeline.source import Source
 
 Box = tuple[slice, ...]
+_LONGEST_SIDE = 1 << 16  # more new voxels than this along an axis mean a mistake in the unit
 _PLAIN_STACK = "if it is a stack of slices, pass `axes='ZYX'`"
 
 
@@ -101,10 +102,11 @@ class Volumes:
         """Resampled, and with the patient's axes if the file tells them."""
         joint = _joint_box(places)
         stored = self._read(volume, joint, chosen)
+        labels = self._labelled(volume)[0] if self.source.masks else None
         for number, box, axes in places:
             part = box_at([a.start - b.start for a, b in zip(box, joint, strict=True)], _sizes(box))
             found = [pixels.at(part) for pixels in stored]
-            inside = self._labelled(volume)[0].at(box) == number if number else None
+            inside = None if labels is None else labels.at(box) == number
             if self.reading.spacing:
                 inside = None if inside is None else resampling.resample_mask(inside, axes)
                 found = [
@@ -130,7 +132,7 @@ class Volumes:
         # Formats differ in the digits that they keep, and must give the same voxels.
         spacing = [float(str(np.float32(size / 1e3))) for size in sizes]
         pairs = list(zip(self.shape, spacing, strict=True))
-        if max(length * old / new for length, old in pairs) > math.isqrt(self.reading.max_pixels):
+        if max(length * old / new for length, old in pairs) > _LONGEST_SIDE:
             sides = "×".join(f"{old:.4g}" for old in spacing[::-1])
             raise ChoiceError(image.path, f"has voxels of {sides} mm; give a larger `spacing=`.")
         return [Axis.of(length, old, new) for length, old in pairs]

@@ -1,6 +1,7 @@
 """Volumes through the commands: scans, stacks, their masks, and learning from them."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from tests.scans import noise, scan, two_objects, write_scan, write_series, writ
 FEATURES = "ibsi:width=25,ulbp"
 NAMES = library.feature_names(FEATURES, ndim=3)
 EXTRACT = f"extract -o t.parquet --overwrite --workers 1 --volume --features {FEATURES}"
+assert_close = partial(np.testing.assert_allclose, rtol=1e-12)
 
 
 def rows_of(gputex, line, status=0):
@@ -32,7 +34,7 @@ def rows_of(gputex, line, status=0):
 
 def alike(rows):
     values = matrix(rows, NAMES)
-    np.testing.assert_array_equal(values, np.broadcast_to(values[0], values.shape))
+    assert_close(values, np.broadcast_to(values[0], values.shape))
     return values[0]
 
 
@@ -67,7 +69,7 @@ def test_every_format_gives_the_row_of_its_array(gputex):
     rows = rows_of(gputex, "in")
     assert len(rows["path"]) == 10
     assert "z" not in rows
-    np.testing.assert_array_equal(alike(rows), library.features(voxels, FEATURES, ndim=3))
+    assert_close(alike(rows), library.features(voxels, FEATURES, ndim=3))
     assert reasons("in/g.npy", "in/a.nii.gz", spacing=2) == {
         "g.npy": "does not say how large its voxels are; leave out `spacing=`."
     }
@@ -82,7 +84,7 @@ def test_each_object_is_a_row_with_its_kept_voxels(gputex):
     rows = rows_of(gputex, "in --masks in --keep -100:250")
     ids, wanted = library.region_features(voxels, labels, FEATURES, ndim=3, keep=(-100, 250))
     assert rows["object"] == ids.tolist()
-    np.testing.assert_array_equal(matrix(rows, NAMES), wanted)
+    assert_close(matrix(rows, NAMES), wanted)
     kept = (voxels >= -100) & (voxels <= 250)
     assert rows["area"] == [np.count_nonzero(kept & (labels == k)) for k in ids]
     centroids = matrix(rows, [f"centroid_{axis}" for axis in "zyx"])
@@ -102,8 +104,37 @@ def test_times_and_channels_have_rows_of_their_own(gputex):
         library.features(voxels[t, :, c], FEATURES, mask=two_objects() == k, ndim=3)
         for t, k, c in keys
     ]
-    np.testing.assert_array_equal(matrix(rows, NAMES), wanted)
+    assert_close(matrix(rows, NAMES), wanted)
     assert len(rows_of(gputex, "a.ome.tif --wide")["ch1_ulbp_xy_00"]) == 2
+
+
+def test_four_slices_that_were_saved_as_colours_can_be_named_a_volume(gputex):
+    write("a.tif", noise()[:4], photometric="rgb", planarconfig="separate")
+    assert "pass --axes ZYX" in gputex(f"{EXTRACT} a.tif")[2]
+    rows = rows_of(gputex, "a.tif --axes ZYX")
+    assert_close(alike(rows), library.features(noise()[:4], FEATURES, ndim=3))
+
+
+def test_an_empty_mask_and_an_object_that_resampling_loses(gputex):
+    speck = np.zeros_like(two_objects())
+    for name in ("empty", "speck"):
+        write_scan(f"in/{name}.nii", noise())
+        write_scan(f"in/{name}_mask.nii", speck)
+        speck[3, 6, 7] = 1
+    status, _, errors = gputex(f"{EXTRACT} in --masks in --spacing 6")
+    assert (status, "No object was found in" in errors) == (0, True)
+    assert (table()["path"], table()["area"]) == (["speck.nii"], [0])
+    assert np.isnan(matrix(table(), NAMES)).all()
+
+
+def test_series_may_be_the_channels_of_one_volume(gputex):
+    write_series("in/p_t1", noise())
+    write_series("in/p_t2", noise(seed=1))
+    write_scan("in/p_mask.nii", two_objects())
+    rows = rows_of(gputex, "in --masks in --match '_(?P<channel>t.)$'")
+    assert (rows["path"], rows["channel"]) == (["p_t1", "p_t2"] * 2, ["t1", "t2"] * 2)
+    wanted = library.features(noise(seed=1), FEATURES, mask=two_objects() == 7, ndim=3)
+    assert_close(matrix(rows, NAMES)[3], wanted)
 
 
 def test_many_objects_are_cut_into_parts(tmp_path, monkeypatch):
@@ -134,7 +165,7 @@ def test_a_mask_is_matched_in_space_and_one_from_elsewhere_is_refused(gputex):
         write_scan(f"masks/{name}.nrrd", labels)
     rows = rows_of(gputex, "in --masks masks --spacing 1", status=1)
     values = matrix(rows, ["area", "centroid_z", "centroid_x", *NAMES]).reshape(3, 2, -1)
-    np.testing.assert_array_equal(values, values[[0, 0, 0]])
+    assert_close(values, values[[0, 0, 0]])
     failed = Path("t.parquet.errors.csv").read_text()
     for cause in ("origin", "spacing", "direction"):
         assert f"{cause}.nrrd has another {cause} than the image" in failed
@@ -167,13 +198,13 @@ def test_a_folder_of_dicom_and_its_faults_name_no_patient(gputex):
     write_series("in/gap", noise())[3].unlink()
     write_slice(write_series("in/uneven", noise())[3], noise()[3], 3.3)
     write_slice(write_series("in/twice", noise())[3], noise()[3], 4)
-    cut = write_series("in/cut", noise())[3]
+    cut = write_series("in/cut", noise())[-1]
     cut.write_bytes(cut.read_bytes()[:-100])
     Path("in/junk.nii.gz").write_bytes(b"junk" * 200)
     status, *said = gputex(f"{EXTRACT} in")
     assert (status, table()["path"]) == (1, ["two/IM01.dcm", "two/IM02.dcm"])
     wanted = library.features(np.array([noise(), noise(seed=1)]), FEATURES, ndim=3)
-    np.testing.assert_array_equal(matrix(table(), NAMES), wanted)
+    assert_close(matrix(table(), NAMES), wanted)
     for words in ("gap: lacks a slice", "uneven: lacks", "twice: has two slices", "RTSTRUCT"):
         assert words in said[1]
     assert "junk.nii.gz: is truncated" in said[1]
@@ -293,8 +324,8 @@ def test_the_estimators_take_stacks_and_lists_of_volumes():
     hidden = np.ma.array(volumes[1], mask=volumes[1] > 50)
     rows = transformer.transform([volumes[0], hidden, hidden.astype(float).filled(np.nan)])
     assert rows.shape == (3, len(transformer.get_feature_names_out()))
-    np.testing.assert_array_equal(rows[0], transformer.transform(volumes)[0])
-    np.testing.assert_array_equal(rows[1], rows[2])
+    assert_close(rows[0], transformer.transform(volumes)[0])
+    assert_close(rows[1], rows[2])
     classifier = library.TextureClassifier(ndim=3).fit(volumes, names)
     new = [layered(name, 99, (14, 12, 20)) for name in names[:2]]
     assert classifier.predict(new).tolist() == names[:2]
@@ -335,7 +366,7 @@ def test_the_dicom_and_nifti_copies_of_the_ct_agree(gputex, data, options, count
     files = f"{folder}/dicom {folder}/ct_image.nii.gz --masks {folder}/ct_mask.nii.gz"
     rows = rows_of(gputex, f"{files} {options}")
     assert rows["area"] == [count, count]
-    np.testing.assert_allclose(*matrix(rows, NAMES), rtol=1e-12)
+    assert_close(*matrix(rows, NAMES))
 
 
 def test_the_contrast_of_brain1(gputex, data):

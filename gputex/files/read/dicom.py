@@ -1,8 +1,9 @@
-"""DICOM files, and the series that files of one slice form. No field leaves this module."""
+"""DICOM files, and the series that files of one slice form. No patient's field is read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,6 +21,8 @@ _SERIES, _POSITION, _ORIENTATION = "0020|000e", "0020|0032", "0020|0037"
 _PIXEL_SIZES = ("0028|0030", "0018|1164", "0018|2010")
 # What tells apart slices at one place: the time, the echo, the b-value and the acquisition.
 _REPEATS = ("0020|0100", "0018|0086", "0018|9087", "0020|0012")
+_SERIES_FIELD = re.compile(rb"\x20\0\x0e\0(?:UI.\0|.\0\0\0)([\d.]+)", re.DOTALL)
+_HEADER_BYTES = 1 << 18
 _SAME_PLACE = 1e-3  # millimetres
 _UNEVEN = 0.05  # of the step between slices
 
@@ -29,7 +32,7 @@ class Slice(NamedTuple):
 
     path: str
     series: tuple[Any, ...]
-    """Equal for slices that may be stacked."""
+    """Equal for slices that may be stacked. It starts with the series' UID."""
     repeats: tuple[str, ...]
     position: np.ndarray
     directions: np.ndarray
@@ -86,8 +89,16 @@ def slice_of(path: str) -> Slice | None:
     return Slice(path, alike, repeats, np.array(position), directions, size, scan.dtype)
 
 
-def group(slices: Iterable[Slice]) -> list[list[str]]:
-    """The paths of each stack, in the order given. A scout at another angle is in none."""
+def group(slices: Iterable[Slice], damaged: Iterable[str] = ()) -> list[list[str]]:
+    """The paths of each stack, in the order given. A scout at another angle is one of its own.
+
+    A ``damaged`` file that still names its series comes last in that, which then is not used.
+    """
+    lost = defaultdict(list)
+    for path in damaged:
+        with suppress(OSError), Path(path).open("rb") as file:
+            if match := _SERIES_FIELD.search(file.read(_HEADER_BYTES)):
+                lost[match[1].decode()].append(path)
     stacks: dict[Any, list[list[Slice]]] = defaultdict(list)
     for each in slices:
         stack = next((s for s in stacks[each.series] if _are_parallel(s[0], each)), None)
@@ -95,7 +106,7 @@ def group(slices: Iterable[Slice]) -> list[list[str]]:
             stacks[each.series].append(stack := [])
         stack.append(each)
     passes = [one for alike in stacks.values() for stack in alike for one in _passes(stack)]
-    return [[each.path for each in stack] for stack in passes]
+    return [[each.path for each in stack] + lost[stack[0].series[0]] for stack in passes]
 
 
 @contextmanager

@@ -11,8 +11,6 @@ from gputex.files.paths import printable
 from gputex.files.read.errors import UnusableError
 from gputex.files.read.grid import Grid
 
-CORRUPT = "is truncated, corrupt or unsupported."
-
 
 @contextmanager
 def _library() -> Iterator[Any]:
@@ -27,8 +25,10 @@ def _library() -> Iterator[Any]:
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         yield SimpleITK
-    except RuntimeError:
-        raise UnusableError(CORRUPT) from None
+    except RuntimeError as error:
+        if "orthonormal" in str(error):
+            raise UnusableError("has axes that are not at right angles; resample it.") from None
+        raise UnusableError("is truncated, corrupt or unsupported.") from None
     finally:
         SimpleITK.ProcessObject.SetGlobalWarningDisplay(warns)
 

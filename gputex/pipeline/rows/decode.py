@@ -128,7 +128,8 @@ class _Reader:
         if len(parts := [part] if part else plan_volumes(volumes, settings)) > 1:
             return Parts(parts)
         [volume], measures = parts[0].pages, settings.measures(volumes.first)
-        places = [volumes.places(volume)[k] for k in parts[0].rows or ()]
+        every = volumes.places(volume)
+        places = [every[k] for k in parts[0].rows or ()]
         need = volumes.need(places, measures.channels)
         self.room.claim(self.held + need)
         time, found, tally = volumes.page(volume).t, [], _Tally(settings)
