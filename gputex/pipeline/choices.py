@@ -85,8 +85,8 @@ def point_out_slices(pool: Pool, scans: Sequence[Found], reading: Reading) -> No
         depth = pool.call(partial(_depth, reading), Item.of(scan._replace(mask=None)), 1)
         if isinstance(depth, int) and depth > 1:
             say(
-                f"{scan.name} is a volume, but its rows are its {depth:,} slices, each measured in "
-                "2-D; to measure it in 3-D, pass `volume=True`."
+                f"{scan.name} is a volume, but its rows are slices, each measured in 2-D; to "
+                "measure it in 3-D, pass `volume=True`."
             )
             return
 

@@ -220,7 +220,7 @@ def test_without_volume_the_rows_are_slices_and_it_says_so(gputex):
     write_series("in", voxels)
     write_scan("m.nrrd", sitk.Flip(scan(two_objects()), [False, True, True]))
     status, _, errors = gputex("extract in --masks m.nrrd --features ibsi:width=25 -o t.parquet")
-    assert (status, "its rows are its 8 slices" in errors, "--volume" in errors) == (0, True, True)
+    assert (status, "its rows are slices" in errors, "--volume" in errors) == (0, True, True)
     assert table()["z"] == [1, 2, 3, 3, 4, 4, 5, 5, 6, 7]
 
 
