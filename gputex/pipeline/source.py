@@ -10,7 +10,7 @@ from gputex.files.georeference import Georeference
 from gputex.files.read import Image, ImageError, Page, Reading, open_image, views
 from gputex.files.read.errors import UnusableError, errors_of
 from gputex.files.read.grid import Turn
-from gputex.files.read.labels import placed_in
+from gputex.files.read.labels import check_grid, placed_in
 from gputex.pipeline.volumes import Volumes
 
 
@@ -162,7 +162,9 @@ def _joined(images: list[Image], names: list[str]) -> Image:
     for image in images:
         if len(image) != len(first):
             raise ImageError(image.path, f"has not as many pages as {first.path}.")
-        if image.grid and first.grid:
+        if image.grid and first.grid and image is not first:
+            check_grid(first)
+            check_grid(image)
             with errors_of(image.path):
                 if image.grid.fit_into(first.grid)[0] != Turn():
                     raise UnusableError(f"has its axes in another order than {first.path}.")

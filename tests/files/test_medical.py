@@ -97,6 +97,13 @@ def test_slices_go_by_position_each_with_its_own_rescale():
     assert (voxels(names[0], names) == wanted).all()
 
 
+def test_a_dicom_file_of_several_frames_is_a_volume():
+    write_scan("a.dcm", scan(wanted := abs(noise()).astype(np.uint16), (1, 1, 1)))
+    assert (voxels("a.dcm") == wanted).all()
+    with open_image("a.dcm") as image:
+        assert image.grid.origin == pytest.approx(ORIGIN)
+
+
 def test_series_scouts_and_echoes_are_stacked_apart():
     first, second = write_series("s", noise()), write_series("s", noise(), series=2)
     write_slice("s/scout", noise()[0], more={(0x20, 0x37): ("DS", "0\\1\\0\\0\\0\\-1")})

@@ -48,9 +48,10 @@ class Slice(NamedTuple):
 
 def dicom(file: BinaryIO, reading: Reading) -> Image:
     scan = Scan(file.name, "GDCM")
-    is_placed = scan.shape[0] > 1 and scan.grid().spacing.tolist() != [1, 1, 1]
-    is_placed = is_placed or bool(_pixel_size(scan))
     grid = scan.grid()._replace(is_flat=scan.shape[0] == 1 and not scan.tag(_POSITION))
+    # Enhanced files keep their geometry in nested fields, which show only in ITK's result.
+    is_default = not grid.origin.any() and (grid.steps == np.eye(3)[::-1]).all()
+    is_placed = _pixel_size(scan) or (scan.shape[0] > 1 and not is_default)
     return medical.whole_scan(scan, grid if is_placed else None, reading)
 
 
