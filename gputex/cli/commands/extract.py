@@ -46,7 +46,7 @@ def command(
     \b
     Examples:
       gputex extract photos/ -o features.parquet --tile 64
-      gputex extract scans/ --volume --masks scans/ --features ibsi:width=25 -o tumours.csv
+      gputex extract scans/ --volume --masks scans/ -o tumours.csv
     """
     process.limit_address_space()
 
