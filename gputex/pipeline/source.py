@@ -2,15 +2,23 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from gputex.files.find import Found
 from gputex.files.georeference import Georeference
 from gputex.files.read import Image, ImageError, Page, Reading, open_image, views
+from gputex.files.read.errors import UnusableError, errors_of
+from gputex.files.read.grid import Turn
+from gputex.files.read.labels import check_grid, placed_in
+from gputex.pipeline.volumes import Volumes
 
 
 class Part(NamedTuple):
-    """Some whole pages, or some rows and columns of the tiles of one page."""
+    """Some whole pages, or some rows and columns of the tiles of one page.
+
+    Where volumes are measured, it is one volume, and its rows are some of that volume's objects.
+    """
 
     pages: range
     rows: range | None = None
@@ -27,11 +35,15 @@ class Item(NamedTuple):
     """Changes whenever the file or its mask does."""
     channels: tuple[tuple[str, str], ...] = ()
     """If each channel is a file: its name and its path."""
+    series: tuple[tuple[str, ...], ...] = ()
+    """As in ``Found``."""
 
     @classmethod
     def of(cls, image: Found) -> Self:
         channels = tuple((channel, path) for channel, _, path in image.channels)
-        return cls(image.path, image.mask and image.mask.path, channels=channels)
+        return cls(
+            image.path, image.mask and image.mask.path, channels=channels, series=image.series
+        )
 
 
 class Source:
@@ -40,16 +52,26 @@ class Source:
     def __init__(self, item: Item, reading: Reading) -> None:
         self.masks: Image | None = None
         with ExitStack() as files:
+
+            def opened(path: str, reading: Reading) -> Image:
+                series = next((paths for paths in item.series if paths[0] == path), ())
+                return files.enter_context(open_image(path, reading, series))
+
             if item.channels:
                 each = reading._replace(seeks_channels=False)
-                images = [files.enter_context(open_image(path, each)) for _, path in item.channels]
+                images = [opened(path, each) for _, path in item.channels]
                 self.image = _joined(images, [name for name, _ in item.channels])
             else:
-                self.image = files.enter_context(open_image(item.path, reading))
+                self.image = opened(item.path, reading)
+            if reading.volume and reading.axes == "ZYX":
+                self.image = _planes_as_pages(self.image, [self.image[0].samples])
             if item.mask:
                 axes = reading.axes and reading.axes.replace("C", "")
-                masks = open_image(item.mask, Reading(axes, None, reading.max_pixels))
-                self.masks = _planes_as_pages(files.enter_context(masks), self.image)
+                masks = opened(
+                    item.mask, Reading(axes, None, reading.max_pixels, volume=reading.volume)
+                )
+                lengths = [len(self.image), *self.image.page_axes.values()]
+                self.masks = placed_in(self.image, _planes_as_pages(masks, lengths))
             self.close = files.pop_all().close
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
@@ -63,7 +85,7 @@ class Source:
         """The mask of a page, in the page's size. A slide's may be stored at a lower level."""
         if self.masks is None:
             return None
-        page, number = self.page(index), self._mask_index(self.masks, index)
+        page, number = self.page(index), self.mask_number(index)
         full = page.shape if page.scale == (1, 1) else self.image.page(index, 0).shape
         if self._mask is None or self._mask[0] != number:
             levels = [self.masks.page(number, k) for k in range(1 + len(self.masks.lower_levels))]
@@ -78,9 +100,18 @@ class Source:
         mask.scale = views.scale_between(full, mask.shape)
         return views.Stretched(mask, page)
 
+    @cached_property
+    def volumes(self) -> Volumes:
+        return Volumes(self)
+
+    def kept(self, index: int) -> Page:
+        """A page that has no data outside the values to keep."""
+        page, ends = self.page(index), self.image.reading.keep
+        return views.Kept(page, ends) if ends else page
+
     def masked(self, index: int) -> Page:
-        """A page that has no data on its mask's background."""
-        page, mask = self.page(index), self.mask(index)
+        """The same, with no data on its mask's background either."""
+        page, mask = self.kept(index), self.mask(index)
         return page if mask is None else views.Within(page, lambda: mask)
 
     def only_page(self) -> Page:
@@ -107,8 +138,10 @@ class Source:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _mask_index(self, masks: Image, index: int) -> int:
+    def mask_number(self, index: int) -> int:
         """A mask has a page for each of the image's, for each depth or time, or one for all."""
+        masks = self.masks
+        assert masks is not None
         if len(masks) in (1, len(self.image)):
             return index % len(masks)
         page = self.page(index)
@@ -129,6 +162,12 @@ def _joined(images: list[Image], names: list[str]) -> Image:
     for image in images:
         if len(image) != len(first):
             raise ImageError(image.path, f"has not as many pages as {first.path}.")
+        if image.grid and first.grid and image is not first:
+            check_grid(first)
+            check_grid(image)
+            with errors_of(image.path):
+                if image.grid.fit_into(first.grid)[0] != Turn():
+                    raise UnusableError(f"has its axes in another order than {first.path}.")
     return _JoinedImage(**vars(first), images=images, names=names)
 
 
@@ -141,16 +180,16 @@ class _JoinedImage(Image):
         return views.Joined([image.page(index, level) for image in self.images], self.names)
 
 
-def _planes_as_pages(masks: Image, image: Image) -> Image:
-    """Writers take a bare stack of masks for channels, but a label image has only one."""
-    first, lengths = masks[0], (len(image), *image.page_axes.values())
-    if len(masks) > 1 or not 1 < len(first.planes) == first.samples or first.samples not in lengths:
-        return masks
+def _planes_as_pages(stack: Image, lengths: list[int]) -> Image:
+    """Writers take a short, bare stack for channels. This one is known to have no such."""
+    first = stack[0]
+    if len(stack) > 1 or not 1 < len(first.planes) == first.samples or first.samples not in lengths:
+        return stack
 
     def make(index: int) -> Page:
         return replace(first, planes=[first.planes[index]], samples=1, kind="grey", alpha=None)
 
-    return replace(masks, count=first.samples, make=make)
+    return replace(stack, count=first.samples, make=make, page_axes={"P": first.samples})
 
 
 _held: dict[tuple[object, ...], Source] = {}
@@ -161,7 +200,7 @@ def open_source(item: Item, reading: Reading) -> Source:
 
     Only helper processes call this, and they have one thread.
     """
-    key = (item.path, item.mask, item.stamp, item.channels, reading)
+    key = (item.path, item.mask, item.stamp, item.channels, item.series, reading)
     if key not in _held:
         while _held:
             _held.popitem()[1].close()
