@@ -11,6 +11,7 @@ import numpy as np
 from gputex.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.backends import Backend, select
 from gputex.backends.block import Block
+from gputex.options import kept_range
 from gputex.pixels import channels_last, check_type, may_end_in_channels, to_gray
 from gputex.slices import bounding_box
 from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
@@ -29,7 +30,7 @@ class Stack:
         ndim: int = 2,
         keep: Sequence[float] | None = None,
     ) -> None:
-        self.ndim, self.keep = check_ndim(ndim), None if keep is None else read_keep(keep)
+        self.ndim, self.keep = check_ndim(ndim), None if keep is None else kept_range(keep)
         if is_picture(tiles):  # they say themselves what their channels are
             tiles, channel_axis = of_pictures(tiles), None
         self.source, pixels = tiles, as_array(tiles)
@@ -155,17 +156,6 @@ def check_ndim(ndim: int) -> int:
     if ndim not in (2, 3):
         raise ValueError(f"`ndim=` must be 2 for tiles or 3 for volumes, not {ndim!r}.")
     return ndim
-
-
-def read_keep(given: Any) -> tuple[float, float]:
-    """The ends of the values to keep, from a pair or from text such as ``-500:400``."""
-    try:
-        low, high = map(float, given.split(":") if isinstance(given, str) else given)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not low <= high:
-        raise ValueError(f"`keep=` must be a low and a high value, as in -500:400, not {given!r}.")
-    return low, high
 
 
 def arrange(

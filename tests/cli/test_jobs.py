@@ -66,7 +66,7 @@ def test_a_flat_folder_is_learnt_from_its_names(gputex):
     assert "100.0% of the 9 rows" in gputex(f"predict model.gputex in -o t.parquet {BY_NAME}")[1]
     assert table()["predicted"][0] == "weave"
     assert gputex(f"robustness in {BY_NAME} --features riu2")[0] == 0
-    assert "--match or --metadata" in gputex("train in -o m.gputex")[2]
+    assert "--match a group, or --metadata a column" in gputex("train in -o m.gputex")[2]
 
 
 @pytest.mark.parametrize("source", ["in", "t.parquet", "t.csv", "t.npz", "t.arff"])

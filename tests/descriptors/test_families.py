@@ -154,7 +154,7 @@ def test_what_has_no_meaning_in_a_volume_is_refused():
         ("13 directions", "glcm:average=false", {}),
         ("not mirrored", "oltp", {"border": "reflect"}),
         ("7×7×7", "riu2:radius=3", {}),
-        ("a low and a high", "glrlm", {"keep": (5, 1)}),
+        ("lowest and the highest", "glrlm", {"keep": (5, 1)}),
     ]:
         with pytest.raises(ValueError, match=said):
             gputex.features(volume, text, ndim=3, **options)

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
 from gputex.files.read.page import MAX_PIXELS, Channel
-from gputex.options import whole_number
+from gputex.options import kept_range, whole_number
 
 
 class Reading(NamedTuple):
@@ -48,7 +48,7 @@ class Reading(NamedTuple):
             tissue=bool(given.tissue),
             volume=bool(given.volume),
             spacing=None if given.spacing is None else _length("spacing", given.spacing),
-            keep=None if given.keep is None else _keep(given.keep),
+            keep=None if given.keep is None else kept_range(given.keep),
         )
 
     @classmethod
@@ -105,21 +105,6 @@ def _nodata(given: Any) -> float | Literal["none"]:
     except (TypeError, ValueError):
         raise ValueError(f"`nodata=` must be a number or none, not {given!r}.") from None
     return "none" if math.isnan(value) else value  # NaN never counts anyway
-
-
-def _keep(given: Any) -> tuple[float, float]:
-    try:
-        low, high = given.split(":") if isinstance(given, str) else given
-        low = -math.inf if low is None or low == "" else float(low)
-        high = math.inf if high is None or high == "" else float(high)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not low <= high:
-        raise ValueError(
-            f"`keep=` must be the lowest and the highest value that count, as in -1000:400; not "
-            f"{given!r}."
-        )
-    return low, high
 
 
 def _length(name: str, given: Any, unit: str = "millimetres") -> float:
