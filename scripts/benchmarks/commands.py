@@ -29,6 +29,8 @@ LINES = (
     "demo",
     "encode photos -o labels",
     "extract scene.png --masks masks -o cells.parquet",
+    "extract scene.png --masks masks --features ibsi:levels=32 -o cells.parquet",
+    "extract scene.png --tissue --tile 64 -o slide.parquet",
     TRAIN,
     "predict model.gputex photos -o classes.csv",
     "evaluate photos -o report",
@@ -38,6 +40,16 @@ LINES = (
     "segment scene.png --clusters 4 -o classes.png",
 )
 """``photos`` is 24 images of 256×256 in six classes, and ``scene.png`` is 1024×1024."""
+
+
+_PYRADIOMICS = """
+import glob, logging, radiomics.featureextractor
+logging.disable(logging.WARNING)
+extractor = radiomics.featureextractor.RadiomicsFeatureExtractor(binWidth=25, additionalInfo=False)
+extractor.enableFeatureClassByName("shape", False)
+for path in glob.glob("scans/*"):
+    extractor.execute(path, "mask.nii.gz")
+"""
 
 
 @contextmanager
@@ -122,6 +134,29 @@ def mixed_folder(effort: Effort) -> Row:
     return extract_row(found)
 
 
+def volumes(effort: Effort) -> Row:
+    """Each side is one process, from compressed files to features."""
+    import SimpleITK as sitk
+
+    count, tumour = max(2, round(40 * effort.scale)), inputs.Tumour().make()
+    assert tumour.mask is not None
+    with scratch() as place:
+        for name, array in (
+            ("scan", tumour.pixels[0].astype("i2")),
+            ("mask", tumour.mask.view("u1")),
+        ):
+            sitk.WriteImage(sitk.GetImageFromArray(np.pad(array, 40)), f"{name}.nii.gz")
+        folders.link([place / "scan.nii.gz"], place / "scans", count, ".nii.gz")
+        options = "--volume --masks mask.nii.gz --features ibsi:width=25 --workers 1"
+        row = gputex(f"extract scans -o t.parquet {options}")
+        assert parquet.read_metadata("t.parquet").num_rows == count
+        row = Row(f"gputex extract --volume, ibsi of {count} CT scans", row.rate * count, "scans")
+        if peers.usable("pyradiomics"):
+            row.peers["pyradiomics"] = count / folders.run("-c", _PYRADIOMICS)[0]
+            row.target = Target(row.ratio or 0, 2, "× pyradiomics")
+    return row
+
+
 def extract_row(found: dict[str, Any]) -> Row:
     rival = {PEER: found["peer_files_per_s"]} if found["peer_files_per_s"] else {}
     name = f"gputex extract, {found['job']}"
@@ -132,7 +167,8 @@ def extract(part: str, effort: Effort) -> Iterator[Row]:
     for found in folders.measure(effort.scale, "cpu", [part]):
         row = extract_row(found)
         if row.ratio:
-            row.target = Target(row.ratio, 10, f"× {PEER}")
+            bound = 8 if "64×64" in row.name else 12 if "PNG" in row.name else 10
+            row.target = Target(row.ratio, bound, f"× {PEER}")
         elif part != "speed" and row.peak_mb:
             row.target = Target(row.peak_mb, 1000, " MB", at_most=True)
         if part == "speed":
@@ -149,6 +185,7 @@ def steps() -> Iterator[tuple[str, Callable[[Effort], Row | Iterator[Row]]]]:
     for part in folders.PARTS:
         yield f"gputex extract, {part}", partial(extract, part)
     yield "gputex extract, mixed", mixed_folder
+    yield "gputex extract, volumes", volumes
     yield "gputex map, large", large_map
     for line in LINES:
         yield f"gputex {line}", partial(command, line)

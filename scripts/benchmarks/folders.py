@@ -118,10 +118,10 @@ def write_originals(scratch: Path, shape: tuple[int, ...], kind: str) -> list[Pa
     return paths
 
 
-def link(originals: list[Path], folder: Path, count: int) -> Path:
+def link(originals: list[Path], folder: Path, count: int, ending: str = "") -> Path:
     folder.mkdir()
     for index, original in zip(range(count), itertools.cycle(originals)):
-        os.link(original, f"{folder}/{index:07}{original.suffix}")
+        os.link(original, f"{folder}/{index:07}{ending or original.suffix}")
     return folder
 
 

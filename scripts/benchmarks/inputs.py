@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 class Input:
     """A stack's description. The default is what the targets are set on."""
 
-    count: int = 2000
+    count: int = 500
     side: int = 64
     dtype: str = "uint8"
     content: str = "textures"

@@ -2,15 +2,18 @@
 
 import tracemalloc
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from scripts.benchmarks import peers
+from scripts.benchmarks.fresh import in_a_new_process
 from scripts.benchmarks.inputs import Input, Sample
-from scripts.benchmarks.rows import Row, Stopwatch, Target, race
+from scripts.benchmarks.rows import Call, Row, Stopwatch, Target, race
 
 Work = Callable[[Sample], Any]
 Agree = Callable[[Any, Any], None]
@@ -22,6 +25,24 @@ class Effort:
     scale: float
     repeats: int
     watch: Stopwatch
+    is_fresh: bool = True
+
+    def race(
+        self, ours: dict[str, Call], theirs: dict[str, Call] | None = None
+    ) -> dict[str, float]:
+        """Our calls are made in a new process, and the peers' in this one, by turns."""
+        with (
+            in_a_new_process(*ours.values())
+            if self.is_fresh
+            else nullcontext(ours.values()) as held
+        ):
+            calls: dict[str, Any] = dict(zip(ours, held, strict=True))
+            return race(calls | (theirs or {}), self.watch, self.repeats)
+
+
+def on(run: Work, sample: Sample) -> Call:
+    """The call, in a form that needs none of this package's modules."""
+    return partial(run, SimpleNamespace(**sample._asdict()))  # type: ignore[arg-type]
 
 
 def close(ours: Any, theirs: Any) -> None:
@@ -54,8 +75,7 @@ class Job:
     check: Callable[[Sample], None] | None = None
     """A check against something other than a timed peer."""
     times_first_peer: float | None = None
-    least_rate: float | None = None
-    """The two kinds of target."""
+    """The target."""
     unit: str = "pixels"
     count: Callable[[Sample], float] = count_pixels
 
@@ -66,7 +86,8 @@ class Job:
     def measure(self, effort: Effort) -> Row:
         source = self.input.scaled(effort.scale)
         sample = source.make()
-        calls, counts = {"": partial(self.run, sample)}, {"": self.count(sample)}
+        calls: dict[str, Call] = {}
+        counts = {"": self.count(sample)}
         shares = []
         if self.check:
             self.check(sample)
@@ -81,17 +102,15 @@ class Job:
             calls[peer.name] = partial(peer.run, share)
             counts[peer.name] = (peer.count or self.count)(share)
             shares.append(f"{peer.name} on {Input(*share.pixels.shape[:2])}")
-        seconds = race(calls, effort.watch, effort.repeats)
-        rates = {name: counts[name] / seconds[name] for name in calls}
+        seconds = effort.race({"": on(self.run, sample)}, calls)
+        rates = {name: counts[name] / seconds[name] for name in seconds}
         rate, unit = rates.pop(""), self.unit
         if unit == "pixels" and source.side <= 64:
             rate, unit = rate / source.side**2, "tiles"
             rates = {name: value / source.side**2 for name, value in rates.items()}
-        row = Row(f"{self.title}, {source}", rate, unit, rates, _peak_mb(calls[""]))
+        row = Row(f"{self.title}, {source}", rate, unit, rates, _peak_mb(on(self.run, sample)))
         row.note = "; ".join(shares)
-        if self.least_rate:
-            row.target = Target(rate, self.least_rate, f" {unit}/s")
-        elif self.times_first_peer and (first := self.peers[0].name) in rates:
+        if self.times_first_peer and (first := self.peers[0].name) in rates:
             row.target = Target(rate / rates[first], self.times_first_peer, f"× {first}")
         return row
 

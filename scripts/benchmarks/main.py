@@ -1,7 +1,8 @@
 """Check that results agree, then time gputex on a CPU beside its peers.
 
-Array functions run on one thread, and commands on all cores. Real textures come from the folder
-that GPUTEX_DATA names; without it they are synthetic. `pip install -e ".[bench]"` adds the peers.
+Array functions run on one thread, each in a new process, and commands on all cores. Real textures
+come from the folder that GPUTEX_DATA names; without it they are synthetic.
+`pip install -e ".[bench]"` adds the peers.
 """
 
 import re
@@ -74,8 +75,7 @@ def main(
             click.echo(f"FAILED {name}: {failures[name]}", err=True)
 
     output.mkdir(parents=True, exist_ok=True)
-    text = report.markdown(rows)
-    (output / "table.md").write_text(text + "\n", "utf-8")
+    (output / "table.md").write_text(report.markdown(rows) + "\n", "utf-8")
     report.chart(rows, output / "chart.png")
     facts = {"machine": report.machine(), "input": inputs.origin(), "quick": quick}
     report.write_json(output / "results.json", rows, **facts, missing=missing, failures=failures)
@@ -88,5 +88,5 @@ def main(
     if failures:
         raise click.ClickException(f"These jobs failed, so nothing is published: {list(failures)}")
     if publish:
-        report.publish(text, DOCS / "performance.md")
+        report.publish(report.summary(rows), DOCS / "performance.md")
         shutil.copy(output / "chart.png", DOCS / "performance.png")

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 import gputex
-from gputex import augment, compat
 from scripts.benchmarks import peers
-from scripts.benchmarks.inputs import Input, Sample, cells
+from scripts.benchmarks.inputs import Input, Sample, cells, plates
 from scripts.benchmarks.job import Job, Peer, Work, close
 from scripts.benchmarks.stacks import same_haralick
 
@@ -32,6 +31,9 @@ def regions() -> Job:
         Peer(name, on_cells(partial(loop, levels=LEVELS)), same_haralick, side=512)
         for name, loop in loops.items()
     ]
+    rivals.append(
+        Peer("cp_measure", on_cells(partial(peers.cp_texture, levels=LEVELS)), None, side=512)
+    )
     return Job(
         f"region_features {GLCM}, a cell in each 32×32",
         Input(1, 3200),
@@ -74,8 +76,8 @@ def maps() -> Iterator[Job]:
         lambda found, theirs: same_haralick(found[INNER], theirs[INNER]),
         side=96,
     )
-    yield job(GLCM, 512, loop, flash, times_first_peer=100)
-    linear = job(f"{GLCM}:only={LINEAR}", 1024, least_rate=5e6)
+    yield job(GLCM, 256, loop, flash, times_first_peer=150)
+    linear = job(f"{GLCM}:only={LINEAR}", 1024)
     title = linear.title.replace(f":only={LINEAR}", ", the 8 linear features")
     yield replace(linear, title=title, check=check_linear)
     yield job("riu2:points=8:radius=1", 512, Peer("scikit-image", windowed_histogram, None))
@@ -93,7 +95,7 @@ def drop_ins() -> Iterator[Job]:
         return Job(
             f"compat.{name}({given})",
             Input(1, side),
-            lambda sample: call(getattr(compat, name), sample.pixels[0]),
+            lambda sample: call(getattr(gputex.compat, name), sample.pixels[0]),
             [Peer("scikit-image", original, agree)],
             times_first_peer=1 if side == 64 else None,
         )
@@ -103,12 +105,27 @@ def drop_ins() -> Iterator[Job]:
         lbp = "local_binary_pattern", side
         yield job(*lbp, "8, 1", lambda f, x: f(x, 8, 1, "uniform"), same_but_ties)
     yield job("graycomatrix", 32, "1 angle, 32 levels", lambda f, x: f(x >> 3, [1], [0], 32))
-    matrices = compat.graycomatrix(Input(1).make().pixels[0], [1], peers.ANGLES)
+    matrices = gputex.compat.graycomatrix(Input(1).make().pixels[0], [1], peers.ANGLES)
     yield job("graycoprops", 64, "correlation", lambda f, _: f(matrices, "correlation"))
     yield replace(
         job("graycoprops", 64, "contrast", lambda f, _: f(matrices, "contrast")),
         times_first_peer=None,
     )
+
+
+def predict() -> Job:
+    """The default model, on tiles that it was not trained on."""
+    known = Input(120).make().pixels[:, ::-1]
+    model = gputex.TextureClassifier(device="cpu").fit(known, np.arange(120) % len(plates()))
+    model.transformer_.threads = 1
+    circle = Peer(
+        "scikit-image",
+        lambda s: [peers.skimage_lbp(t, 24, 3, "uniform") for t in s.pixels],
+        None,
+        40,
+    )
+    title = "TextureClassifier.predict, against one LBP(24, 3)"
+    return Job(title, Input(), lambda s: model.predict(s.pixels), [circle], times_first_peer=1.8)
 
 
 def learning() -> Iterator[Job]:
@@ -146,6 +163,7 @@ def learning() -> Iterator[Job]:
         lambda s: neighbours(gputex.NearestNeighbors(metric="manhattan", device="cpu"), s),
         [Peer("scikit-learn", brute, tiles=2000)],
     )
+    yield predict()
     yield Job("TextureFeatures", Input(200), vectors)
     yield Job("TextureClassifier, fit and predict", Input(200), classify)
 
@@ -160,7 +178,7 @@ def augmentation() -> Iterator[Job]:
         return Job(
             f"augment.{name}",
             Input(500),
-            lambda sample: getattr(augment, name)(sample.pixels, *arguments),
+            lambda sample: getattr(gputex.augment, name)(sample.pixels, *arguments),
             [Peer("scikit-image", loop, None)] if peer else [],
         )
 

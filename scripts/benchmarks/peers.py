@@ -131,6 +131,13 @@ def mahotas_regions(image: np.ndarray, regions: np.ndarray, levels: int) -> np.n
     return np.array([mahotas_haralick(bins[box] * (regions[box] == k), True) for k, box in boxes])
 
 
+def cp_texture(image: np.ndarray, regions: np.ndarray, levels: int) -> Any:
+    """It bins in its own way, and leaves out level 0."""
+    from cp_measure.core.measuretexture import get_texture
+
+    return get_texture(regions, image, scale=1, gray_levels=levels)
+
+
 def mahotas_map(image: np.ndarray, levels: int, window: int) -> np.ndarray:
     """Only the windows that lie inside the image."""
     windows = np.lib.stride_tricks.sliding_window_view(binned(image, levels), (window, window))

@@ -1,6 +1,7 @@
 """The benchmark's results as Markdown, a chart and JSON."""
 
 import json
+import math
 import platform
 import re
 from contextlib import suppress
@@ -13,12 +14,10 @@ from gputex import __version__
 from gputex.machine import cpu_count
 from gputex.plotting.figure import drawing
 from scripts.benchmarks import inputs, peers
-from scripts.benchmarks.rows import Row, number, table, target_table
+from scripts.benchmarks.rows import Row, number, table
 
 START, END = "<!-- benchmark: start -->", "<!-- benchmark: end -->"
 HEADS = ("Job", "gputex", "Against the fastest peer", "Peak MB")
-SHOWN = 12
-"""So many of the ranked rows are in view, and the others are folded away."""
 
 
 def machine() -> str:
@@ -27,39 +26,41 @@ def machine() -> str:
         if name := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
             processor = name[1]
     versions = [f"gputex {__version__}", f"Python {platform.python_version()}"]
-    for library in ("NumPy", *peers.MODULES):
+    for library in ("NumPy", *peers.MODULES, "pyradiomics-cuda"):
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{library} {metadata.version(library)}")
     return f"{processor}, {cpu_count()} cores, {platform.system()}; {', '.join(versions)}."
 
 
+def summary(rows: list[Row]) -> str:
+    """For the manual: the rows with a target, and any other in which a peer is faster."""
+    lines = []
+    for row in rows:
+        against = row.cells()[2]
+        if row.target:
+            measured, bound, met = row.target.cells()
+            other = "" if not against or against == measured else f"; {against}"
+            lines.append([row.name, row.speed, measured + other, bound, met])
+        elif row.ratio and row.ratio < 1:
+            lines.append([row.name, row.speed, against, "≥ 1", "**no**"])
+    heads = ["Job", "gputex", "Against", "Target", "Met"]
+    return f"Measured on {inputs.origin()}. {machine()}\n\n{table(heads, lines)}"
+
+
 def markdown(rows: list[Row]) -> str:
-    ranked = [row.cells() for row in sorted(rows, key=lambda row: row.ratio or 0) if row.ratio]
-    alone = [[cells[0], cells[1], cells[3]] for cells in (r.cells() for r in rows if not r.ratio)]
-    parts = [f"Measured on {inputs.origin()}. {machine()}"]
-    if any(row.target for row in rows):
-        parts += ["### Targets", target_table(rows)]
-    if ranked:
-        parts += ["### Against the fastest peer, worst first", table(HEADS, ranked[:SHOWN])]
-    for title, heads, lines in [
-        ("more rows, in rising order", HEADS, ranked[SHOWN:]),
-        ("rows with no peer", (*HEADS[:2], HEADS[3]), alone),
-    ]:
-        if lines:
-            summary = f"<details><summary>{len(lines)} {title}</summary>"
-            parts += [summary, table(heads, lines), "</details>"]
-    return "\n\n".join(parts)
+    """Those, and then every row, the worst against a peer first."""
+    ranked = sorted(rows, key=lambda row: row.ratio or math.inf)
+    return f"{summary(rows)}\n\n{table(HEADS, [row.cells() for row in ranked])}"
 
 
 def chart(rows: list[Row], path: Path) -> None:
-    """The rows with a target, and the worst of the others, each against its fastest peer."""
+    """The rows with a target, each against its fastest peer."""
     compared = sorted((row for row in rows if row.ratio), key=lambda row: row.ratio or 0)
-    worst = [row for row in compared if not row.target][:3]
-    shown = [row for row in compared if row.target or row in worst]
+    shown = [row for row in compared if row.target]
     ratios = [row.ratio or 0 for row in shown]
     with drawing(path, "benchmark", 9, 1 + 0.24 * len(shown)) as figure:
         panel = figure.subplots()
-        colours = ["#2b6cb0" if row.target else "#a0aec0" for row in shown]
+        colours = ["#2b6cb0" if row.target and row.target.met else "#a0aec0" for row in shown]
         panel.barh([row.name for row in shown], [r - 1 for r in ratios], left=1, color=colours)
         panel.set_xscale("log")
         for place, (row, ratio) in enumerate(zip(shown, ratios, strict=True)):
@@ -68,7 +69,7 @@ def chart(rows: list[Row], path: Path) -> None:
         panel.set(xlim=(min([*ratios, 1]) / 1.2, max([*ratios, 1]) * 10), ymargin=0.01)
         panel.xaxis.set_major_formatter(lambda value, _: f"{number(value)}×")
         panel.spines[["top", "right"]].set_visible(False)
-        figure.suptitle("Speed on a CPU against the fastest peer (grey: the worst other rows)")
+        figure.suptitle("Speed on a CPU against the fastest peer (grey: short of its target)")
 
 
 def write_json(path: Path, rows: list[Row], **more: Any) -> None:

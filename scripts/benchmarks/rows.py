@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from scripts.benchmarks.fresh import Remote
+
 Call = Callable[[], Any]
-Stopwatch = Callable[[Call, int], float]
+Stopwatch = Callable[[Any, int], float]
 """The seconds that so many calls take."""
 PATIENCE = 3
 """Slow calls are repeated for only about so many seconds."""
@@ -65,7 +67,9 @@ class Row:
 
 
 def stopwatch(clock: Callable[[], float] = time.perf_counter) -> Stopwatch:
-    def seconds(call: Call, times: int) -> float:
+    def seconds(call: Call | Remote, times: int) -> float:
+        if isinstance(call, Remote):
+            return call.seconds(times, clock)
         started = clock()
         for _ in range(times):
             call()
@@ -75,9 +79,12 @@ def stopwatch(clock: Callable[[], float] = time.perf_counter) -> Stopwatch:
 
 
 def race(
-    calls: Mapping[str, Call], watch: Stopwatch, repeats: int, least: float = 0.04
+    calls: Mapping[str, Call | Remote], watch: Stopwatch, repeats: int, least: float = 0.04
 ) -> dict[str, float]:
     """Each call's best seconds. They take turns; a short one is looped for ``least`` seconds."""
+    for call in calls.values():
+        if isinstance(call, Remote):  # its first call also loads modules and makes tables
+            watch(call, 1)
     best = {name: watch(call, 1) or math.inf for name, call in calls.items()}
     loops = {name: min(math.ceil(least / once), 2000) or 1 for name, once in best.items()}
     for _ in range(min(repeats, math.ceil(PATIENCE / sum(best.values())))):

@@ -10,13 +10,12 @@ import numpy as np
 import gputex
 from scripts.benchmarks import peers
 from scripts.benchmarks.inputs import Input, Sample
-from scripts.benchmarks.job import Effort, Job, Peer, Work, close
+from scripts.benchmarks.job import Effort, Job, Peer, Work, close, on
 from scripts.benchmarks.rows import Row, Target, race, stopwatch
 from tests import reference
 
 BASE = Input()
 ONE_TILE, MANY_TILES, ONE_IMAGE = Input(1, 32), Input(100_000, 32), Input(1, 8192)
-SIZES = (ONE_TILE, MANY_TILES, ONE_IMAGE)
 KINDS = (
     Input(dtype="uint16"),
     Input(dtype="float32"),
@@ -80,6 +79,27 @@ def circle(points: int, radius: int, source: Input) -> Job:
     return Job(f"histogram {spec}", source, ours(gputex.histogram, spec), rivals)
 
 
+def lbpv(source: Input) -> Job:
+    def loop(sample: Sample) -> list[np.ndarray]:
+        from skimage.feature import local_binary_pattern
+
+        found = []
+        for tile in sample.pixels:
+            weights = np.nan_to_num(local_binary_pattern(tile, 8, 1, "var")[1:-1, 1:-1])
+            counts = np.bincount(
+                peers.skimage_lbp(tile, 8, 1, "uniform").ravel(), weights.ravel(), 10
+            )
+            found.append(counts / counts.sum())
+        return found
+
+    def agree(found: np.ndarray, theirs: np.ndarray) -> None:
+        assert np.abs(found - theirs).sum(1).mean() < 0.05, "more than rounded ties explain"
+
+    return Job(
+        "features lbpv", source, ours(gputex.features, "lbpv"), [Peer("scikit-image", loop, agree)]
+    )
+
+
 def ulbpm(source: Input) -> Job:
     def check(sample: Sample) -> None:
         """mahotas on our labels, since scikit-image samples a circle and ulbp a square."""
@@ -127,19 +147,24 @@ def haralick(source: Input) -> Job:
 
 def jobs() -> Iterator[Job]:
     for job, target in [
-        (histogram("ulbp", BASE), 40),
-        (histogram("oltp", BASE), 30),
-        (ulbpm(BASE), 20),
-        (glcm(32, BASE), 10),
-        (glcm(256, BASE), 5),
+        (histogram("ulbp", BASE), 50),
+        (histogram("oltp", BASE), 35),
+        (ulbpm(BASE), 25),
+        (glcm(32, BASE), 15),
+        (glcm(256, BASE), 25),
         (circle(8, 1, BASE), 10),
         (circle(24, 3, BASE), 10),
+        (lbpv(BASE), 2),
+        (histogram("oltp", ONE_TILE), 1),
+        (glcm(32, ONE_TILE), 1),
+        (cooccurrence(32, ONE_TILE), 1),
     ]:
         yield replace(job, times_first_peer=target)
-    for source in (*SIZES, *KINDS):
+    for source in (MANY_TILES, ONE_IMAGE, *KINDS):
         yield from (histogram("oltp", source), ulbpm(source), glcm(32, source))
-    for source in (BASE, ONE_TILE, ONE_IMAGE):
+    for source in (BASE, ONE_IMAGE):
         yield from (encode("ulbp", source), cooccurrence(32, source), haralick(source))
+    yield from (encode("ulbp", ONE_TILE), haralick(ONE_TILE), ulbpm(ONE_TILE), lbpv(ONE_TILE))
     yield from (circle(8, 1, ONE_TILE), circle(24, 3, ONE_TILE), glcm(256, ONE_TILE))
     yield from (encode("oltp", BASE), cooccurrence(256, Input(100)))
     for spec in ("ltp", "ts", "clbp", "mrelbp", "ulbpf", "oltpm", "cdtm", "spectrum"):
@@ -173,19 +198,37 @@ def two_threads_map(spec: str, effort: Effort) -> Row:
 
 def ten_times(spec: str, grows: str, effort: Effort) -> Row:
     """Ten times the tiles, or one image ten times as tall."""
-    small = (BASE if grows == "tiles" else Input(1, 2048)).scaled(effort.scale).make()
+    small = (BASE if grows == "tiles" else Input(1, 1024)).scaled(effort.scale).make()
     large = Sample(np.concatenate([small.pixels] * 10, axis=0 if grows == "tiles" else 1))
     run = ours(gputex.features, spec)
-    calls = {"small": partial(run, small), "large": partial(run, large)}
-    seconds = race(calls, effort.watch, effort.repeats)
+    seconds = effort.race({"small": on(run, small), "large": on(run, large)})
     target = Target(seconds["large"] / seconds["small"], 11, "× the time", at_most=True)
     rate = large.pixels.size / seconds["large"]
     return Row(f"ten times the {grows}: {spec}", rate, "pixels", target=target)
 
 
+def slowest_kind(spec: str, effort: Effort) -> Row:
+    """Of 16-bit, float and masked tiles, against 8-bit ones."""
+    calls, source = {}, BASE.scaled(effort.scale)
+    for kind, top in (("uint8", 255), ("uint16", 65535), ("float32", 1), ("masked", 255)):
+        tiles = replace(source, masked=True) if kind == "masked" else replace(source, dtype=kind)
+        text = spec + f":low=0:high={top}" * ("levels" in spec)
+        calls[kind] = on(ours(gputex.features, text), tiles.make())
+    seconds = effort.race(calls)
+    plain, worst = seconds.pop("uint8"), max(seconds, key=seconds.__getitem__)
+    target = Target(seconds[worst] / plain, 2, "× the time of 8-bit", at_most=True)
+    name = f"{spec}, the slowest of 16-bit, float and masked ({worst})"
+    return Row(name, source.count / seconds[worst], "tiles", target=target)
+
+
 def scaling() -> Iterator[tuple[str, Callable[[Effort], Row]]]:
     for spec in ("oltp", "ulbpm", "glcm:levels=32"):
-        yield f"two threads: {spec}", partial(two_threads, spec)
+        yield f"slowest kind of pixel: {spec}", partial(slowest_kind, spec)
+    yield "two threads: oltp,ulbpm", partial(two_threads, "oltp,ulbpm")
     yield "two threads: feature_map", partial(two_threads_map, "glcm:levels=32")
-    for grows in ("tiles", "image"):
-        yield f"ten times the {grows}: oltp,ulbpm", partial(ten_times, "oltp,ulbpm", grows)
+    for grows, spec in (
+        ("tiles", "oltp,ulbpm"),
+        ("image", "oltp,ulbpm"),
+        ("image", "ibsi:levels=32"),
+    ):
+        yield f"ten times the {grows}: {spec}", partial(ten_times, spec, grows)

@@ -64,6 +64,22 @@ def test_a_model_of_format_1_still_bins_each_deep_tile_by_its_own_range(tmp_path
         assert table["confidence"].to_pylist() == pytest.approx(expected["confidence"], abs=1e-6)
 
 
+def test_models_of_format_2_still_give_their_results(tmp_path):
+    """One uses colour and one takes volumes. These too are never to be made again."""
+    expected = json.loads((STORED / "format-2.json").read_text())
+    for model, image, options in [
+        ("format-2.gputex", STORED / "colours.png", {"tile": 32, "stride": 16}),
+        ("format-2-volume.gputex", STORED / "volume.npy", {}),
+    ]:
+        table, _ = predict(STORED / model, image, workers=1, **options)
+        predicted, confidence = expected[image.stem].values()
+        assert table["predicted"].to_pylist() == predicted
+        assert table["confidence"].to_pylist() == pytest.approx(confidence, abs=1e-6)
+    segment(STORED / "format-2.gputex", STORED / "colours.png", tmp_path / "classes.png")
+    agree = read_labels(tmp_path / "classes.png") == read_labels(STORED / "format-2.png")
+    assert agree.mean() > 0.99
+
+
 def test_augment_may_be_true_and_a_model_may_be_its_file(photos, tmp_path):
     model, _ = train(photos, "riu2", classifier="nearest", augment=True, workers=1)
     assert len(model.classifier.prototypes) == 12 * 5

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import gputex
 from gputex.cli import cli
 from scripts.benchmarks import commands, matrices, others, peers, report, stacks
 from scripts.benchmarks.inputs import Input
-from scripts.benchmarks.job import Effort, Job, Peer
-from scripts.benchmarks.rows import number, race
+from scripts.benchmarks.job import Effort, Job, Peer, on
+from scripts.benchmarks.rows import number, race, stopwatch
 
 ROOT = Path(__file__).parents[2]
 JOBS = [*stacks.jobs(), *matrices.jobs(), *others.jobs()]
@@ -21,7 +22,7 @@ def one_second_a_call(call, times):
     return float(times)
 
 
-TINY = Effort(0.001, 0, one_second_a_call)
+TINY = Effort(0.001, 0, one_second_a_call, is_fresh=False)
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
@@ -40,7 +41,7 @@ def test_a_wrong_result_is_not_timed():
 def test_a_peer_on_fewer_tiles_is_compared_by_rate_and_a_missing_one_is_left_out(monkeypatch):
     monkeypatch.setitem(peers.MODULES, "absent", "no_such_module")
     rivals = [Peer("SciPy", len, None, tiles=10), Peer("absent", len)]
-    row = Job("", Input(90), len, rivals, times_first_peer=10).measure(replace(TINY, scale=1))
+    row = Job("", Input(90), id, rivals, times_first_peer=10).measure(replace(TINY, scale=1))
     assert (row.rate, row.peers, row.ratio, row.target.met) == (90, {"SciPy": 10}, 9, False)
 
 
@@ -54,6 +55,19 @@ def test_calls_take_turns_and_the_best_time_counts():
     calls = {name: lambda name=name: order.append(name) for name in "ab"}
     assert race(calls, watch, 2) == {"a": 0.3, "b": 0.7}
     assert order == list("ababab")
+
+
+def test_our_side_is_timed_in_a_process_that_loads_no_peer(tmp_path):
+    run = stacks.ours(gputex.features, "oltp")
+
+    def run_and_tell(sample):
+        run(sample)
+        (tmp_path / "loaded").write_text(" ".join(sys.modules))
+
+    Effort(1, 0, stopwatch()).race({"": on(run_and_tell, Input(2).make())})
+    loaded = set((tmp_path / "loaded").read_text().split())
+    assert "gputex.texture.vectors" in loaded
+    assert not loaded & {"scipy", "skimage", "mahotas", "PIL", "scripts.benchmarks"}
 
 
 def test_every_command_has_a_row(monkeypatch):
@@ -83,6 +97,6 @@ def test_the_script_writes_a_table_a_chart_and_json(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/benchmark", *options], cwd=tmp_path, check=True)
     output = tmp_path / "benchmark-results"
     rows = json.loads((output / "results.json").read_text("utf-8"))["rows"]
-    assert [row["target"]["bound"] for row in rows] == [40, 0.3]
-    assert "× scikit-image | ≥ 40 |" in (output / "table.md").read_text("utf-8")
+    assert [row["target"]["bound"] for row in rows] == [50, 0.3]
+    assert "× scikit-image | ≥ 50 |" in (output / "table.md").read_text("utf-8")
     assert Image.open(output / "chart.png").width > 500

@@ -1,124 +1,183 @@
-"""Codes of interpolated circles."""
+"""Samples on interpolated circles, and the codes that are made from them."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from gputex.backends.block import mark
 from gputex.backends.cpu.flat import Flat, aligned
-from gputex.backends.cpu.median import median
+from gputex.backends.cpu.median import median_line
 from gputex.patterns import rules
 from gputex.patterns.circle import UNIT, Taps, sample
 
 
-def circle(pixels: np.ndarray, rule: rules.Circle) -> np.ndarray:
-    """``(tiles, h, w)`` codes."""
-    flat, line = Flat(pixels.shape, rule.reach), pixels.reshape(-1)
-    bits = aligned(rule.taps.points, flat.length, bool)
-    if line.dtype.kind == "f":
-        line = line.astype(np.float64, copy=False)
-        for p, difference in _float_samples(flat, line, rule.taps, flat.at(line)):
-            np.greater_equal(difference, 0, out=bits[p])
-    else:
-        for p, offset in rule.taps.on_pixels:
-            np.greater_equal(flat.at(line, *offset), flat.at(line), bits[p])
-        wide = _widened(line)
-        centre = flat.at(wide) * UNIT
-        for p, value in _integer_samples(flat, wide, rule.taps, skip_whole=True):
-            np.greater_equal(value, centre, out=bits[p])
-    return flat.crop(_CODES[rule.code](bits.view(np.uint8)))
+class Circles:
+    """Contiguous ``(tiles, H, W)`` pixels. Their signs and medians are kept for the next rule.
 
+    Whole numbers are compared as they are at the points that lie on a pixel. Only the other points
+    need the wide type that holds a pixel times ``UNIT``.
+    """
 
-def _differences(pixels: np.ndarray, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
-    """Each point's number and ``UNIT * (sample - centre)``, flat, in a buffer that is reused."""
-    flat, line = Flat(pixels.shape, ring.reach), _widened(pixels.reshape(-1))
-    return _samples(flat, line, ring, flat.at(line), exact=pixels.dtype.kind != "f")
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.pixels, self.line, self.is_whole = pixels, pixels.reshape(-1), pixels.dtype.kind != "f"
+        self._signs: dict[Taps, np.ndarray] = {}
+        self._medians: dict[int, Circles] = {}
 
+    def codes(self, rule: rules.Circle) -> np.ndarray:
+        """``(tiles, h, w)``."""
+        flat, ring = Flat(self.pixels.shape, rule.reach), rule.taps
+        if ring not in self._signs:
+            signs = self._new_signs(flat, ring)
+            if self.is_whole:
+                centre = flat.at(self._scaled)
+                for p, value in _integer_samples(flat, self._wide, ring):
+                    np.greater_equal(value, centre, out=signs[p])
+            else:
+                for p, difference in self._differences(flat, ring):
+                    np.greater_equal(difference, 0, out=signs[p])
+        return flat.crop(_CODES[rule.code](self._signs[ring].view(np.uint8)))
 
-def magnitudes(pixels: np.ndarray, ring: Taps, scale: np.ndarray) -> np.ndarray:
-    """``(tiles, h, w)`` int64: each circle's sum of ``floor(abs(difference) * scale)``."""
-    flat, is_float = Flat(pixels.shape, ring.reach), pixels.dtype.kind == "f"
-    scales = flat.spread(scale) if is_float or (scale != 1).any() else None
-    steps = np.zeros(flat.length, np.int64)
-    for _, difference in _differences(pixels, ring):
-        size = np.abs(difference, out=difference)
-        if scales is not None:
-            size = size * scales
-            size[~(size < 2.0**53)] = 0
-        np.add(steps, size, out=steps, dtype=np.int64, casting="unsafe")
-    return flat.view(steps)
+    def magnitudes(self, ring: Taps, scale: np.ndarray) -> np.ndarray:
+        """``(tiles, h, w)`` int64: each circle's sum of ``floor(abs(difference) * scale)``."""
+        flat, is_plain = Flat(self.pixels.shape, ring.reach), self.is_whole and (scale == 1).all()
+        if not is_plain:
+            scales, steps = flat.spread(scale), np.zeros(flat.length, np.int64)
+            for _, difference in self._all_differences(flat, ring):
+                size = np.abs(difference, out=difference) * scales
+                size[~(size < 2.0**53)] = 0
+                np.add(steps, size, out=steps, dtype=np.int64, casting="unsafe")
+            return flat.view(steps)
+        gaps = np.zeros(flat.length, f"u{2 * self.line.itemsize}")
+        for _, gap in self._gaps(flat, ring):
+            gaps += gap
+        steps = np.multiply(gaps, UNIT, dtype=np.int64)
+        for _, difference in self._differences(flat, ring):
+            np.add(
+                steps, np.abs(difference, out=difference), steps, dtype=np.int64, casting="unsafe"
+            )
+        return flat.view(steps)
 
+    def variances(self, ring: Taps, scale: np.ndarray) -> np.ndarray:
+        """``(tiles, h, w)``: that of ``scale`` times each circle's samples, as a whole number."""
+        flat = Flat(self.pixels.shape, ring.reach)
+        scales, (total, squares, scaled) = flat.spread(scale), np.zeros((3, flat.length))
+        for _, difference in self._all_differences(flat, ring):
+            total += np.multiply(difference, scales, scaled)
+            squares += np.square(scaled, scaled)
+        steps = np.rint(squares / ring.points - np.square(total / ring.points))
+        return flat.view(np.where((steps > 0) & (steps < 2.0**53), steps, 0))
 
-def variances(pixels: np.ndarray, ring: Taps, scale: np.ndarray) -> np.ndarray:
-    """``(tiles, h, w)``: that of ``scale`` times each circle's samples, as a whole number."""
-    flat = Flat(pixels.shape, ring.reach)
-    scales, (total, squares, sample) = flat.spread(scale), np.zeros((3, flat.length))
-    for _, difference in _differences(pixels, ring):
-        total += np.multiply(difference, scales, sample)
-        squares += np.square(sample, sample)
-    steps = np.rint(squares / ring.points - np.square(total / ring.points))
-    return flat.view(np.where((steps > 0) & (steps < 2.0**53), steps, 0))
+    def completed(self, rule: rules.Completed, limits: np.ndarray) -> np.ndarray:
+        """``(tiles, h, w)`` CLBP labels."""
+        flat, ring = Flat(self.pixels.shape, rule.reach), rule.taps
+        signs, sizes = self._new_signs(flat, ring), aligned(ring.points, flat.length, bool)
+        if self.is_whole:
+            least = flat.spread(np.ceil(limits[:, 2] / UNIT).astype(self.line.dtype))
+            for p, gap in self._gaps(flat, ring):
+                np.greater_equal(gap, least, out=sizes[p])
+        mean = flat.spread(limits[:, 2].astype(self._wide.dtype))
+        for p, difference in self._differences(flat, ring):
+            np.greater_equal(difference, 0, out=signs[p])
+            np.greater_equal(np.abs(difference, out=difference), mean, out=sizes[p])
+        return self._joint(flat, signs, sizes, limits)
 
+    def median_rings(self, rule: rules.MedianRings, limits: np.ndarray) -> np.ndarray:
+        """``(tiles, h, w)`` MRELBP labels."""
+        flat, middle = Flat(self.pixels.shape, rule.reach), self._median(3)
+        # Whole numbers are not rounded, so nothing is gained by taking the centre from them.
+        base = None if self.is_whole else flat.at(middle._wide)
+        ring = aligned(8, flat.length, self._wide.dtype)
+        for p, value in self._median(rule.window)._samples(flat, rule.taps, base):
+            ring[p] = value
+        if rule.inner is None:
+            radial = ring >= (flat.at(middle._scaled) if self.is_whole else 0)
+        else:
+            radial = aligned(8, flat.length, bool)
+            for p, value in self._median(rule.window - 2)._samples(flat, rule.inner, base):
+                np.greater_equal(ring[p], value, out=radial[p])
+        if ring.dtype == np.int32:  # the mean, rounded up; eighths and their rests cannot overflow
+            mean = np.add.reduce(ring >> 3, 0, np.int32)
+            mean += (np.add.reduce(ring, 0, np.int32) - (mean << 3) + 7) >> 3
+        else:
+            opposite = ring[:4] + ring[4:]  # summed in an order that quarter turns do not change
+            mean = ((opposite[0] + opposite[2]) + (opposite[1] + opposite[3])) / 8
+        return middle._joint(flat, ring >= mean, radial, limits)
 
-def completed(pixels: np.ndarray, rule: rules.Completed, limits: np.ndarray) -> np.ndarray:
-    """``(tiles, h, w)`` CLBP labels."""
-    flat = Flat(pixels.shape, rule.reach)
-    signs, sizes = (aligned(rule.taps.points, flat.length, bool) for _ in range(2))
-    mean = flat.spread(limits[:, 2].astype(np.int32 if pixels.dtype == np.uint8 else np.float64))
-    for p, difference in _differences(pixels, rule.taps):
-        np.greater_equal(difference, 0, out=signs[p])
-        np.greater_equal(np.abs(difference, out=difference), mean, out=sizes[p])
-    return _joint(flat, signs, sizes, flat.view(flat.at(pixels.reshape(-1))), limits)
+    @cached_property
+    def _wide(self) -> np.ndarray:
+        """The pixels in a type that holds them times ``UNIT``, exactly if they are whole."""
+        return self.line.astype(np.int32 if self.line.dtype == np.uint8 else np.float64, copy=False)
 
+    @cached_property
+    def _scaled(self) -> np.ndarray:
+        return self._wide * UNIT
 
-def median_rings(pixels: np.ndarray, rule: rules.MedianRings, limits: np.ndarray) -> np.ndarray:
-    """``(tiles, h, w)`` MRELBP labels."""
-    inputs, exact = rule.inputs(pixels), pixels.dtype.kind != "f"
-    planes = {window: median(cut, window) for window, cut in {w: c for c, w in inputs}.items()}
-    outer, inner, middle = (_widened(planes[window].reshape(-1)) for _, window in inputs)
-    flat = Flat(planes[rule.window].shape, rule.taps.reach)
-    centre = flat.at(middle)
-    ring = np.empty((8, flat.length))
-    for p, value in _samples(flat, outer, rule.taps, centre, exact):
-        ring[p] = value
-    if rule.inner is None:
-        radial = ring >= 0
-    else:
-        radial = np.empty(ring.shape, bool)
-        for p, value in _samples(flat, inner, rule.inner, centre, exact):
-            np.greater_equal(ring[p], value, out=radial[p])
-    opposite = ring[:4] + ring[4:]  # summed in an order that quarter turns do not change
-    mean = ((opposite[0] + opposite[2]) + (opposite[1] + opposite[3])) / 8
-    return _joint(flat, ring >= mean, radial, flat.view(centre), limits)
+    def _median(self, window: int) -> "Circles":
+        """In the pixels' own shape. Its border holds nonsense, as that of any flat result does."""
+        if window not in self._medians:
+            line, found = np.zeros_like(self.line), median_line(self.pixels, window)
+            line[Flat(self.pixels.shape, window // 2).first :][: len(found)] = found
+            self._medians[window] = Circles(line.reshape(self.pixels.shape))
+        return self._medians[window]
 
+    def _new_signs(self, flat: Flat, ring: Taps) -> np.ndarray:
+        """Whether each point is at least the centre, but for those that ``_differences`` gives."""
+        signs = self._signs[ring] = aligned(ring.points, flat.length, bool)
+        for p, offset in ring.on_pixels if self.is_whole else ():
+            np.greater_equal(flat.at(self.line, *offset), flat.at(self.line), signs[p])
+        return signs
 
-def _widened(line: np.ndarray) -> np.ndarray:
-    """The pixels in a type that holds them times ``UNIT``, exactly if they are integers."""
-    return line.astype(np.int32 if line.dtype == np.uint8 else np.float64, copy=False)
+    def _gaps(self, flat: Flat, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
+        """How far each point that lies on a pixel is from the centre."""
+        for p, offset in ring.on_pixels:
+            pair = flat.at(self.line, *offset), flat.at(self.line)
+            gap = np.maximum(*pair)
+            yield p, np.subtract(gap, np.minimum(*pair), gap)
 
+    def _differences(self, flat: Flat, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
+        """``UNIT * (sample - centre)``, in a buffer that is reused.
 
-def _joint(
-    flat: Flat, first: np.ndarray, second: np.ndarray, centre: np.ndarray, limits: np.ndarray
-) -> np.ndarray:
-    code = _ones(first.view(np.uint8)).astype(np.uint16)
-    code *= len(first) + 2
-    code += _ones(second.view(np.uint8))
-    code += code
-    return flat.view(code) + (centre - limits[:, 0, None, None] >= limits[:, 1, None, None])
+        For whole numbers, the points that lie on a pixel are left out.
+        """
+        if not self.is_whole:
+            yield from _float_samples(flat, self._wide, ring, flat.at(self._wide))
+            return
+        for p, value in _integer_samples(flat, self._wide, ring):
+            yield p, np.subtract(value, flat.at(self._scaled), value)
 
+    def _all_differences(self, flat: Flat, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
+        for p, offset in ring.on_pixels if self.is_whole else ():
+            yield p, flat.at(self._scaled, *offset) - flat.at(self._scaled)
+        yield from self._differences(flat, ring)
 
-def _samples(
-    flat: Flat, line: np.ndarray, ring: Taps, base: np.ndarray, exact: bool
-) -> Iterator[tuple[int, np.ndarray]]:
-    """``UNIT * (sample - base)`` of each point. ``exact`` says that the values are 16-bit."""
-    if not exact:
-        yield from _float_samples(flat, line, ring, base)
-        return
-    scaled = base * UNIT
-    for p, value in _integer_samples(flat, line, ring):
-        value -= scaled
-        yield p, value
+    def _samples(
+        self, flat: Flat, ring: Taps, base: np.ndarray | None
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """``UNIT * (sample - base)`` of floats, or ``UNIT * sample`` of whole numbers."""
+        if base is not None:
+            yield from _float_samples(flat, self._wide, ring, base)
+            return
+        yield from ((p, flat.at(self._scaled, *offset)) for p, offset in ring.on_pixels)
+        yield from _integer_samples(flat, self._wide, ring)
+
+    def _joint(
+        self, flat: Flat, first: np.ndarray, second: np.ndarray, limits: np.ndarray
+    ) -> np.ndarray:
+        """With these pixels as the centres."""
+        code = _ones(first.view(np.uint8)).astype(np.min_scalar_type(2 * (len(first) + 2) ** 2))
+        code *= len(first) + 2
+        code += _ones(second.view(np.uint8))
+        code += code
+        low, above = limits[:, 0], limits[:, 1]
+        if self.is_whole:
+            bright = flat.at(self.line) >= flat.spread(
+                (low + np.ceil(above)).astype(self.line.dtype)
+            )
+        else:
+            bright = flat.at(self._wide) - flat.spread(low) >= flat.spread(above)
+        code += bright.view(np.uint8)
+        return flat.crop(code)
 
 
 def _float_samples(
@@ -128,18 +187,14 @@ def _float_samples(
         yield p, sample([flat.at(line, *offset) for offset in offsets], ring.weights[p], base)
 
 
-def _integer_samples(
-    flat: Flat, line: np.ndarray, ring: Taps, skip_whole: bool = False
-) -> Iterator[tuple[int, np.ndarray]]:
-    """``UNIT * sample`` of each point.
+def _integer_samples(flat: Flat, line: np.ndarray, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
+    """``UNIT * sample`` of each point that lies between pixels.
 
     Nothing is rounded, so the order of summing is free. Mirror images of a point have the same
     weights: they share the weighted images, and the sums along the upper and the lower row.
     """
     value, near_row, far_row, *weighted = aligned(7, len(line), line.dtype)
     value = value[: flat.length]
-    for p, near in () if skip_whole else ring.on_pixels:
-        yield p, np.multiply(flat.at(line, *near), UNIT, value)
     for weights, sides in _orbits(ring):
         images = {
             w: np.multiply(line, w, out) for w, out in zip(set(weights), weighted, strict=False)

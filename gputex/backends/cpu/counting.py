@@ -1,14 +1,16 @@
 """Counting in NumPy: pieces that fit the cache, spread over threads."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from gputex.backends import sums, tile_stats
-from gputex.backends.block import Block, Piece, mark, working_type
+from gputex.backends.block import Block, Piece, erode, mark, working_type
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.counting import Counting, Result
-from gputex.backends.cpu import circles, families, labelling, pairs
+from gputex.backends.cpu import families, labelling, pairs
+from gputex.backends.cpu.circles import Circles
 from gputex.backends.cpu.median import median
 from gputex.backends.cpu.sliding import box_sums, sliding_sums
 from gputex.backends.cpu.tally import Tally
@@ -23,6 +25,9 @@ PIECE_BYTES = 2**18
 THREADED_PIECES = 4
 """Threads take pieces up to this many times larger, or they would queue for the interpreter."""
 OFFSETS_AT_ONCE = 4
+import os
+
+CIRCLE = int(os.environ.get("C", 4))
 
 _Inputs = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
 """A piece's pixels, which of its labels count, and its tiles' limits."""
@@ -50,7 +55,7 @@ class CpuCounting(Counting):
     def _piece_pixels(self, block: Block, rule: rules.Rule | None = None) -> int:
         size = min(working_type(block.pixels.dtype).itemsize, 4)
         if isinstance(rule, rules.Circle | rules.Joint):
-            size = min(2 * size, 4)
+            size = CIRCLE
         pixels = PIECE_BYTES // size
         if self.threads == 1:
             return pixels
@@ -91,9 +96,36 @@ class CpuCounting(Counting):
 
         def count(piece: Piece) -> np.ndarray:
             pixels, valid, limits = read(piece)
-            return labelling.histogram(tally, pixels, valid, rule, limits)
+            return labelling.histogram(tally, Circles(pixels), valid, rule, limits)
 
         return self._add_up(block, rule, count, self._piece_pixels(block, rule), (rule.size,))
+
+    def histograms(self, block: Block, each: Sequence[rules.Rule]) -> list[np.ndarray]:
+        """Small tiles are read once, and their circles and medians serve every rule."""
+        round_ones = [rule for rule in each if isinstance(rule, rules.Circle | rules.Joint)]
+        if len(round_ones) < 2 or block.pixels[0].size > (
+            most := self._piece_pixels(block, round_ones[0])
+        ):
+            return super().histograms(block, each)
+        limits, tally = [tile_stats.limits(self, block, rule) for rule in each], Tally(self.is_long)
+        outs = [np.empty((len(block.pixels), rule.size), np.int64) for rule in each]
+        # CLBP leaves its signs for the other rules.
+        order = sorted(range(len(each)), key=lambda k: not isinstance(each[k], rules.Completed))
+
+        def count(piece: Piece) -> None:
+            pixels, mask = block.read(0, piece)
+            circles, masks = (
+                Circles(pixels),
+                cache(lambda reach: None if mask is None else erode(mask, reach)),
+            )
+            for k in order:
+                own = None if (every := limits[k]) is None else every[piece.tiles]
+                outs[k][piece.tiles] = labelling.histogram(
+                    tally, circles, masks(each[k].reach), each[k], own
+                )
+
+        list(self.over_pieces(block, 0, count, most))
+        return outs
 
     def _add_up(
         self,
@@ -202,7 +234,7 @@ class CpuCounting(Counting):
             pixels, valid = block.read(rule.reach, piece)
             labels = mark(labelling.labels(pixels, rule, None), valid, rule.size)
             keys = (labels + np.arange(len(labels))[:, None, None] * (rule.size + 1)).ravel()
-            steps = circles.variances(pixels, rule.taps, scale[piece.tiles]).ravel()
+            steps = Circles(pixels).variances(rule.taps, scale[piece.tiles]).ravel()
             upper = np.floor(steps * 2.0**-26)
             found = [
                 np.bincount(keys, weights, len(labels) * (rule.size + 1)).reshape(len(labels), -1)
@@ -220,7 +252,7 @@ class CpuCounting(Counting):
     ) -> tuple[np.ndarray, np.ndarray]:
         def measure(piece: Piece) -> np.ndarray:
             pixels, valid = block.read(rule.reach, piece)
-            steps = circles.magnitudes(pixels, rule.taps, scale[piece.tiles])
+            steps = Circles(pixels).magnitudes(rule.taps, scale[piece.tiles])
             kept = steps if valid is None else steps * valid
             return np.stack(
                 np.broadcast_arrays(kept.sum((1, 2)), tile_stats.count_valid(kept, valid)), 1

@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from gputex.backends.cells import Grouping
-from gputex.backends.cpu import circles, square
+from gputex.backends.cpu import square
+from gputex.backends.cpu.circles import Circles
 from gputex.backends.cpu.tally import Tally
 from gputex.backends.tile_stats import count_valid
 from gputex.patterns import rules
@@ -13,18 +14,18 @@ from gputex.patterns import rules
 
 def labels(pixels: np.ndarray, rule: rules.Rule, limits: np.ndarray | None) -> np.ndarray:
     """``(tiles, h, w)`` labels of the rule's smallest type. They may be the pixels themselves."""
-    return _look_up(*_codes(pixels, rule, limits), rule)
+    return _look_up(*_codes(Circles(pixels), rule, limits), rule)
 
 
 def histogram(
     tally: Tally,
-    pixels: np.ndarray,
+    circles: Circles,
     valid: np.ndarray | None,
     rule: rules.Rule,
     limits: np.ndarray | None,
 ) -> np.ndarray:
     """``(tiles, rule.size)`` counts."""
-    codes, table = _codes(pixels, rule, limits)
+    codes, table = _codes(circles, rule, limits)
     if table is None or len(table) > 2 * codes[0].size or (fold := _fold(rule)) is None:
         return tally.count([(_look_up(codes, table, rule), valid)], rule.size)
     # Looks up each bin instead of each pixel. The label with the most codes gets what is left.
@@ -36,16 +37,17 @@ def histogram(
 
 
 def _codes(
-    pixels: np.ndarray, rule: rules.Rule, limits: np.ndarray | None
+    circles: Circles, rule: rules.Rule, limits: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Codes, and the table that turns them into labels unless they are labels already."""
+    pixels = circles.pixels
     match rule:
         case rules.Binary():
             return square.binary(pixels), _table(rule)
         case rules.Ternary():
             return square.ternary(pixels, rule), _table(rule)
         case rules.Circle():
-            return circles.circle(pixels, rule), rule.table
+            return circles.codes(rule), rule.table
         case rules.Bins() if limits is None:
             if pixels.dtype.kind == "f":
                 return rule.label(pixels, rule.low, rule.high), None
@@ -57,9 +59,9 @@ def _codes(
         case rules.Bins():
             return rule.label(pixels, *limits.T[:2].reshape(2, -1, *[1] * (pixels.ndim - 1))), None
         case rules.Completed():
-            return circles.completed(pixels, rule, limits), None
+            return circles.completed(rule, limits), None
     assert isinstance(rule, rules.MedianRings)
-    return circles.median_rings(pixels, rule, limits), None
+    return circles.median_rings(rule, limits), None
 
 
 def _look_up(codes: np.ndarray, table: np.ndarray | None, rule: rules.Rule) -> np.ndarray:

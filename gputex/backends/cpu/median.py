@@ -25,6 +25,11 @@ _Step = tuple[np.ufunc, _Wire, _Wire]
 
 def median(pixels: np.ndarray, window: int) -> np.ndarray:
     """The median of every whole window of contiguous ``(tiles, H, W)`` pixels."""
+    return Flat(pixels.shape, window // 2).crop(median_line(pixels, window))
+
+
+def median_line(pixels: np.ndarray, window: int) -> np.ndarray:
+    """The same at each position of their ``Flat``."""
     program, width = _program(window), pixels.shape[2]
     lines = {0: pixels.reshape(-1)}
     for number, (function, *wires), finished in program:
@@ -33,7 +38,7 @@ def median(pixels: np.ndarray, window: int) -> np.ndarray:
         lines[number] = function(first[:length], second[:length])
         for step in finished:
             del lines[step]
-    return Flat(pixels.shape, window // 2).crop(lines[program[-1][0]])
+    return lines[program[-1][0]]
 
 
 @cache

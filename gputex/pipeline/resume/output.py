@@ -130,6 +130,8 @@ class Output:
             format_1.adopt_errors_table(self.errors, _ERRORS)
         claim(self.errors, _ERRORS, self.overwrite)
         before, finished = store.note("settings"), store.note("complete", False)
+        if before and before["masks"] and self.masks and not Path(before["masks"]).exists():
+            before["masks"] = self.masks  # they have moved; rows are kept only for unchanged ones
         if finished and (self.overwrite or not self.path.exists()):
             store.clear()
         elif before is not None and (changes := _changes(before, self._settings())):
