@@ -20,14 +20,11 @@ from gputex.backends.threads import spread
 from gputex.patterns import rules
 from gputex.slices import batches, bounding_box
 
-PIECE_BYTES = 2**18
+PIECE_BYTES = 2**19
 """The size of each temporary array: small for the cache, but enough to hide a call's cost."""
-THREADED_PIECES = 4
+THREADED_PIECES = 2
 """Threads take pieces up to this many times larger, or they would queue for the interpreter."""
 OFFSETS_AT_ONCE = 4
-import os
-
-CIRCLE = int(os.environ.get("C", 4))
 
 _Inputs = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
 """A piece's pixels, which of its labels count, and its tiles' limits."""
@@ -53,10 +50,12 @@ class CpuCounting(Counting):
         return spread(work, pieces, self.threads, "cpu")
 
     def _piece_pixels(self, block: Block, rule: rules.Rule | None = None) -> int:
-        size = min(working_type(block.pixels.dtype).itemsize, 4)
-        if isinstance(rule, rules.Circle | rules.Joint):
-            size = CIRCLE
-        pixels = PIECE_BYTES // size
+        is_round = isinstance(rule, rules.Circle | rules.Joint)
+        size = 4 if is_round else min(working_type(block.pixels.dtype).itemsize, 4)
+        return self._shared_out(block, PIECE_BYTES // size)
+
+    def _shared_out(self, block: Block, pixels: int) -> int:
+        """The size of piece for this many threads, given that for one."""
         if self.threads == 1:
             return pixels
         return max(pixels, min(pixels * THREADED_PIECES, block.pixels.size // (2 * self.threads)))
@@ -209,7 +208,7 @@ class CpuCounting(Counting):
                 for name in wanted:
                     out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
 
-        tiles = max(1, self._piece_pixels(block) // 2 // max(area, 2 * cells.levels))
+        tiles = max(1, self._shared_out(block, PIECE_BYTES // 3) // max(area, 2 * cells.levels))
         list(self.over_pieces(block, rule.reach, reduce, tiles * area))
         return out
 

@@ -11,6 +11,8 @@ from gputex.backends.cpu.tally import Tally
 from gputex.backends.tile_stats import count_valid
 from gputex.patterns import rules
 
+_IN_TWOS = 2**16  # from so many codes on, a table of pairs pays for itself
+
 
 def labels(pixels: np.ndarray, rule: rules.Rule, limits: np.ndarray | None) -> np.ndarray:
     """``(tiles, h, w)`` labels of the rule's smallest type. They may be the pixels themselves."""
@@ -67,7 +69,22 @@ def _codes(
 def _look_up(codes: np.ndarray, table: np.ndarray | None, rule: rules.Rule) -> np.ndarray:
     if table is None:
         return codes.astype(rule.label_type(masked=False), copy=False)
+    if codes.itemsize == table.itemsize == 1 and codes.size >= _IN_TWOS and codes.size % 2 == 0:
+        twos = codes.reshape(-1).view(np.uint16)
+        return (
+            _in_twos(table[:256].tobytes())
+            .take(twos, mode="wrap")
+            .view(np.uint8)
+            .reshape(codes.shape)
+        )
     return table.take(codes, mode="wrap")
+
+
+@lru_cache(maxsize=16)
+def _in_twos(table: bytes) -> np.ndarray:
+    """The table that looks up two bytes at once."""
+    labels = np.frombuffer(table.ljust(256, b"\0"), np.uint8)
+    return labels.take(np.arange(2**16, dtype=np.uint16).view(np.uint8)).view(np.uint16)
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from gputex.slices import batches
 
 Parts = list[tuple[np.ndarray, np.ndarray | None]]
 """Arrays of ``(rows, ...)`` keys, each with its mask or all with none."""
-SPARSE_KEYS = 2**16
+SPARSE_KEYS = 2**15
 """From this many keys on, SciPy's loop gains more over ``bincount`` than setting it up costs."""
 MOST_KEYS = 3 * 2**20
 """More would need too large a buffer, and too many ones."""
@@ -39,7 +39,9 @@ class Tally:
         arrays = [mark(keys, valid, bins).reshape(len(keys), -1) for keys, valid in parts]
         total = sum(keys.size for keys in arrays)
         if self._is_sparse(total):
-            return _by_scipy(arrays, self._buffer().view(np.int32)[:total], slots, least)[:, :bins]
+            # SciPy would copy a plain slice of a larger array.
+            keys = np.frombuffer(self._buffer().data, np.int32, total)
+            return _by_scipy(arrays, keys, slots, least)[:, :bins]
         room = self._buffer() if total >= SPARSE_KEYS else _NO_ROOM
         counts = [_by_bincount(keys, room, slots) for keys in arrays]
         return (counts[0] if len(counts) == 1 else np.concatenate(counts))[:, :bins]
