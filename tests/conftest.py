@@ -1,14 +1,19 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from gputex.backends import gpu_problem
 from gputex.descriptors.feature import Spec
+from tests import needs
 
 BACKENDS = os.environ.get("GPUTEX_BACKENDS", "numpy,emulator,card").split(",")
-if "GPUTEX_BACKENDS" not in os.environ and gpu_problem():
-    BACKENDS.remove("card")
+if "GPUTEX_BACKENDS" not in os.environ:
+    if gpu_problem():
+        BACKENDS.remove("card")
+    if not (needs.IS_CI or shutil.which("g++")):
+        BACKENDS.remove("emulator")
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +33,9 @@ def data():
 @pytest.fixture
 def emulator():
     """The emulated CuPy, installed for this test."""
-    if "emulator" not in BACKENDS:
+    if "GPUTEX_BACKENDS" in os.environ and "emulator" not in BACKENDS:
         pytest.skip("GPUTEX_BACKENDS leaves out the emulator")
+    needs.program("g++")
     from tests.emulator import installed
 
     with installed() as cupy:
@@ -44,7 +50,7 @@ def device(request):
     return "cpu" if request.param == "numpy" else "cuda"
 
 
-@pytest.fixture(params=[name for name in BACKENDS if name != "numpy"])
+@pytest.fixture(params=[name for name in BACKENDS if name != "numpy"] or ["emulator"])
 def cupy(request):
     """CuPy, emulated and then real."""
     if request.param == "emulator":

@@ -10,6 +10,7 @@ import pytest
 from pyarrow import parquet
 
 from gputex.demo import write_photos
+from tests import needs
 
 ROOT = Path(__file__).parents[1]
 FIND_KERNELS = """
@@ -45,8 +46,7 @@ def wheel(source):
 
 
 def git_url(source):
-    if not shutil.which("git"):
-        pytest.skip("needs git")
+    needs.program("git")
     settings = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
     environment["GIT_CONFIG_GLOBAL"] = os.devnull

@@ -1,8 +1,6 @@
 """Real Weka reads our ARFF files, and prints the errors that we compute."""
 
-import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,15 +8,12 @@ import pytest
 from gputex.experiments import reproduce_ulbpm, ulbpm
 from gputex.experiments.ulbpm.stand_ins import stand_in_probabilities, weka_errors
 from gputex.experiments.ulbpm.weka import CLASSES, Weka, write_rows
-
-JAR = Path(os.environ.get("GPUTEX_WEKA", "/usr/share/java/weka.jar"))
+from tests import needs
 
 
 @pytest.fixture(scope="module")
 def weka():
-    if not JAR.is_file() and os.environ.get("CI") != "true":
-        pytest.skip("install Debian's weka, or set GPUTEX_WEKA to a weka.jar")
-    return Weka(JAR)
+    return Weka(needs.weka_jar())
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +61,7 @@ def test_the_experiment_runs_weka_and_names_it(weka, monkeypatch):
         return np.eye(6)[np.zeros(len(test), int)]
 
     monkeypatch.setattr(Weka, "probabilities", first_class)
-    results = reproduce_ulbpm(weka=JAR, device="cpu")
+    results = reproduce_ulbpm(weka=weka.jar, device="cpu")
     assert set(calls) == set(CLASSES)
     assert f"Weka {weka.version}" in results.facts["Classifiers"]
     rates = results.measurements["table1"]

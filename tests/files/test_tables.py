@@ -1,8 +1,5 @@
 import csv
-import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +9,13 @@ from pyarrow import parquet
 import gputex
 from gputex.files.tables import read_description
 from gputex.files.write.tables import repeated_text, write_table
+from tests import needs
 
 PATHS = ["=1+1.png", "a,'b.png", 'say "hi"\\.png', "two\nlines %{}?.png", "木.png", "-1.png"]
 LABELS = ["@sum", "x y", None, "?", "-1", "x y"]
 VALUES = [0.1 + 0.2, float("nan"), 1e-300, -2.0, float("inf"), 1 / 3]
 WHOLE = pa.table({"path": PATHS, "label": LABELS, "y": range(6), "a": VALUES, "b": VALUES[::-1]})
 TABLE = pa.Table.from_batches(WHOLE.to_batches(max_chunksize=2))
-WEKA = Path(os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar"))
 
 
 @pytest.mark.parametrize("extension", ["parquet", "CSV", "npz", "arff"])
@@ -65,10 +62,10 @@ def test_arff_quotes_text_and_ends_with_a_nominal_class(tmp_path):
     assert rows.splitlines()[1] == r"'a,\'b.png',1,?,Infinity,'x y'"
 
 
-@pytest.mark.skipif(not (shutil.which("java") and WEKA.exists()), reason="needs Java and Weka")
 def test_weka_reads_the_arff(tmp_path):
+    jar = needs.weka_jar()
     write_table(TABLE, tmp_path / "t.arff", "test")
-    command = ["java", "-Dfile.encoding=UTF-8", "-cp", WEKA, "weka.filters.AllFilter", "-i"]
+    command = ["java", "-Dfile.encoding=UTF-8", "-cp", jar, "weka.filters.AllFilter", "-i"]
     echo = subprocess.check_output([*command, tmp_path / "t.arff"], encoding="utf-8")
     header, rows = echo.split("@data")
     assert "@attribute label {-1,'?',@sum,'x y'}" in header
