@@ -173,9 +173,12 @@ def fit_segmenter(
     balance = _balance(scores)
     scores, weights = scores @ balance, weights @ balance
     spread = scores.std() or 1
+    odds = LogisticRegression(class_weight="balanced")
+    # From scikit-learn 1.10 on, the penalty is given as the inverse of C.
+    odds.set_params(**({"alpha": 0.1} if "alpha" in odds.get_params() else {"C": 10}))
     with warnings.catch_warnings(), one_thread():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        odds = LogisticRegression(C=10, class_weight="balanced").fit(scores / spread, labels)
+        odds.fit(scores / spread, labels)
     mix, bias = odds.coef_, odds.intercept_
     if len(means) == 2:
         mix, bias = np.vstack([-mix, mix]) / 2, np.hstack([-bias, bias]) / 2
