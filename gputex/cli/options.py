@@ -1,6 +1,7 @@
 """Options that several commands share. Each has the name of its keyword in Python."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import click
@@ -50,15 +51,16 @@ tile = click.option("--tile", type=SIZE, metavar="N", help="Cut the images into 
 stride = click.option(
     "--stride", type=SIZE, metavar="N", help="Step between tiles.  [default: the tile]"
 )
-_A_CHANNEL = "A number from 0, a name, red, green, blue, hematoxylin, eosin or dab"
+_A_CHANNEL = (
+    "A number from 0, a name, grey, red, green, blue, redness, blueness, hematoxylin, eosin or dab"
+)
 channel = click.option(
     "--channel", metavar="N|NAME", help=f"{_A_CHANNEL}.  [default: colour turns grey]"
 )
-channels = click.option(
-    "--channel",
-    metavar="N|NAME|all",
-    help=f"{_A_CHANNEL}; several, as in 0,2; or all.  [default: colour turns grey]",
-)
+_channels = partial(click.option, "--channel", metavar="N|NAME|all")
+_SEVERAL = f"{_A_CHANNEL}; several, as in 0,2; or all."
+channels = _channels(help=f"{_SEVERAL}  [default: colour turns grey]")
+learnt_channels = _channels(help=f"{_SEVERAL}  [default: grey, and colour where it helps]")
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
 objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
 masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")

@@ -116,7 +116,12 @@ class _Ring(Pattern):
 class LBP(_Ring, name="lbp"):
     """Local binary pattern: bit k is set if neighbour k is at least the centre.
 
-    256 labels. Given either option, it samples a circle in place of the 3×3 square.
+    256 labels. Neighbour k runs clockwise from the top left of the 3×3 square.
+
+    Given either option, it samples a circle instead. Point p lies at (−R sin θ, R cos θ), with
+    θ = 2πp/P, and is interpolated bilinearly with integer weights. So a sample that equals the
+    centre sets its bit, and a flat patch is all ones in every pixel type. Histograms of more than
+    65,536 bins are refused.
 
     Parameters
     ----------
@@ -205,6 +210,20 @@ class OLTP(Pattern, name="oltp"):
 
     25 labels: one for each of the 24 optimal rings, and one for all others.
 
+    A neighbour is 0 if low, 5 if high, and otherwise 1. `sigma` is read as the decimal that was
+    typed, to six places, so 63 against 60 is a 1 in every pixel type. A ring is optimal if it has
+    at most three changes and (1 + its smallest non-zero digit count) / ρ ≥ 2. ρ is the paper's
+    longest transition length among the ring's three-valued triples or, if it has none, its pairs.
+
+    The paper labels rings by digit sum, which cannot give the 25 bins that it counts. These go by
+    digit sum and then by the number of zeros. Rotations and mirror images share a label:
+
+         0 00000000    5 00011111   10 11111115   15 00005555   20 11155555
+         1 00000001    6 00111111   11 00000555   16 00015555   21 11555555
+         2 00000011    7 01111111   12 11111155   17 11115555   22 15555555
+         3 00000111    8 11111111   13 00001555   18 00055555   23 55555555
+         4 00001111    9 00000155   14 11111555   19 00155555   24 all others
+
     Parameters
     ----------
     {sigma}
@@ -231,7 +250,8 @@ class OLTP(Pattern, name="oltp"):
 class LTP(Pattern, name="ltp"):
     """Local texture pattern: how many neighbours are low, and how many high.
 
-    46 labels: 45 for rings with at most three changes, and one for all others.
+    46 labels: 45 for rings with at most three changes, and one for all others. They go by the
+    number of lows, and then of highs.
 
     Parameters
     ----------
@@ -266,7 +286,7 @@ class LTP(Pattern, name="ltp"):
 class TS(Pattern, name="ts"):
     """Texture spectrum: each neighbour is below, equal to or above the centre.
 
-    6,561 labels.
+    6,561 labels: Σ E·3ᵏ, with E = 0, 1 or 2 for neighbour k, clockwise from the top left.
 
     References
     ----------
@@ -382,7 +402,9 @@ class Gray(GrayLevels, Pattern, name="gray"):
 class CLBP(_Ring, name="clbp"):
     """Completed LBP: signs, magnitudes and the centre, jointly.
 
-    With no option it joins the circles (8, 1), (16, 2) and (24, 3): 2,200 labels.
+    With no option it joins the circles (8, 1), (16, 2) and (24, 3): 2,200 labels. A label
+    joins ``riu2`` of the signs of sample − centre, ``riu2`` of their sizes against the tile's mean
+    size, and the centre against the tile's mean.
 
     Parameters
     ----------
@@ -413,7 +435,9 @@ class CLBP(_Ring, name="clbp"):
 class MRELBP(Pattern, name="mrelbp"):
     """Median robust extended LBP, on median-filtered images.
 
-    200 labels for each radius.
+    200 labels for each radius. The radii 2, 4, 6 and 8 sample medians over squares of 3, 5, 7 and
+    9. A label joins ``riu2`` of the samples against their mean, ``riu2`` against the ring before,
+    and the 3×3 median centre against its mean over the tile.
 
     Parameters
     ----------

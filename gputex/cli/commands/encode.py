@@ -7,8 +7,14 @@ import click
 
 from gputex.cli import messages, options, process
 
+_DETAILS = """
+oak/1.jpg gives oak/1.png, or oak/1.jpg.png if two names differ only in their extension. Several
+pages, or labels of more than 16 bits, give a TIFF. Where there is no data, the value is the number
+of labels. Images are decoded whole.
+"""
 
-@click.command()
+
+@click.command(epilog=_DETAILS)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option(
     "-o",

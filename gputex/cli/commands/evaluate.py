@@ -12,8 +12,20 @@ from gputex.cli import messages, options, process
 _FOR_TRAIN = ["channel", "masks", "match", "metadata", "level", "mpp", "tissue"]
 _FOR_TRAIN += ["axes", "nodata", "max_pixels", "volume", "spacing", "keep"]
 
+_DETAILS = """
+Files of a class that hold the same pixels, in whatever format and bit depth, stay on one side.
+Copies that were turned, cropped or recompressed do not: leave them out, or give them a group.
 
-@click.command()
+A class with one image is split into bands, and tiles that overlap the band under test are not
+trained on. Without --tile it is cut into tiles of up to 64×64. New images may score lower.
+
+Every setting is learnt again inside each fold. Rows are ranked by balanced accuracy, the mean over
+the classes. True classes are the rows of the confusion matrix. The sheet shows up to 48 mistakes,
+most confident first.
+"""
+
+
+@click.command(epilog=_DETAILS)
 @click.argument("folder", metavar="FOLDER|TABLE", type=click.Path(exists=True, path_type=Path))
 @click.option(
     "-o",
@@ -40,7 +52,7 @@ _FOR_TRAIN += ["axes", "nodata", "max_pixels", "volume", "spacing", "keep"]
 @click.option(
     "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many splits."
 )
-@options.channels
+@options.learnt_channels
 @options.objects
 @options.annotations
 @options.seed

@@ -8,8 +8,33 @@ import click
 
 from gputex.cli import messages, options, process
 
+_DETAILS = """
+Paths in the table are relative to the folder given or, with several inputs, to the deepest folder
+that holds them all. Bytes that are not UTF-8 are spelled out. The paths of --files-from are in
+UTF-8, and relative to the current folder.
 
-@click.command()
+The settings are stored as JSON: in a Parquet schema's metadata under gputex, beside a CSV in
+NAME.csv.gputex.json, in an NPZ's array gputex, or on an ARFF's first line. A CSV keeps every digit;
+so that a spreadsheet runs nothing, the path =1.png is written ./=1.png, and such a label gets ' in
+front. An NPZ has the matrix features, named by feature_names, and no pickle. In an ARFF the label
+is nominal and last; in Weka, remove the columns before the features (by default, Remove -R 1-4).
+
+OUTPUT.resume holds the rows, 350 to 550 bytes each with the default features, and locks out a
+second run. A file counts as changed if its size, inode, modification time or change time has, so a
+copy of the folder is computed again. The rows of a linked folder that cannot be reached are kept.
+The table is written last and in one step. A job whose rows would not fit on the disk is refused.
+
+Without --overwrite, a table or unfinished run with other settings is not replaced, nor is a table
+of another folder. With it, a finished table is computed afresh, and an unfinished run with the same
+settings still resumes.
+
+Allow 220 MB for the main process, and for each worker 75 MB with small files or 150 MB with
+photographs of 12 megapixels. --workers without --memory runs that many, whatever they need. A file
+that needs more than the bound runs alone.
+"""
+
+
+@click.command(epilog=_DETAILS)
 @click.argument("paths", nargs=-1, metavar="PATH...")
 @click.option(
     "-o",

@@ -10,8 +10,21 @@ from gputex.cli import messages, options, process
 
 _FILE = click.Path(path_type=Path)
 
+_DETAILS = """
+TIFF, PNM and .npy files are read a part at a time. Other formats, and a TIFF stored as one
+compressed strip, are decoded whole. The map is tiled, uncompressed float32, with the settings and
+gray_ranges in its description. One that the disk or ulimit -f has no room for is refused at once.
 
-@click.command()
+The coordinate system, transform, control points and RPCs are kept; world files are not read. With
+--step N, pixels are N times as large, and each is centred on the pixel that its window is round.
+So the map's corner lies (N - 1) / 2 input pixels outside the image's.
+
+The map keeps the no-data value, as the nearest float32, or else uses NaN. A true result that equals
+it is moved just clear: where 0 is no data, a contrast of 0 becomes 1.2e-38.
+"""
+
+
+@click.command(epilog=_DETAILS)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
 @click.option(
     "-o", "--output", required=True, type=_FILE, help="A .tif file, or a folder for several maps."

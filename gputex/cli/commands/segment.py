@@ -10,8 +10,22 @@ from gputex.cli import messages, options, process
 
 _FILE = click.Path(exists=True, path_type=Path)
 
+_DETAILS = """
+Classes count from 0 in the order of their names, and 255 is no data. Those of strokes keep their
+colours, or their values if these fit a byte; no data is then the highest value left. The overlay
+has up to 1,600 pixels a side. In a folder, a TIFF gives a TIFF.
 
-@click.command()
+--truth takes values or colours; for a folder, a folder of label images named as masks are. If every
+value is the name of a class, they are paired by name, and a further value of 0 means unlabelled.
+Otherwise, and for clusters, they are paired one to one by greatest overlap, and the pairs are
+printed: check them, since two swapped classes would score as right. No data is not scored.
+
+A folder's clusters come from up to 8 of its images, of the commonest pixel type. Images of another
+type fail.
+"""
+
+
+@click.command(epilog=_DETAILS)
 @click.argument("files", nargs=-1, type=_FILE, metavar="[MODEL] PATH...")
 @click.option(
     "-o",
@@ -30,7 +44,7 @@ _FILE = click.Path(exists=True, path_type=Path)
     default=1.0,
     help="More gives larger regions, and less keeps smaller ones.",
 )
-@options.channels
+@options.learnt_channels
 @options.masks
 @click.option(
     "--seed", type=click.IntRange(min=0), help="Seed of the search for --clusters.  [default: 0]"

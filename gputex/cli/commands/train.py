@@ -11,8 +11,18 @@ from gputex.cli import messages, options, process
 _FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "workers", "memory"}
 _FOR_FOLDERS |= {"match", "metadata"}
 
+_DETAILS = """
+--augment rotate adds two random angles, scale the factors 3/4 and 4/3, and noise an SNR of 3 to
+100. A copy too small for the features is left out. If every class has just one image, of 128 pixels
+or more, it is learnt from 64×64 tiles even without --tile.
 
-@click.command()
+Strokes are a PNG or TIFF of the image's size. If they are colours, each is a class, named like
+#ff0000, and greys and what is transparent are unpainted. If they are numbers, each is a class, and
+0 is unpainted; or 255, if that covers most of the picture. A soft brush's blended edge is ignored.
+"""
+
+
+@click.command(epilog=_DETAILS)
 @click.argument("source", metavar="FOLDER", type=click.Path(exists=True, path_type=Path))
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model.")
 @click.option(
@@ -34,7 +44,7 @@ _FOR_FOLDERS |= {"match", "metadata"}
     help="Also learn from changed copies: any of rotate,scale,noise,equalize.  "
     "[alone: rotate,scale]",
 )
-@options.channels
+@options.learnt_channels
 @options.objects
 @options.annotations
 @options.seed

@@ -1,4 +1,36 @@
-"""Reading image files, whole or in pieces, at full depth: one ``Image`` type for all formats."""
+"""Reading image files, whole or in pieces, at full depth: one ``Image`` type for all formats.
+
+Finding
+    A file's content decides its format, so the extension may be wrong or missing; only TGA and
+    NIfTI need theirs. Hidden files and folders (``._*`` and ``__MACOSX`` too) are passed over.
+    Links are followed, except to a folder that is read anyway or that holds the input.
+Values
+    8, 12, 16 or 32 bits, signed or float, are the stored values, whatever an ImageJ or OME display
+    table says. 1, 2 or 4 bits, or a PNM maximum that divides 255, are stretched to 0..255. RGB,
+    palette and CMYK turn grey by ITU-R 601 at full depth, with no colour profile or gamma.
+    White-is-zero is inverted. EXIF and TIFF orientation are applied; in a PNG, that of ``eXIf``.
+Axes
+    A bare array, in ``.npy`` or a plain TIFF, is (H, W), (pages, H, W), or colour if its last axis
+    is at most 4. In a 4-D ``.npy``, the shorter of axes 1 and 3 is channels. The pages of a plain
+    grey stack are taken as channels, with a notice, for ``wide`` or a channel above 0. For channel
+    0 or ``all``, ``extract`` keeps them pages unless the axes are ``CYX``. Asking for the band that
+    is tagged as alpha makes it data, and ``all`` includes it in a TIFF.
+Scans
+    A DICOM series is named by its folder or, if that is the one given or holds several, by its
+    first file. The frames of a multi-frame file are taken as stored, and as evenly spaced. NRRD,
+    compressed MetaImage and multi-frame DICOM are decoded whole, and ``.nii.gz`` is unpacked to a
+    temporary file.
+Damage
+    Truncation is found in every format. Altered bytes are sure to be found only where there is a
+    checksum, as in PNG, ``.nii.gz`` and deflated TIFF. A baseline JPEG that has lost pixels in its
+    middle is usually found out. Other changes are read as pixels.
+Memory
+    An 8-bit colour PNG or JPEG takes about 5 bytes a pixel. Progressive JPEG, WebP, 16-bit colour
+    and masks take several times that.
+Unsupported
+    TIFF volume tiles, YCbCr TIFFs that are not JPEG-compressed, 12-bit JPEG and animated 16-bit
+    PNG are reported as such.
+"""
 
 import os
 import stat
