@@ -41,7 +41,8 @@ def save_zarr(name, version=3):
     group = zarr.open_group(name, mode="w", zarr_format=version)
     for k, level in enumerate(levels()):
         planes = np.moveaxis(level, 2, 0)[None, :, None]
-        group.create_array(str(k), data=planes, chunks=(1, 1, 1, 64, 64))
+        layout = {"shape": planes.shape, "dtype": planes.dtype, "chunks": (1, 1, 1, 64, 64)}
+        group.create_array(str(k), **layout)[:] = planes
     steps = [[{"type": "scale", "scale": [1, 1, 1, f / 4, f / 4]}] for f in (1, 2, 8)]
     pyramid = {
         "axes": [{"name": a} | ({"unit": "micrometer"} if a in "yx" else {}) for a in "tczyx"],

@@ -54,7 +54,7 @@ def test_every_format_gives_the_row_of_its_array(gputex):
     resolution = 1 / size["X"], 1 / size["Y"]
     write("in/e.tif", voxels.astype("f4"), imagej=True, resolution=resolution, metadata=about)
     group = zarr.open_group("in/f.zarr")
-    group.create_array("0", data=voxels, chunks=(3, 8, 8))
+    group.create_array("0", shape=voxels.shape, dtype=voxels.dtype, chunks=(3, 8, 8))[:] = voxels
     steps = [{"type": "scale", "scale": scans.SPACING[::-1]}]
     axes = [{"name": name, "unit": "millimeter"} for name in "zyx"]
     levels = [{"path": "0", "coordinateTransformations": steps}]

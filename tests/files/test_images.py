@@ -35,12 +35,15 @@ def pillow(pixels, kind, **options):
 
 
 def tiff(pixels, **options):
-    def write(path):
-        if options.keys() & {"bitspersample", "predictor"}:
-            pytest.importorskip("imagecodecs")
-        tifffile.imwrite(path, pixels, **options)
+    return lambda path: tifffile.imwrite(path, pixels, **options)
 
-    return write
+
+def packed_tiff(pixels, bits):
+    """Older imagecodecs unpacks such samples, but cannot pack them."""
+    digits = (pixels[..., None] >> np.arange(bits)[::-1]) & 1
+    strip = np.packbits(digits.reshape(len(pixels), -1), axis=1).tobytes()
+    layout = {"shape": pixels.shape, "dtype": pixels.dtype, "rowsperstrip": len(pixels)}
+    return lambda path: tifffile.imwrite(path, iter([strip]), bitspersample=bits, **layout)
 
 
 def libpng(pixels):
@@ -106,9 +109,9 @@ FORMS = {
     "plain pbm": (BITS * np.uint8(255), raw(b"P1 50 37\n", text(1 - BITS).replace(b" ", b""))),
     "4 bits png": (NIBBLES * 17, raw(b"", png_bytes(50, 37, 4, PACKED))),
     "4 bits pgm": (NIBBLES * 17, raw(b"P5 50 37 15\n", NIBBLES.tobytes())),
-    "4 bits tiff": (NIBBLES * 17, tiff(NIBBLES, bitspersample=4)),
+    "4 bits tiff": (NIBBLES * 17, packed_tiff(NIBBLES, 4)),
     "12 bits pgm": (DEEP_GREY >> 4, raw(b"P5 50 37 4095\n", (DEEP_GREY >> 4).astype(">u2").data)),
-    "12 bits tiff": (DEEP_GREY >> 4, tiff(DEEP_GREY >> 4, bitspersample=12)),
+    "12 bits tiff": (DEEP_GREY >> 4, packed_tiff(DEEP_GREY >> 4, 12)),
     "16 bits png": (DEEP_GREY, pillow(DEEP_GREY, "png")),
     "16 bits rgb png": (DEEP_GREY, libpng(DEEP)),
     "16 bits rgba png": (DEEP_GREY, libpng(np.dstack([DEEP, DEEP_GREY]))),

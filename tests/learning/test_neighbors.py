@@ -25,12 +25,11 @@ def test_votes_are_scikit_learns(metric, device):
     train, test = rng.uniform(1, 50, (25, 6)), rng.uniform(1, 50, (12, 6))
     labels = rng.choice(["bark", "sand", "wool"], len(train))
     ours = NearestNeighbors(4, metric=metric, device=device).fit(train, labels)
-    theirs = KNeighborsClassifier(4, metric=REFERENCES[metric], algorithm="brute").fit(
-        train, labels
-    )
+    names, codes = np.unique(labels, return_inverse=True)  # scikit-learn 1.6 trips over text
+    theirs = KNeighborsClassifier(4, metric=REFERENCES[metric], algorithm="brute").fit(train, codes)
     np.testing.assert_array_equal(ours.kneighbors(test)[1], theirs.kneighbors(test)[1])
     np.testing.assert_allclose(ours.predict_proba(test), theirs.predict_proba(test))
-    np.testing.assert_array_equal(ours.predict(test), theirs.predict(test))
+    np.testing.assert_array_equal(ours.predict(test), names[theirs.predict(test)])
 
 
 def test_the_default_compares_proportions():

@@ -25,7 +25,9 @@ def test_it_is_trilinear_with_the_centres_aligned(new):
     counts = [math.ceil(n * old / new) for n, old in zip(values.shape, OLD, strict=True)]
     steps = new / np.array(OLD)
     offset = (np.subtract(values.shape, 1) - np.subtract(counts, 1) * steps) / 2
-    wanted = ndimage.affine_transform(values, steps, offset, counts, order=1, mode="nearest")
+    wanted = ndimage.affine_transform(
+        values, np.diag(steps), offset, counts, order=1, mode="nearest"
+    )
     np.testing.assert_allclose(whole(values, axes_of(values.shape, new)).values, wanted, atol=1e-8)
 
 
