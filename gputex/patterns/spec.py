@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -134,6 +134,14 @@ class Spec:
     def options(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what it has cached, since that may hold formulas, which cannot be pickled."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
     def __str__(self) -> str:
         return ":".join([self.name, *(f"{k}={_text(v)}" for k, v in self.options.items())])

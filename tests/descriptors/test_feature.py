@@ -1,5 +1,6 @@
 """What features declare is true, and a user's own work everywhere."""
 
+import pickle
 import re
 import runpy
 import subprocess
@@ -94,3 +95,10 @@ def test_what_has_no_name_of_its_own_is_not_stored_as_another(base, tmp_path):
     assert gputex.features(np.zeros((3, 3)), Nameless()).shape == (256,)
     with pytest.raises(ValueError, match="needs a name of its own"):
         gputex.extract(tmp_path, Nameless())
+
+
+@pytest.mark.parametrize("text", [*Spec.registry, "glcm,glrlm"])
+def test_features_can_be_pickled_after_use(text):
+    chosen, tile = parse_features(text), gputex.synthetic.textures(32)["gravel"]
+    values = gputex.features(tile, chosen)
+    assert_close(gputex.features(tile, pickle.loads(pickle.dumps(chosen))), values)
