@@ -99,4 +99,5 @@ def test_the_script_writes_a_table_a_chart_and_json(tmp_path):
     rows = json.loads((output / "results.json").read_text("utf-8"))["rows"]
     assert [row["target"]["bound"] for row in rows] == [50, 0.3]
     assert "× scikit-image | ≥ 50 |" in (output / "table.md").read_text("utf-8")
-    assert Image.open(output / "chart.png").width > 500
+    with Image.open(output / "chart.png") as chart:
+        assert chart.width > 500
