@@ -1,11 +1,15 @@
 // The rules that sample interpolated circles.
 //
-// table: the number of points, the kind of code, each point's four offsets in the image and four
-// weights, then any lookup table. An inner ring's points follow the outer one's.
+// A thread takes a few pixels that lie side by side, so that it reads each point's offsets and
+// weights, and works out its addresses, once for them all.
+//
+// table: the number of points, the kind of code, what a point's weights add up to, each point's four
+// offsets in the image and four weights, then any lookup table. An inner ring follows the outer one.
 #ifndef GPUTEX_CIRCLES_CUH
 #define GPUTEX_CIRCLES_CUH
 
 #include "rules.cuh"
+#include "survey.cuh"
 
 // A pixel in a type that holds it times a weight, exactly if it is an integer.
 __device__ inline int weighable(u8 pixel) { return pixel; }
@@ -13,27 +17,109 @@ __device__ inline i64 weighable(u16 pixel) { return pixel; }
 __device__ inline double weighable(float pixel) { return widen(pixel); }
 __device__ inline double weighable(double pixel) { return pixel; }
 
-struct Points {
-    const int* head;
+template <class T>
+__device__ T size_of(T difference) { return max(difference, -difference); }
+__device__ inline double size_of(double difference) { return fabs(difference); }
 
-    template <class T>
-    __device__ explicit Points(const Inputs<T>& in) : head(reinterpret_cast<const int*>(in.table)) {}
+struct Point {
+    int4 at, weight;
 
-    __device__ int count() const { return head[0]; }
-    __device__ int kind() const { return head[1]; }
-    __device__ u32 entry(int index) const { return head[4 + 8 * count() + index]; }
+    __device__ bool is_on_pixel() const { return at.x == at.y; }
 
-    // The sum of the weights times (point p's interpolated value - base).
-    template <class T>
-    __device__ auto sample(const T* centre, int p, T base) const {
-        const int4* point = reinterpret_cast<const int4*>(head) + 1 + 2 * p;
-        const int4 at = point[0], weight = point[1];
-        const auto term = [&](int i, int w) { return (weighable(centre[i]) - weighable(base)) * w; };
-        if (at.x == at.y) return term(at.x, weight.x);  // the point lies on a pixel
-        return (term(at.x, weight.x) + term(at.y, weight.y)) +
-               (term(at.z, weight.z) + term(at.w, weight.w));
+    // The sum of the weights times (the interpolated value - base). Whole numbers may be added in any order.
+    template <bool ON_PIXEL, class T>
+    __device__ auto sample(const T* centre, int k, T base, int unit_weight) const {
+        const auto term = [&](int i, int w) {
+            return sizeof(T) <= 2 ? weighable((centre + i)[k]) * w : (weighable((centre + i)[k]) - weighable(base)) * w;
+        };
+        const auto all = weighable(base) * unit_weight;
+        if constexpr (ON_PIXEL) return sizeof(T) <= 2 ? term(at.x, weight.x) - all : term(at.x, weight.x);
+        else if constexpr (sizeof(T) <= 2)
+            return -all + term(at.x, weight.x) + term(at.y, weight.y) + term(at.z, weight.z) + term(at.w, weight.w);
+        else return (term(at.x, weight.x) + term(at.y, weight.y)) + (term(at.z, weight.z) + term(at.w, weight.w));
     }
 };
+
+struct Points {
+    const int4* table;
+    int4 head;
+
+    template <class T>
+    __device__ explicit Points(const Inputs<T>& in) : table(reinterpret_cast<const int4*>(in.table)), head(*table) {}
+
+    __device__ int count() const { return head.x; }
+    __device__ int kind() const { return head.y; }
+    __device__ int unit_weight() const { return head.z; }
+    __device__ Point operator[](int p) const { return {table[1 + 2 * p], table[2 + 2 * p]}; }
+    __device__ u32 entry(int index) const { return reinterpret_cast<const int*>(table + 1 + 2 * count())[index]; }
+
+    template <class T>
+    __device__ auto sample(const T* centre, int p, T base) const {
+        const Point point = (*this)[p];
+        return point.is_on_pixel() ? point.sample<true>(centre, 0, base, unit_weight())
+                                   : point.sample<false>(centre, 0, base, unit_weight());
+    }
+};
+
+template <class T>
+constexpr int GROUP = sizeof(T) <= 2 ? 4 : 2;
+
+// N pixels side by side. Bit k of `own` is set if pixel k is this thread's, and of `counting` if it also counts.
+template <class T, int N>
+struct Group {
+    const T* centres;
+    u32 own, counting;
+
+    // Calls visit(k, difference) for each point of each pixel's circle, from the last point to the first.
+    template <class Visit>
+    __device__ void each_sample(const Points& points, Visit visit) const {
+        if (!counting) return;
+        T bases[N];
+#pragma unroll
+        for (int k = 0; k < N; ++k) bases[k] = centres[k];
+#pragma unroll 1
+        for (int p = points.count() - 1; p >= 0; --p) {
+            const Point point = points[p];
+            if (point.is_on_pixel()) {
+#pragma unroll
+                for (int k = 0; k < N; ++k) visit(k, point.sample<true>(centres, k, bases[k], points.unit_weight()));
+            } else {
+#pragma unroll
+                for (int k = 0; k < N; ++k) visit(k, point.sample<false>(centres, k, bases[k], points.unit_weight()));
+            }
+        }
+    }
+
+    // Calls visit(k, counts) for each pixel that is this thread's.
+    template <class Visit>
+    __device__ void each_label(Visit visit) const {
+#pragma unroll
+        for (int k = 0; k < N; ++k)
+            if (own >> k & 1) visit(k, counting >> k & 1);
+    }
+};
+
+// Calls visit(y, x, group). A group that would pass the end of its row starts further left.
+template <int N, class T, class Visit>
+__device__ void each_group_of(const Inputs<T>& in, const Shape& shape, const Patch& patch, Visit visit) {
+    const View<T> view(in, shape, patch);
+    each_place(patch.rows, (patch.columns + N - 1) / N, [&](int y, int column) {
+        const int first = column * N, x = min(first, shape.label_columns() - patch.left - N);
+        const i64 place = i64(y) * shape.width + x;
+        Group<T, N> group{view.centres + place, 0, 0};
+#pragma unroll
+        for (int k = 0; k < N; ++k)
+            if (x + k >= first && x + k < patch.columns)
+                group.own |= 1 << k, group.counting |= view.counts(place + k) << k;
+        visit(y, x, group);
+    });
+}
+
+template <class T, class Visit>
+__device__ void each_group(const Inputs<T>& in, const Shape& shape, const Patch& patch, Visit visit) {
+    if (shape.label_columns() >= GROUP<T>) each_group_of<GROUP<T>>(in, shape, patch, visit);
+    else each_group_of<1>(in, shape, patch, visit);
+}
 
 // The bits at which an arc of ones starts. A uniform circle has at most one.
 __device__ inline u32 arc_starts(u32 bits, int points) {
@@ -49,63 +135,93 @@ __device__ inline u32 joint_code(u32 first, u32 second, bool third, int points) 
 }
 
 template <class T>
-struct Circle : ScalarRule<T, Circle<T>> {
-    using ScalarRule<T, Circle>::ScalarRule;
+struct Circle : ScalarRule<T> {
+    using ScalarRule<T>::ScalarRule;
+    static constexpr bool HAS_WIDE_LABELS = true;
     enum Kind { BITS, ONES, ARC };
 
-    __device__ u32 at(const T* centre, int) const {
-        const Points points(this->in);
+    __device__ static u32 code(const Points& points, u32 bits) {
         const int n = points.count();
-        u32 bits = 0;
-        for (int p = 0; p < n; ++p) bits |= u32(points.sample(centre, p, *centre) >= 0) << p;
         if (points.kind() == BITS) return bits;
         if (points.kind() == ONES) return ones_code(bits, n);
         const u32 starts = arc_starts(bits, n);
         return points.entry(__popc(starts) > 1 ? n * n + 1 : __popc(bits) * n + max(__ffs(starts) - 1, 0));
     }
-};
 
-template <class T>
-struct Completed : ScalarRule<T, Completed<T>> {
-    using ScalarRule<T, Completed>::ScalarRule;
-
-    __device__ u32 at(const T* centre, int tile) const {
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
         const Points points(this->in);
-        const decltype(weighable(*centre)) mean_size = this->limit(tile, 2);
-        u32 signs = 0, sizes = 0;
-        for (int p = 0; p < points.count(); ++p) {
-            const auto difference = points.sample(centre, p, *centre);
-            signs |= u32(difference >= 0) << p;
-            sizes |= u32(difference >= mean_size || -difference >= mean_size) << p;
-        }
-        const bool bright = widen(*centre) - this->limit(tile, 0) >= this->limit(tile, 1);
-        return joint_code(signs, sizes, bright, points.count());
+        each_group(this->in, this->shape, patch, [&](int y, int x, const auto& group) {
+            u32 bits[GROUP<T>] = {};
+            group.each_sample(points, [&](int k, auto difference) { bits[k] = 2 * bits[k] + (difference >= 0); });
+            group.each_label([&](int k, bool counts) {
+                const u32 labels[1] = {code(points, bits[k])};
+                sink(y, x + k, labels, int(counts));
+            });
+        });
     }
 };
 
-// The pixels are three median-filtered stacks, one after another: for the ring, the inner ring and
-// the centre. The kind is 1 if there is an inner ring.
 template <class T>
-struct MedianRings : ScalarRule<T, MedianRings<T>> {
-    using ScalarRule<T, MedianRings>::ScalarRule;
+struct Completed : ScalarRule<T> {
+    using ScalarRule<T>::ScalarRule;
 
-    __device__ u32 at(const T* outer, int tile) const {
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
         const Points points(this->in);
-        const i64 stack = i64(this->shape.tiles) * this->shape.height * this->shape.width;
-        const T base = outer[2 * stack];
+        const Survey known(this->in.facts, this->shape, patch);
+        const double low = known.low, mean_centre = known.mean(CENTRES, known.centre_scale());
+        const decltype(weighable(T())) mean_size =
+            known.mean(MAGNITUDES, known.magnitude_scale<T>(points.unit_weight(), points.count()));
+        each_group(this->in, this->shape, patch, [&](int y, int x, const auto& group) {
+            u32 signs[GROUP<T>] = {}, sizes[GROUP<T>] = {};
+            group.each_sample(points, [&](int k, auto difference) {
+                signs[k] = 2 * signs[k] + (difference >= 0);
+                sizes[k] = 2 * sizes[k] + (size_of(difference) >= mean_size);
+            });
+            group.each_label([&](int k, bool counts) {
+                const bool bright = widen(group.centres[k]) - low >= mean_centre;
+                const u32 labels[1] = {joint_code(signs[k], sizes[k], bright, points.count())};
+                sink(y, x + k, labels, int(counts));
+            });
+        });
+    }
+};
+
+// The pixels, `inner` and `base` are median-filtered: for the ring, the inner ring and the centre.
+// The kind is 1 if there is an inner ring.
+template <class T>
+struct MedianRings : ScalarRule<T> {
+    using ScalarRule<T>::ScalarRule;
+
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
+        const Inputs<T>& in = this->in;
+        const Points points(in);
+        const Survey known(in.facts, this->shape, patch);
+        const double low = known.low, mean_centre = known.mean(MEDIANS, known.centre_scale());
+        each_pixel(in, this->shape, patch, [&](int y, int x, const T* outer, bool counts) {
+            u32 labels[1] = {0};
+            if (counts) {
+                const T base = in.base[outer - in.pixels];
+                labels[0] = code(points, outer, in.inner + (outer - in.pixels), base, widen(base) - low >= mean_centre);
+            }
+            sink(y, x, labels, int(counts));
+        });
+    }
+
+    __device__ static u32 code(const Points& points, const T* outer, const T* inner, T base, bool bright) {
         double ring[8];
         u32 above = 0, radial = 0;
 #pragma unroll
         for (int p = 0; p < 8; ++p) {
             ring[p] = points.sample(outer, p, base);
-            const double inner = points.kind() ? points.sample(outer + stack, 8 + p, base) : 0;
-            radial |= u32(ring[p] >= inner) << p;
+            radial |= u32(ring[p] >= (points.kind() ? points.sample(inner, 8 + p, base) : 0)) << p;
         }
         const double mean = (((ring[0] + ring[4]) + (ring[2] + ring[6])) +
                              ((ring[1] + ring[5]) + (ring[3] + ring[7]))) / 8;
 #pragma unroll
         for (int p = 0; p < 8; ++p) above |= u32(ring[p] >= mean) << p;
-        const bool bright = widen(base) - this->limit(tile, 0) >= this->limit(tile, 1);
         return joint_code(above, radial, bright, 8);
     }
 };

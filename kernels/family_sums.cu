@@ -3,8 +3,6 @@
 #include "counters.cuh"
 #include "sums.cuh"
 
-__device__ inline double c_log_c(double count) { return count > 1 ? count * log2(count) : 0; }
-
 // A thread walks along one diagonal, then one anti-diagonal, then one row. Neighbouring threads read
 // neighbouring cells. A cell above the main diagonal is two of the symmetric matrix.
 __device__ inline void pair_sums(const u32* cells, int levels, double span, const BlockSums& block, Writer write) {

@@ -185,7 +185,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     fill(counters, 4 * (cells + 4 * levels), 0);
     __syncthreads();
 
-    rule.label(Patch(shape), [&](int y, int x, const u32 (&found)[Rule::RUN], int count) {
+    rule.label(Patch(shape), masked, [&](int y, int x, const u32 (&found)[Rule::RUN], int count) {
         if constexpr (Rule::RUN == 1) {
             if (count) labels[y * pitch + x] = found[0];
         } else {

@@ -6,14 +6,14 @@
 #include "packed.cuh"
 
 // copies: a power of two, or 0 to count straight in `out`, for a histogram too long to be shared.
-// out: (tiles, size). It must start at 0 unless every patch is a whole tile and copies > 0.
+// out: (units, size). It must start at 0 unless every patch is a whole tile and copies > 0.
 template <class Rule>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     histogram(LABELLING_ARGUMENTS(typename Rule::Pixel), int copies, u64* out) {
     Arena arena;
     const Rule rule(LABELLING_INPUTS, shape, arena);
-    const Patch patch(shape);
-    out += i64(patch.tile) * shape.size;
+    const Patch patch(shape, Rule::RUN == 1 ? patches : nullptr);
+    out += i64(patch.unit) * shape.size;
 
     const int slots = (shape.size + 1) * copies;  // the last bin takes labels that do not count
     u32* counters = arena.take<u32>(slots * blockDim.y);
@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
 
     u8* mine = reinterpret_cast<u8*>(counters + (threadIdx.x & max(copies - 1, 0)));
     const int stride = 4 * copies;  // in bytes, so that an address is one multiply-add
-    rule.label(patch, [&](int, int, const u32 (&labels)[Rule::RUN], int count) {
+    rule.label(patch, shape.size, [&](int, int, const u32 (&labels)[Rule::RUN], int count) {
         if (Rule::RUN == 1 && !copies) {
             if (count) atomicAdd(out + labels[0], u64(1));
             return;

@@ -17,9 +17,8 @@ __device__ inline void copy_span(u8* to, const u8* from, int bytes, int lane, in
     }
 }
 
-template <class Rule>
+template <class Label, class Rule>
 __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena, u8* out) {
-    using Label = typename Rule::Label;
     constexpr int BYTES = sizeof(Label);
     const Patch patch(shape);
     const int width = shape.label_columns();
@@ -29,7 +28,7 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
     u8* stage = arena.take<u8>(room * blockDim.y) + room * threadIdx.y + reinterpret_cast<u64>(out) % 16;
 
     const bool in_pairs = BYTES == 1 && width % 2 == 0;
-    rule.label(patch, [&](int y, int x, const u32 (&labels)[16], int count) {
+    rule.label(patch, shape.size, [&](int y, int x, const u32 (&labels)[16], int count) {
         Label* to = reinterpret_cast<Label*>(stage) + y * pitch + x;
         if (in_pairs) {
 #pragma unroll
@@ -54,23 +53,28 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
 }
 
 // out: (tiles, label rows, label columns), of label_bytes each. A masked label is last_label + 1.
+// Of objects, only the labels that count are written.
 template <class Rule>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     labels(LABELLING_ARGUMENTS(typename Rule::Pixel), u32 last_label, int label_bytes, void* out) {
     Arena arena;
     const Rule rule(LABELLING_INPUTS, shape, arena);
     if constexpr (Rule::RUN > 1) {
-        write_staged(rule, shape, arena, static_cast<u8*>(out));
+        if (label_bytes == 1) write_staged<u8>(rule, shape, arena, static_cast<u8*>(out));
+        else write_staged<u16>(rule, shape, arena, static_cast<u8*>(out));
     } else {
-        const Patch patch(shape);
-        const i64 first = patch.first_label(shape);
-        rule.label(patch, [&](int y, int x, const u32 (&labels)[1], int count) {
-            const i64 at = first + i64(y) * shape.label_columns() + x;
-            const u64 label = count ? labels[0] : last_label + u64(1);
-            if (label_bytes == 1) static_cast<u8*>(out)[at] = label;
-            else if (label_bytes == 2) static_cast<u16*>(out)[at] = label;
-            else if (label_bytes == 4) static_cast<u32*>(out)[at] = label;
-            else static_cast<u64*>(out)[at] = label;
-        });
+        const Patch patch(shape, patches);
+        const auto write_as = [&](auto* first) {
+            first += patch.first_label(shape);
+            rule.label(patch, 0, [&](int y, int x, const u32 (&labels)[1], int count) {
+                if (count || !patches) first[i64(y) * shape.label_columns() + x] = count ? labels[0] : last_label + u64(1);
+            });
+        };
+        if (label_bytes == 1) write_as(static_cast<u8*>(out));
+        else if (label_bytes == 2) write_as(static_cast<u16*>(out));
+        else if constexpr (Rule::HAS_WIDE_LABELS) {
+            if (label_bytes == 4) write_as(static_cast<u32*>(out));
+            else write_as(static_cast<u64*>(out));
+        }
     }
 }

@@ -1,4 +1,4 @@
-// The square and grey rules for unmasked 8-bit pixels, the case that is built for speed.
+// The square and grey rules for 8-bit tiles, the case that is built for speed.
 //
 // A thread walks down a strip 16 pixels wide. It loads each row once, 16 bytes at a time, keeps
 // three rows in registers, and compares four pixels in each 32-bit word. Tables are in shared memory.
@@ -85,10 +85,9 @@ struct Squares {
           centre(middle.four(i, 1).whole()) {}
 };
 
-template <class Self, class Entry, int REACH, int TABLE_BYTES>
+template <class Self, int REACH, int TABLE_BYTES>
 struct PackedRule {
     using Pixel = u8;
-    using Label = Entry;
     static constexpr int RUN = 16;
     const u8* pixels;
     const Shape shape;
@@ -104,13 +103,11 @@ struct PackedRule {
     }
 
     template <class Sink>
-    __device__ void label(const Patch& patch, Sink sink) const {
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
         const u8* corner = pixels + patch.first_pixel(shape);
         const bool aligned = (reinterpret_cast<u64>(pixels) | shape.width) % 16 == 0;
-        const int strips = (patch.columns + RUN - 1) / RUN;
-        for (int item = threadIdx.x; item / strips * shape.run < patch.rows; item += blockDim.x) {
-            const int x = item % strips * RUN, top = item / strips * shape.run;
-            const int count = min(RUN, patch.columns - x), stop = min(top + shape.run, patch.rows);
+        each_strip<RUN>(shape, patch, [&](int x, int top, int stop) {
+            const int count = min(RUN, patch.columns - x);
             const u8* next = corner + i64(top) * shape.width + x;
             const auto load = [&] {
                 const Row row = Row::load(next, count + 2 * REACH, aligned);
@@ -129,12 +126,12 @@ struct PackedRule {
                 above = middle;
                 middle = below;
             }
-        }
+        });
     }
 };
 
 // table: 256 labels.
-struct PackedBins : PackedRule<PackedBins, u8, 0, 256> {
+struct PackedBins : PackedRule<PackedBins, 0, 256> {
     using PackedRule::PackedRule;
 
     __device__ void four(const Row&, const Row&, const Row& row, int i, u32* labels) const {
@@ -144,7 +141,7 @@ struct PackedBins : PackedRule<PackedBins, u8, 0, 256> {
 };
 
 // table: 256 labels.
-struct PackedBinary : PackedRule<PackedBinary, u8, 1, 256> {
+struct PackedBinary : PackedRule<PackedBinary, 1, 256> {
     using PackedRule::PackedRule;
 
     __device__ void four(const Row& above, const Row& middle, const Row& below, int i, u32* labels) const {
@@ -160,8 +157,8 @@ struct PackedBinary : PackedRule<PackedBinary, u8, 1, 256> {
 
 // table: the band's two ends for each of the 256 values, then 6,561 labels.
 template <class Entry>
-struct PackedTernary : PackedRule<PackedTernary<Entry>, Entry, 1, 512 + 6561 * sizeof(Entry)> {
-    using PackedRule<PackedTernary, Entry, 1, 512 + 6561 * sizeof(Entry)>::PackedRule;
+struct PackedTernary : PackedRule<PackedTernary<Entry>, 1, 512 + 6561 * sizeof(Entry)> {
+    using PackedRule<PackedTernary, 1, 512 + 6561 * sizeof(Entry)>::PackedRule;
 
     __device__ void four(const Row& above, const Row& middle, const Row& below, int i, u32* labels) const {
         const Squares squares(above, middle, below, i);
@@ -183,6 +180,29 @@ struct PackedTernary : PackedRule<PackedTernary<Entry>, Entry, 1, 512 + 6561 * s
         const Entry* entries = reinterpret_cast<const Entry*>(this->table + 512);
 #pragma unroll
         for (int k = 0; k < 4; ++k) labels[k] = entries[byte_of(halves[1], k, 81, byte_of(halves[0], k))];
+    }
+};
+
+// A packed rule with a mask, which is read like a row of pixels.
+template <class Rule>
+struct Masked : Rule {
+    const u8* valid;
+
+    __device__ Masked(const Inputs<u8>& in, const Shape& shape, Arena& arena)
+        : Rule(in, shape, arena), valid(reinterpret_cast<const u8*>(in.valid)) {}
+
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32 masked, Sink sink) const {
+        const int width = this->shape.width;
+        const u8* corner = valid + patch.first_valid(this->shape);
+        const bool aligned = (reinterpret_cast<u64>(valid) | width) % 16 == 0;
+        Rule::label(patch, masked, [&](int y, int x, const u32 (&labels)[16], int count) {
+            const Row row = Row::load(corner + i64(y) * width + x, count, aligned);
+            u32 kept[16];
+#pragma unroll
+            for (int k = 0; k < 16; ++k) kept[k] = row.words[k / 4].whole() >> k % 4 * 8 & 0xff ? labels[k] : masked;
+            sink(y, x, kept, count);
+        });
     }
 };
 

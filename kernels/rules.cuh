@@ -1,94 +1,144 @@
-// The rules of rules.py for any pixel type and any mask: a thread labels one pixel at a time, and
-// the L1 cache serves the neighbours. Floating-point steps follow the NumPy backend's one for one,
-// and fused multiply-add is off, so the labels are the same.
+// The square and grey rules of rules.py for any pixel type, any mask and objects. Floating-point
+// steps give the NumPy backend's results, and fused multiply-add is off, so the labels are the same.
+//
+// For a square rule a thread walks down one column and keeps three rows of three pixels in
+// registers, so it loads and converts three pixels for each label.
 #ifndef GPUTEX_RULES_CUH
 #define GPUTEX_RULES_CUH
 
 #include "patches.cuh"
 
-// Every rule has `label(patch, sink)`, which calls sink(y, x, labels, count) with an array of RUN
-// labels that start at (y, x) of the patch. Only the first `count` exist and are unmasked.
-template <class T, class Self>
+// Every rule has `label(patch, masked, sink)`, which calls sink(y, x, labels, count) with an array of
+// RUN labels that start at (y, x) of the patch. Only the first `count` exist. A masked label is
+// either left out of that count, or is `masked`.
+template <class T>
 struct ScalarRule {
     using Pixel = T;
     static constexpr int RUN = 1;
+    static constexpr bool HAS_WIDE_LABELS = false;  // of more than 16 bits
     const Inputs<T> in;
     const Shape shape;
 
     __device__ ScalarRule(const Inputs<T>& in, const Shape& shape, Arena&) : in(in), shape(shape) {}
 
-    template <class Sink>
-    __device__ void label(const Patch& patch, Sink sink) const {
-        each_pixel(in, shape, patch, [&](int y, int x, const T* centre, bool counts) {
-            const u32 labels[1] = {counts ? static_cast<const Self*>(this)->at(centre, patch.tile) : 0};
-            sink(y, x, labels, int(counts));
-        });
-    }
+    __device__ u32 entry(u32 index) const { return reinterpret_cast<const u16*>(in.table)[index]; }
 
-    __device__ u32 entry(int index) const { return reinterpret_cast<const u16*>(in.table)[index]; }
-    __device__ double limit(int tile, int which) const { return in.limits[3 * i64(tile) + which]; }
-
-    // Neighbour k of the 3x3 square, clockwise from the top left.
-    __device__ auto neighbour(const T* centre, int k) const {
-        const int dy = k < 3 ? -1 : k == 3 || k == 7 ? 0 : 1;
-        const int dx = k == 1 || k == 5 ? 0 : k > 1 && k < 5 ? 1 : -1;
-        return widen(centre[i64(dy) * shape.width + dx]);
+    // Labels by code(ring, centre), of the values that read(pixel) gives. The ring runs clockwise from
+    // the top left.
+    template <class Read, class Code, class Sink>
+    __device__ void label_squares(const Patch& patch, Read read, Code code, Sink sink) const {
+        const View<T> view(in, shape, patch);
+        const auto walk = [&](auto counts) {
+            each_strip<1>(shape, patch, [&](int x, int top, int stop) {
+                struct Row {
+                    decltype(read(T())) left, middle, right;
+                    T centre;
+                };
+                i64 place = i64(top) * shape.width + x;
+                const T* next = view.centres + place - shape.width;
+                const auto load = [&] {
+                    const Row row{read(next[-1]), read(next[0]), read(next[1]), next[0]};
+                    next += shape.width;
+                    return row;
+                };
+                Row a = load(), b = load();
+#pragma unroll 3
+                for (int y = top; y < stop; ++y, place += shape.width) {
+                    const Row c = load();
+                    const decltype(a.left) ring[8] = {a.left,  a.middle, a.right, b.right,
+                                                      c.right, c.middle, c.left,  b.left};
+                    const u32 labels[1] = {entry(code(ring, b.middle, b.centre))};
+                    sink(y, x, labels, int(counts(place)));
+                    a = b, b = c;
+                }
+            });
+        };
+        if (view.regions) walk([&](i64 place) { return view.counts(place); });
+        else walk([&](i64 place) { return !view.valid || view.valid[place]; });
     }
 };
 
 template <class T>
-struct Binary : ScalarRule<T, Binary<T>> {
-    using ScalarRule<T, Binary>::ScalarRule;
+struct Binary : ScalarRule<T> {
+    using ScalarRule<T>::ScalarRule;
 
-    __device__ u32 at(const T* centre, int) const {
-        int code = 0;
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
+        const auto code = [](const auto& ring, auto centre, T) {
+            u32 bits = 0;
 #pragma unroll
-        for (int k = 0; k < 8; ++k) code |= (this->neighbour(centre, k) >= widen(*centre)) << k;
-        return this->entry(code);
+            for (int k = 0; k < 8; ++k) bits |= u32(ring[k] >= centre) << k;
+            return bits;
+        };
+        this->label_squares(patch, [](T pixel) { return widen(pixel); }, code, sink);
     }
 };
 
 // table: 6,562 labels (one is padding), then the band's two ends for each unsigned value.
 // numbers: sigma's numerator and denominator, and the threshold.
 template <class T>
-struct Ternary : ScalarRule<T, Ternary<T>> {
-    using ScalarRule<T, Ternary>::ScalarRule;
+struct Ternary : ScalarRule<T> {
+    using ScalarRule<T>::ScalarRule;
 
-    __device__ u32 at(const T* centre, int) const { return this->entry(code(centre, widen(*centre))); }
-
-    __device__ int code(const T* centre, int value) const {
-        const u32 ends = reinterpret_cast<const u32*>(this->in.table)[6562 / 2 + value];
-        const int low = ends & 0xffff, high = ends >> 16;
-        return digits(centre, [=](int n) { return (n >= low) + (n > high); });
-    }
-
-    __device__ int code(const T* centre, double value) const {
-        const double p = this->in.numbers[0], q = this->in.numbers[1], t = this->in.numbers[2];
-        if (t != 0) return digits(centre, [=](double n) { return (n > value - t) + (n >= value + t); });
-        const double low = p != 0 ? (value * q - fabs(value) * p) / q : value;
-        const double high = p != 0 ? (value * q + fabs(value) * p) / q : value;
-        return digits(centre, [=](double n) { return (n >= low) + (n > high); });
-    }
-
-    template <class Digit>
-    __device__ int digits(const T* centre, Digit digit) const {
-        int code = 0;
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
+        const auto wide = [](T pixel) { return widen(pixel); };
+        if constexpr (sizeof(T) <= 2) {
+            const u32* bands = reinterpret_cast<const u32*>(this->in.table) + 6562 / 2;
+            const auto code = [=](const int (&ring)[8], int centre, T) {
+                const int low = bands[centre] & 0xffff, high = bands[centre] >> 16;
+                // The top byte of a difference is 255 if it is negative, and otherwise 0.
+                u32 halves[2] = {0, 0};
 #pragma unroll
-        for (int k = 7; k >= 0; --k) code = 3 * code + digit(this->neighbour(centre, k));
+                for (int k = 0, weight = 1; k < 8; ++k, weight = k == 4 ? 1 : 3 * weight) {
+                    halves[k / 4] = __dp4a(u32(low - 1 - ring[k]), u32(weight) << 24, halves[k / 4]);
+                    halves[k / 4] = __dp4a(u32(high - ring[k]), u32(weight) << 24, halves[k / 4]);
+                }
+                return (halves[0] + 81 * halves[1]) / 255;
+            };
+            this->label_squares(patch, wide, code, sink);
+        } else {
+            const double p = this->in.numbers[0], q = this->in.numbers[1], t = this->in.numbers[2];
+            const auto by_threshold = [=](const double (&ring)[8], double centre, T) {
+                return digits(ring, [=](double n) { return n > centre - t; }, [=](double n) { return n >= centre + t; });
+            };
+            // A float32 times q is exact, so its band is compared in those units, with no division.
+            constexpr bool SCALES = sizeof(T) == 4;
+            const auto by_sigma = [=](const double (&ring)[8], double centre, T pixel) {
+                const double margin = p != 0 ? fabs(widen(pixel)) * p : 0;
+                const double low = SCALES ? centre - margin : (centre * q - margin) / q;
+                const double high = SCALES ? centre + margin : (centre * q + margin) / q;
+                return digits(ring, [=](double n) { return n >= low; }, [=](double n) { return n > high; });
+            };
+            if (t != 0) this->label_squares(patch, wide, by_threshold, sink);
+            else this->label_squares(patch, [=](T pixel) { return widen(pixel) * (SCALES ? q : 1); }, by_sigma, sink);
+        }
+    }
+
+    template <class Low, class High>
+    __device__ static u32 digits(const double (&ring)[8], Low passes_low, High passes_high) {
+        u32 code = 0;
+#pragma unroll
+        for (int k = 0, weight = 1; k < 8; ++k, weight *= 3)
+            code += (passes_low(ring[k]) ? weight : 0) + (passes_high(ring[k]) ? weight : 0);
         return code;
     }
 };
 
-// numbers: low and high, unless each tile has its own limits.
+// numbers: low and high, unless each unit has its own limits.
 template <class T>
-struct Bins : ScalarRule<T, Bins<T>> {
-    using ScalarRule<T, Bins>::ScalarRule;
+struct Bins : ScalarRule<T> {
+    using ScalarRule<T>::ScalarRule;
 
-    __device__ u32 at(const T* centre, int tile) const {
-        const double* ends = this->in.limits ? this->in.limits + 3 * i64(tile) : this->in.numbers;
-        if (!(ends[1] > ends[0])) return 0;
-        const double bin = (widen(*centre) - ends[0]) * this->shape.size / (ends[1] - ends[0]);
-        return u32(fmin(fmax(bin, 0.0), this->shape.size - 1.0));
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
+        const double* ends = this->in.limits ? this->in.limits + 3 * i64(patch.unit) : this->in.numbers;
+        const double low = ends[0], high = ends[1], size = this->shape.size;
+        each_pixel(this->in, this->shape, patch, [&](int y, int x, const T* centre, bool counts) {
+            const double bin = high > low ? (widen(*centre) - low) * size / (high - low) : 0;
+            const u32 labels[1] = {u32(fmin(fmax(bin, 0.0), size - 1))};
+            sink(y, x, labels, int(counts));
+        });
     }
 };
 

@@ -1,56 +1,49 @@
-// The sums of c log c and c^2 over the histogram of every window of an image of keys.
+// The sums of c log c and c^2 over a histogram of the pairs in every window.
 //
-// A thread takes one column of windows and slides down a stretch of it. At each step it takes the
-// rows that leave out of its own histogram and puts in those that enter, and corrects the sums by
-// what each changed count adds. Neighbouring threads read neighbouring keys, and their histograms
-// are interleaved, so that they use different banks. c log c is in fixed point and never drifts.
-#include "common.cuh"
+// Each thread has a histogram of its own, and corrects the sums by what each changed count adds. The
+// threads' histograms are interleaved, so that they use different banks. c log c is in fixed point
+// and never drifts.
+#include "windows.cuh"
 
-struct Slide {
-    int width;              // of the keys
-    int tall, wide;         // a window
-    int down, across;       // the step from window to window
-    int rows, columns;      // the windows
-    int stretch;            // the rows of windows that a thread takes
-    int bins, doubled;      // keys below `doubled` count twice in the squares
-};
+// What is counted: i + j, |i - j|, both i and j, or the cell of the symmetric matrix.
+enum Key { SUM, DIFFERENCE, LABEL, CELL };
 
-// gains: (tall * wide,), what c log c gains from c to c + 1. logs, squares: (rows, columns).
-// spare: (bins, threads of the grid) for the histograms, or null to keep them in shared memory.
+// gains: what c log c gains from c to c + 1, in steps of `fraction`.
+// spare: (bins, threads of the grid) zeros for the histograms, or null to keep them in shared memory.
+// logs, squares: (rows, columns, offsets). The squares are only for cells.
 template <class Counter>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
-    sliding(const u16* __restrict__ keys, const Slide job, const i64* __restrict__ gains,
-            Counter* spare, i64* logs, i64* squares) {
-    const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-    const int x = thread % job.columns, first = thread / job.columns * job.stretch;
-    if (first >= job.rows) return;
-    keys += i64(x) * job.across;
-
-    const auto slide = [&](Counter* counts, auto stride) {
-        for (int bin = 0; bin < job.bins; ++bin) counts[bin * stride] = 0;
+    sliding(const u16* __restrict__ labels, const Slide job, const int* __restrict__ steps, int key, int bins,
+            const i64* __restrict__ gains, double fraction, Counter* spare, double* logs, double* squares) {
+    const auto count_in = [&](Counter* counts, auto stride) {
         i64 log_sum = 0, square_sum = 0;
-        int top = first * job.down, bottom = top;  // the rows that are in the histogram
-        for (int y = first; y < min(first + job.stretch, job.rows); ++y) {
-            for (; top < min(y * job.down, bottom); ++top)
-                for (int k = 0; k < job.wide; ++k) {
-                    const int key = keys[i64(top) * job.width + k], count = --counts[key * stride];
-                    log_sum -= gains[count];
-                    square_sum -= (2 * count + 1) << (key < job.doubled);
-                }
-            top = y * job.down;
-            for (bottom = max(bottom, top); bottom < top + job.tall; ++bottom)
-                for (int k = 0; k < job.wide; ++k) {
-                    const int key = keys[i64(bottom) * job.width + k], count = counts[key * stride]++;
-                    log_sum += gains[count];
-                    square_sum += (2 * count + 1) << (key < job.doubled);
-                }
-            logs[i64(y) * job.columns + x] = log_sum;
-            squares[i64(y) * job.columns + x] = square_sum;
-        }
+        int diagonal = 0;
+        const auto count = [&](int bin, int sign) {  // gives the lower of the counts before and after
+            const int lower = sign > 0 ? counts[bin * stride]++ : --counts[bin * stride];
+            log_sum += sign * gains[lower];
+            return lower;
+        };
+        const auto change = [&](int low, int high, int sign) {
+            const int gap = high - low;
+            if (key == CELL) {
+                const int lower = count((gap * (2 * job.levels + 1 - gap) >> 1) + low, sign);
+                square_sum += sign * ((2 * lower + 1) << !gap), diagonal += sign * !gap;
+                return;
+            }
+            count(key == SUM ? low + high : key == DIFFERENCE ? gap : low, sign);
+            if (key == LABEL) count(high, sign);
+        };
+        // A cell of the triangle is two cells of the matrix, or on the diagonal one of twice the count.
+        slide(labels, job, steps, change, [&](i64 i) {
+            logs[i] = key == CELL ? 2 * (log_sum * fraction + diagonal) : log_sum * fraction;
+            if (key == CELL) squares[i] = 2.0 * square_sum;
+        });
     };
+    if (spare) return count_in(spare + i64(blockIdx.x) * blockDim.x + threadIdx.x, i64(gridDim.x) * blockDim.x);
+    Counter* shared = Arena().take<Counter>(bins * blockDim.x);
+    fill(shared, bins * blockDim.x * sizeof(Counter), 0);
+    __syncthreads();
     // Narrow counters that share a word belong to different warps, so a warp's lanes do not collide.
     const int sharing = min(int(4 / sizeof(Counter)), int(blockDim.x / WARP)), warp = threadIdx.x / WARP;
-    const int mine = (warp / sharing * WARP + threadIdx.x % WARP) * sharing + warp % sharing;
-    if (spare) slide(spare + thread, i64(gridDim.x) * blockDim.x);
-    else slide(Arena().take<Counter>(job.bins * blockDim.x) + mine, int(blockDim.x));
+    count_in(shared + (warp / sharing * WARP + threadIdx.x % WARP) * sharing + warp % sharing, int(blockDim.x));
 }

@@ -6,7 +6,7 @@
 #ifndef GPUTEX_UNITS_CUH
 #define GPUTEX_UNITS_CUH
 
-#include "common.cuh"
+#include "ranks.cuh"
 
 constexpr int CHUNK = 4 * MAX_THREADS;
 
@@ -70,29 +70,6 @@ __device__ inline bool is_within(const Box& box, const int* regions, const bool*
     return (!regions || regions[at] == box.row[OBJECT]) && (!mask || mask[at]);
 }
 
-// Whole numbers in the order of the pixels, and back.
-__device__ inline u64 rank_of(u8 pixel) { return pixel; }
-__device__ inline u64 rank_of(u16 pixel) { return pixel; }
-__device__ inline u64 rank_of(i16 pixel) { return pixel + 0x8000; }
-__device__ inline u64 rank_of(float pixel) {
-    const u32 bits = __float_as_uint(pixel);
-    return bits >> 31 ? ~bits : bits | 1u << 31;
-}
-__device__ inline u64 rank_of(double pixel) {
-    const u64 bits = __double_as_longlong(pixel);
-    return bits >> 63 ? ~bits : bits | u64(1) << 63;
-}
-
-__device__ inline double of_rank(u64 rank, u8) { return rank; }
-__device__ inline double of_rank(u64 rank, u16) { return rank; }
-__device__ inline double of_rank(u64 rank, i16) { return int(rank) - 0x8000; }
-__device__ inline double of_rank(u64 rank, float) {
-    return widen(__uint_as_float(rank >> 31 ? u32(rank) ^ 1u << 31 : ~u32(rank)));
-}
-__device__ inline double of_rank(u64 rank, double) {
-    return __longlong_as_double(rank >> 63 ? rank ^ u64(1) << 63 : ~rank);
-}
-
 // Every thread gets the sum, or the maximum, over the block. The order of adding is fixed.
 struct BlockSums {
     double* warps;
@@ -118,6 +95,8 @@ struct BlockSums {
         return over_warps(warp_max(value), [](double a, double b) { return fmax(a, b); });
     }
 };
+
+__device__ inline double c_log_c(double count) { return count > 1 ? count * log2(count) : 0; }
 
 // Writes a matrix's sums, which lie `stride` apart, one after another.
 struct Writer {

@@ -3,15 +3,15 @@
 // sum overflows, and none depends on the order of adding.
 #include "circles.cuh"
 
-// scales: (tiles,). out: (tiles, 3, size), starting at 0.
+// scales: (units,). out: (units, 3, size), starting at 0.
 template <class T>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     variances(LABELLING_ARGUMENTS(T), const double* __restrict__ scales, u64* out) {
     const Inputs<T> in LABELLING_INPUTS;
     const Points points(in);
-    const Patch patch(shape);
+    const Patch patch(shape, patches);
     const int n = points.count(), slots = 3 * shape.size;
-    const double scale = scales[patch.tile];
+    const double scale = scales[patch.unit];
     u64* sums = Arena().take<u64>(slots * blockDim.y);
     fill(sums, 8 * slots * blockDim.y, 0);
     sums += slots * threadIdx.y;
@@ -35,5 +35,5 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     });
     __syncthreads();
     for (int k = threadIdx.x; k < slots; k += blockDim.x)
-        if (sums[k]) atomicAdd(out + i64(patch.tile) * slots + k, sums[k]);
+        if (sums[k]) atomicAdd(out + i64(patch.unit) * slots + k, sums[k]);
 }

@@ -34,6 +34,8 @@ class Objects(NamedTuple):
     corners: np.ndarray
     sizes: np.ndarray
     """``(objects, axes)``, like the corners: their boxes."""
+    areas: np.ndarray
+    """Of the tiles that they would be cut out as, which sets the steps of their means."""
 
 
 @dataclass(eq=False)
@@ -49,6 +51,11 @@ class Block:
     objects: Objects | None = None
     """If given, there is one tile, and a result is wanted for each of these."""
     stats: dict[Any, Any] = field(default_factory=dict)  # facts that several patterns share
+
+    @property
+    def count(self) -> int:
+        """The tiles, or the objects: how many rows a result has."""
+        return len(self.objects.ids if self.objects else self.pixels)
 
     def __getitem__(self, where: Any) -> "Block":
         return self.changed(lambda array: array[where])

@@ -6,16 +6,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array
-from gputex.backends.block import Block, Piece
+from gputex.arrays import Array, join, on_gpu
+from gputex.backends.block import Block, Piece, erode
 from gputex.backends.cells import Cells, Offsets, layout
 from gputex.backends.families import Requests
 from gputex.backends.grid import Windows
-from gputex.backends.sums import Sums, of_counts
+from gputex.backends.sums import Sums, fractions, of_counts
 from gputex.patterns import rules
 from gputex.slices import batches
 
 Result = TypeVar("Result")
+Orders = Callable[[], np.ndarray]
+"""Gives ``(matrices, cells)``: for several matrices, which count is in each cell."""
 
 
 class Counting(ABC):
@@ -26,7 +28,7 @@ class Counting(ABC):
     batch_bytes: int
     """About how much input, or output, to work on at once."""
     takes_objects = False
-    """Whether ``family_sums`` takes a block with ``objects``."""
+    """Whether it takes blocks with ``objects``, for all but labels in pairs or windows."""
 
     @abstractmethod
     def over_pieces(
@@ -34,9 +36,19 @@ class Counting(ABC):
     ) -> Iterator[tuple[Piece, Result]]:
         """Apply array operations to a block in pieces of the size that suits this backend."""
 
+    def extent(self, block: Block) -> tuple[Array, Array] | None:
+        """That of :mod:`gputex.backends.tile_stats`; or None to leave it to array operations."""
+        return None
+
     @abstractmethod
     def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> Array:
         """``(tiles, h, w)`` labels, and ``rule.size`` where they do not count."""
+
+    def labelled(self, block: Block, rule: rules.Rule) -> Block:
+        """The labels as pixels."""
+        labels = self.labels(block, rule, rule.label_type(masked=True))
+        outline = None if block.outline is None else erode(block.outline, rule.reach)
+        return Block(labels, labels < rule.size, outline)
 
     @abstractmethod
     def histogram(self, block: Block, rule: rules.Rule) -> Array:
@@ -45,6 +57,10 @@ class Counting(ABC):
     def histograms(self, block: Block, each: Sequence[rules.Rule]) -> list[Array]:
         """The same for several rules, which may share their work."""
         return [self.histogram(block, rule) for rule in each]
+
+    def fractions(self, counts: Array, parts: int, out: Array) -> None:
+        """Write :func:`gputex.backends.sums.fractions` of ``(rows, bins)`` counts."""
+        fractions(counts, parts, out)
 
     @abstractmethod
     def pair_counts(self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells) -> Array:
@@ -80,11 +96,25 @@ class Counting(ABC):
         parts = []
         for batch in batches(len(block.pixels), most):
             counts = self.pair_counts(block[batch], rule, offsets, cells)
-            parts.append(of_counts(counts.reshape(-1, cells.count), cells, wanted))
+            parts.append(self.matrix_sums(counts.reshape(-1, cells.count), cells, wanted))
         return {
-            name: self.xp.concatenate([part[name] for part in parts]).reshape(-1, len(offsets))
+            name: join([part[name].reshape(-1) for part in parts]).reshape(-1, len(offsets))
             for name in wanted
         }
+
+    def matrix_sums(
+        self, counts: Array, cells: Cells, wanted: Collection[str], orders: Orders | None = None
+    ) -> Sums:
+        """The wanted sums, each ``(rows, matrices)``, of ``(rows, cells.count)`` counts.
+
+        A row is one matrix as it stands, or one for each of the ``orders``.
+        """
+        if not orders:
+            return {name: each[:, None] for name, each in of_counts(counts, cells, wanted).items()}
+        most = np.inf if on_gpu(counts) else counts.sum(1).max()
+        matrices = (counts.take(self.xp.asarray(order), axis=1) for order in orders())
+        found = [of_counts(matrix, cells, wanted, most) for matrix in matrices]
+        return {name: self.xp.stack([each[name] for each in found], axis=1) for name in wanted}
 
     @abstractmethod
     def family_sums(self, block: Block, bins: rules.Bins, requests: Requests) -> dict[str, Sums]:
@@ -102,15 +132,31 @@ class Counting(ABC):
     def median(self, pixels: Array, window: int) -> Array:
         """The median of every whole window of contiguous ``(tiles, H, W)`` pixels."""
 
-    @abstractmethod
     def magnitudes(self, block: Block, rule: rules.Completed, scale: Array) -> tuple[Array, Array]:
-        """Each tile's sum of ``floor(abs(sample) * scale)``, and how many labels count."""
+        """Each tile's sum of ``floor(abs(sample) * scale)``, and how many labels count.
+
+        It is needed only by a backend that takes a ``Joint`` rule's limits from ``tile_stats``.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def box_sums(self, values: Array, windows: Windows) -> Array:
         """Each window's sum of ``(H, W, ...)`` unsigned values, whose type must hold it."""
 
-    @abstractmethod
+    def window_sums(
+        self,
+        labels: Array,
+        offsets: Offsets,
+        cells: Cells,
+        windows: Windows,
+        wanted: Collection[str],
+    ) -> Sums | None:
+        """At least the wanted sums, each ``(rows, columns, offsets)``, of ``(H, W)`` labels.
+
+        None leaves them to :mod:`gputex.backends.windows`, which needs :meth:`sliding_sums`.
+        """
+        return None
+
     def sliding_sums(
         self, keys: Array, windows: Windows, bins: int, doubled: int
     ) -> tuple[Array, Array]:
@@ -119,3 +165,4 @@ class Counting(ABC):
         The first is of :func:`gputex.backends.grid.fixed_logs`. The second, which is needed
         only if ``doubled`` > 0, is of c², with the keys below ``doubled`` counted twice.
         """
+        raise NotImplementedError

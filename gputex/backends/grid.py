@@ -1,4 +1,4 @@
-"""A grid of sliding windows, and the fixed-point logarithms that both backends slide."""
+"""A grid of sliding windows, and the fixed-point numbers that both backends slide."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends import sums
+
+WEIGHT_UNIT = 2**40
+"""The fixed-point 1 of the weights that are fractions."""
 
 
 class Windows(NamedTuple):
@@ -18,6 +21,11 @@ class Windows(NamedTuple):
         """How many rows and columns of them an image holds."""
         rows, columns = ((shape[k] - self.size[k]) // self.step[k] + 1 for k in (0, 1))
         return rows, columns
+
+
+def fixed_weights(levels: int, name: str) -> np.ndarray:
+    """One of :func:`gputex.backends.sums.difference_weights` in fixed point."""
+    return np.rint(sums.difference_weights(levels)[name] * WEIGHT_UNIT).astype(np.uint64)
 
 
 def log_unit(area: int) -> float:

@@ -167,6 +167,12 @@ def row_totals(counts: Array) -> Array:
     return (counts[..., ::-1] if counts.shape[-1] < 128 else counts).sum(-1)
 
 
+def fractions(counts: Array, parts: int = 1, out: Array | None = None) -> Array:
+    """Counts as fractions that sum to ``1 / parts`` on the last axis; NaN if they are all 0."""
+    xp, total = namespace(counts), row_totals(counts)[..., None]
+    return xp.divide(counts, xp.where(total > 0, total * float(parts), np.nan), out=out)
+
+
 def dot(rows: Array, other: Array) -> Array:
     """The dot product of each row with ``other``, or with its own row of it."""
     if on_gpu(rows):

@@ -2,14 +2,14 @@
 
 A mean of floats would depend on the order of summing, and so on the device. Values are therefore
 summed as integers, in steps so fine (a power of two, up to 2**-52 of the tile's range) that
-8-bit and 16-bit tiles of ordinary size lose nothing.
+8-bit and 16-bit tiles of ordinary size lose nothing. ``kernels/survey.cuh`` takes the same steps.
 """
 
 import math
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu, to_host
+from gputex.arrays import Array, on_gpu, to_host
 from gputex.backends.block import Block, Piece
 from gputex.backends.counting import Counting
 from gputex.patterns import rules
@@ -44,6 +44,8 @@ def limits(counting: Counting, block: Block, rule: rules.Rule) -> Array | None:
 
 def extent(counting: Counting, block: Block) -> tuple[Array, Array]:
     """Each tile's least and greatest finite, unmasked value; 0 and 0 if it has none."""
+    if found := counting.extent(block):
+        return found
     if "extent" not in block.stats:
         low, high = raw_extent(counting, block)
         block.stats["extent"] = tuple(counting.xp.where(low <= high, end, 0) for end in (low, high))
@@ -103,10 +105,7 @@ def total_steps(values: Array, valid: Array | None, scale: Array) -> Array:
     steps = values * scale[:, None, None]
     usable = abs(steps) < 2.0**53
     usable = usable if valid is None else usable & valid
-    if on_gpu(steps):  # assigning through a mask would wait for the card
-        steps = namespace(steps).where(usable, steps, 0)
-    else:
-        steps[~usable] = 0
+    steps[~usable] = 0
     return per_tile("sum", steps.astype(np.int64))
 
 

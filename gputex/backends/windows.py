@@ -17,14 +17,13 @@ from gputex.backends import sums
 from gputex.backends.block import Block, mark
 from gputex.backends.cells import Cells, pair_up
 from gputex.backends.counting import Counting
-from gputex.backends.grid import Windows, fixed_logs, log_unit
+from gputex.backends.grid import WEIGHT_UNIT, Windows, fixed_logs, fixed_weights, log_unit
 from gputex.patterns.rules import Rule
 
 NOT_SLIDING = {"c_max", "c_singular"}
 """These cannot be corrected when a count falls."""
 MOST_LEVELS = 256
 """The cells of more would not fit the 16-bit keys that slide."""
-_WEIGHT_UNIT = 2**40  # fixed point, for the weights that are fractions
 
 
 def labelled(
@@ -111,9 +110,8 @@ class _PairImage:
         if power := {"d1": 1, "d2": 2}.get(name):
             most = (self.cells.levels - 1) ** power
             return self.total(d if power == 1 else d.astype(np.uint16) * d, most).astype(np.float64)
-        table = np.rint(sums.difference_weights(self.cells.levels)[name] * _WEIGHT_UNIT)
-        values = self.counting.xp.asarray(table.astype(np.uint64)).take(d)
-        return self.total(values, _WEIGHT_UNIT).view(np.int64) * (1 / _WEIGHT_UNIT)
+        values = fixed_weights(self.cells.levels, name).take(d)
+        return self.total(values, WEIGHT_UNIT).view(np.int64) * (1 / WEIGHT_UNIT)
 
     def moments(self, top: int) -> sums.Sums:
         """Σ s and the central sums. Raw sums of powers would cancel in a nearly flat window, so
@@ -151,6 +149,6 @@ class _PairImage:
         logs, squares = self.counting.sliding_sums(keys, windows, bins + 1, doubled)
         if self.valid is not None:  # take out the bin of the pairs that do not count
             lost = count * (self.area - self.pairs)
-            logs -= self.counting.xp.asarray(fixed_logs(count * self.area)).take(lost)
+            logs -= fixed_logs(count * self.area).take(lost)
             squares -= lost * lost
         return logs * (1 / log_unit(count * self.area)), squares

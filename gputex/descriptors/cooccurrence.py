@@ -88,12 +88,21 @@ class Cooccurrence(Haralick, Family):
         return self
 
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
-        if block.pixels.ndim > 3 or block.objects or not self._is_plain(rule):
+        if not self._is_plain(block):
             return super().compute(counting, block, border)
+        return evaluate([self._section(counting, block, border)])
+
+    def write(self, counting: Counting, block: Block, border: str, out: Array) -> None:
+        if self._is_plain(block):
+            evaluate([self._section(counting, block, border)], out)
+        else:
+            super().write(counting, block, border, out)
+
+    def _section(self, counting: Counting, block: Block, border: str) -> Section:
+        rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
         block, cells = block.bordered(self.reach, border), layout(rule.size, True)
         sums = counting.pair_sums(block, rule, self.offsets, cells, steps.sums)
-        return evaluate([Section(steps, sums, 4 if self.average else 1)])
+        return Section(steps, sums, 4 if self.average else 1)
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
         rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
@@ -103,6 +112,10 @@ class Cooccurrence(Haralick, Family):
             return None
         labels, grid = windows.labelled(counting, block, rule, window, step)
         cells, columns = layout(rule.size, True), []
+        if found := counting.window_sums(labels, self.offsets, cells, grid, steps.sums):
+            sums = {name: found[name].reshape(-1, len(self.offsets)) for name in steps.sums}
+            values = evaluate([Section(steps, sums, 4 if self.average else 1)])
+            return values.reshape(*grid.grid(labels.shape), -1)
         for some in batches(len(self.offsets), 4 if self.average else 1):
             each = (
                 steps.columns(windows.pair_sums(counting, labels, offset, cells, grid, steps.sums))
@@ -111,9 +124,12 @@ class Cooccurrence(Haralick, Family):
             columns += mean_of_directions(each) if self.average else next(each)
         return counting.xp.stack(columns).transpose(1, 2, 0)
 
-    def _is_plain(self, rule: Rule) -> bool:
+    def _is_plain(self, block: Block) -> bool:
         """Whether labelling and counting can be one step: a matrix of known size a direction."""
-        return not (self.merge or (isinstance(rule, Bins) and rule.width))
+        if block.pixels.ndim > 3 or block.objects or self.merge:
+            return False
+        rule = self.pattern.rule(block.pixels.dtype)
+        return not (isinstance(rule, Bins) and rule.width)
 
     @property
     def invariances(self) -> Invariance:

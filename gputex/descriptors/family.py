@@ -8,7 +8,7 @@ import numpy as np
 
 from gputex.arrays import Array
 from gputex.backends import Counting
-from gputex.backends.block import Block, erode
+from gputex.backends.block import Block
 from gputex.backends.families import Request, directions
 from gputex.descriptors.feature import Feature, OfLabels
 from gputex.descriptors.planes import planes
@@ -53,9 +53,9 @@ class Family(OfLabels):
             return self._of_levels(counting, block, rule)
         block, bins = block.bordered(rule.reach, border), rules.Bins(rule.size, 0, 0, rule.size)
         if ndim == 2:
-            return self._of_levels(counting, _labelled(counting, block, rule), bins)
+            return self._of_levels(counting, counting.labelled(block, rule), bins)
         each = (
-            [self._of_levels(counting, _labelled(counting, tall, rule).changed(unfold), bins)]
+            [self._of_levels(counting, counting.labelled(tall, rule).changed(unfold), bins)]
             for tall, unfold in planes(block, rule.reach)
         )
         return mean_of_directions(each)[0]
@@ -68,9 +68,8 @@ class Family(OfLabels):
             sections.append(Section(steps, found[request.family], count if is_mean else 1))
         return evaluate(sections)
 
-    @property
-    def takes_objects(self) -> bool:
-        return isinstance(self.pattern, Gray)
+    def takes_objects(self, ndim: int) -> bool:
+        return ndim == 2 or isinstance(self.pattern, Gray)
 
     @property
     def cost(self) -> float:
@@ -154,10 +153,3 @@ def check_labels(pattern: Pattern) -> None:
             f"{pattern} has {pattern.size:,} labels, and a matrix has at most {MAX_LEVELS:,}; "
             "use a pattern with fewer, such as ulbp, oltp or gray."
         )
-
-
-def _labelled(counting: Counting, block: Block, rule: rules.Rule) -> Block:
-    """The labels as pixels."""
-    labels = counting.labels(block, rule, rule.label_type(masked=True))
-    outline = None if block.outline is None else erode(block.outline, rule.reach)
-    return Block(labels, labels < rule.size, outline)

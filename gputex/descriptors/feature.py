@@ -32,6 +32,10 @@ class Feature(Spec):
         """``(tiles, columns)`` float64, in the memory that the block is in."""
         raise NotImplementedError
 
+    def write(self, counting: Counting, block: Block, border: str, out: Array) -> None:
+        """The same into some columns of a wider result, which a feature may do without a copy."""
+        out[...] = self.compute(counting, block, border)
+
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
         """``(rows, columns, length)`` for one tile's windows; None if each is best done alone."""
         return None
@@ -46,6 +50,10 @@ class Feature(Spec):
             raise ValueError(f"{self} is defined only in two dimensions; take it slice by slice.")
         return self
 
+    def takes_objects(self, ndim: int) -> bool:
+        """Whether ``compute`` can take a block with ``objects``, and give a row for each."""
+        return False
+
     def check(self, dtype: np.dtype) -> None:
         """Refuse pixels of a type that it is not defined for."""
 
@@ -58,11 +66,6 @@ class Feature(Spec):
     def reach(self) -> int:
         """How many pixels on each side of a pixel it looks at."""
         return 0
-
-    @property
-    def takes_objects(self) -> bool:
-        """Whether ``compute`` can take a block with ``objects``, and give a row for each."""
-        return False
 
     @property
     def invariances(self) -> Invariance:

@@ -5,8 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from gputex.arrays import Array, namespace
+from gputex.backends import Counting
+from gputex.backends.sums import fractions
 from gputex.descriptors.feature import Invariance
-from gputex.descriptors.histogram import OfHistogram, fractions
+from gputex.descriptors.histogram import OfHistogram
 from gputex.patterns import ULBP, Pattern, tables
 from gputex.patterns.catalog import POINTS, RADIUS
 from gputex.patterns.spec import option
@@ -50,8 +52,8 @@ class ULBPF(OfHistogram, name="ulbpf"):
         arcs, waves = range(1, self.points), range(self.points // 2 + 1)
         return [*(f"{ones}_{k}" for ones in arcs for k in waves), "none", "all", "mixed"]
 
-    def of_counts(self, counts: Array) -> Array:
-        return _powers(fractions(counts), self.points)
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
+        out[...] = _powers(fractions(counts), self.points)
 
     @property
     def invariances(self) -> Invariance:

@@ -1,12 +1,13 @@
 """A pattern's histogram, and features that are made from one."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
-from gputex.arrays import Array, join, namespace
-from gputex.backends import Counting, sums, windows
+from gputex.arrays import Array
+from gputex.backends import Counting, windows
 from gputex.backends.block import Block
 from gputex.descriptors.feature import Feature, OfLabels
 from gputex.descriptors.planes import ThreePlanes
@@ -14,52 +15,83 @@ from gputex.patterns import Pattern
 from gputex.patterns.spec import option
 
 
-class OfHistogram(OfLabels):
+class _Counted(Feature):
+    """Features of histograms, which are all counted in one call."""
+
+    @property
+    def _members(self) -> tuple["OfHistogram", ...]:
+        raise NotImplementedError
+
+    def compute(self, counting: Counting, block: Block, border: str) -> Array:
+        out = counting.xp.empty((block.count, self.length))
+        self.write(counting, block, border, out)
+        return out
+
+    def write(self, counting: Counting, block: Block, border: str, out: Array) -> None:
+        patterns, start = [member.pattern for member in self._members], 0
+        found = iter(counts(counting, block, patterns, border))
+        for member in self._members:
+            for each in islice(found, len(member.pattern.parts)):
+                width = each.shape[1] if isinstance(member, Histogram) else member.length
+                member.write_counts(counting, each, out[:, start : start + width])
+                start += width
+
+    def joined(self, other: Feature) -> Feature | None:
+        return _Joined((*self._members, other)) if isinstance(other, OfHistogram) else None
+
+    def takes_objects(self, ndim: int) -> bool:
+        return ndim == 2
+
+
+class OfHistogram(_Counted, OfLabels):
     """A feature that needs no more than how often each label occurs."""
+
+    @property
+    def _members(self) -> tuple["OfHistogram", ...]:
+        return (self,)
 
     def in_volumes(self) -> Feature:
         if self.histograms and self.reach:
             return ThreePlanes(self)
         return self if self.histograms else super().in_volumes()
 
-    def of_counts(self, counts: Array) -> Array:
-        """``(..., columns)`` from the ``(..., labels)`` counts of one of the pattern's scales."""
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
+        """Fill ``(rows, columns)`` from the ``(rows, labels)`` counts of one of its scales."""
         raise NotImplementedError
-
-    def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        return join(list(map(self.of_counts, counts(counting, block, [self.pattern], border))))
-
-    def joined(self, other: Feature) -> Feature | None:
-        return _Joined((self,)).joined(other)
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
         rule = self.pattern.parts[0].rule(block.pixels.dtype)
         if rule.needs_tile or self.pattern.size * step**2 > min(8 * window**2, 2**12):
             return None
         labels, grid = windows.labelled(counting, block, rule, window, step)
-        return self.of_counts(windows.histograms(counting, labels, rule.size, grid))
+        found = windows.histograms(counting, labels, rule.size, grid)
+        out = counting.xp.empty((*found.shape[:2], self.length))
+        self.write_counts(counting, found.reshape(-1, rule.size), out.reshape(-1, self.length))
+        return out
 
     @property
     def scratch(self) -> int:
         return 3 * self.pattern.size
 
 
-class _Joined(Feature):
-    """Features of histograms, which are all counted in one call."""
-
+class _Joined(_Counted):
     members: tuple[OfHistogram, ...] = option(tuple, default=())
+
+    @property
+    def _members(self) -> tuple[OfHistogram, ...]:
+        return self.members
 
     @property
     def columns(self) -> list[str]:
         return [name for member in self.members for name in member.columns]
 
-    def joined(self, other: Feature) -> Feature | None:
-        return _Joined((*self.members, other)) if isinstance(other, OfHistogram) else None
+    @property
+    def reach(self) -> int:
+        return max(member.reach for member in self.members)
 
-    def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        found = counts(counting, block, [member.pattern for member in self.members], border)
-        owners = [member for member in self.members for _ in member.pattern.parts]
-        return join([owner.of_counts(each) for owner, each in zip(owners, found, strict=True)])
+    @property
+    def scratch(self) -> int:
+        return sum(member.scratch for member in self.members)
 
 
 class Histogram(OfHistogram):
@@ -83,8 +115,8 @@ class Histogram(OfHistogram):
         digits = max(2, len(str(self.of.bins - 1)))
         return [f"{label:0{digits}}" for label in range(self.of.bins)]
 
-    def of_counts(self, counts: Array) -> Array:
-        return fractions(counts, self.histograms)
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
+        counting.fractions(counts, self.histograms, out)
 
     def lacks_range(self, dtype: np.dtype) -> bool:
         return self.of.lacks_range(dtype)
@@ -121,9 +153,3 @@ def counts(counting: Counting, block: Block, patterns: list[Pattern], border: st
     if border == "valid":
         return counting.histograms(block, rules)
     return [counting.histogram(block.bordered(rule.reach, border), rule) for rule in rules]
-
-
-def fractions(counts: Array, parts: int = 1) -> Array:
-    """Counts as fractions that sum to ``1 / parts`` on the last axis; NaN if they are all 0."""
-    total = sums.row_totals(counts)[..., None]
-    return counts / namespace(counts).where(total > 0, total * float(parts), np.nan)

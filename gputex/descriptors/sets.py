@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache, reduce
+from itertools import accumulate
 from operator import and_
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gputex.arrays import Array, join
+from gputex.arrays import Array
 from gputex.backends import Counting
 from gputex.backends.block import Block
 from gputex.descriptors import formulas
@@ -95,7 +96,17 @@ class FeatureSet(tuple[Feature, ...]):
 
     def compute(self, counting: Counting, block: Block, border: str = "valid") -> Array:
         """``(tiles, columns)`` float64."""
-        return join([feature.compute(counting, block, border) for feature in self.jobs])
+        if len(self.jobs) == 1:
+            return self.jobs[0].compute(counting, block, border)
+        out = counting.xp.empty((block.count, self.width))
+        for job, columns in zip(self.jobs, self.job_columns, strict=True):
+            job.write(counting, block, border, out[:, columns])
+        return out
+
+    @cached_property
+    def job_columns(self) -> list[slice]:
+        ends = list(accumulate(job.length for job in self.jobs))
+        return list(map(slice, [0, *ends], ends))
 
     @cached_property
     def jobs(self) -> list[Feature]:

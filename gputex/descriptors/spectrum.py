@@ -5,14 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
-from gputex.backends import sums
+from gputex.arrays import Array, namespace
+from gputex.backends import Counting, sums
 from gputex.backends.cells import layout
 from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import Haralick
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.histogram import OfHistogram
-from gputex.descriptors.steps import Section, Steps, evaluate
+from gputex.descriptors.steps import Section, evaluate
 from gputex.docstrings import shared_parameters
 from gputex.patterns import TS, Pattern
 from gputex.patterns.tables import rings
@@ -50,8 +50,8 @@ class Spectrum(OfHistogram, name="spectrum"):
     def columns(self) -> list[str]:
         return list(NAMES)
 
-    def of_counts(self, counts: Array) -> Array:
-        return _features(counts)
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
+        out[...] = _features(counts)
 
 
 @shared_parameters
@@ -83,9 +83,10 @@ class CDTM(Haralick, OfHistogram, name="cdtm"):
     def columns(self) -> list[str]:
         return self.names_for(("0", "90", "180", "270"))
 
-    def of_counts(self, counts: Array) -> Array:
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
         steps = formulas.steps(self.statistics, False)
-        return evaluate([Section(steps, _cross_diagonal(counts, steps), 4 if self.average else 1)])
+        found = counting.matrix_sums(counts, layout(81, False), steps.sums, _units)
+        evaluate([Section(steps, found, 4 if self.average else 1)], out)
 
     @property
     def invariances(self) -> Invariance:
@@ -110,14 +111,6 @@ def _features(counts: Array) -> Array:
     return xp.stack(columns, axis=1)
 
 
-def _cross_diagonal(counts: Array, steps: Steps) -> sums.Sums:
-    """Each ``(tiles, 4)``: the sums of the cross and diagonal units' matrix at each rotation."""
-    xp, most = namespace(counts), np.inf if on_gpu(counts) else counts.sum(1).max()
-    matrices = (counts.take(xp.asarray(_units(turn)), axis=1) for turn in range(4))
-    found = [sums.of_counts(matrix, layout(81, False), steps.sums, most) for matrix in matrices]
-    return {name: xp.stack([each[name] for each in found], axis=1) for name in steps.sums}
-
-
 @cache
 def _turned(start: int) -> np.ndarray:
     """The code of each ring when it is read from this neighbour on."""
@@ -125,10 +118,11 @@ def _turned(start: int) -> np.ndarray:
 
 
 @cache
-def _units(turn: int) -> np.ndarray:
-    """The code at each cell of the 81×81 matrix, after so many quarter turns."""
-    ring, powers = np.roll(rings(3), -2 * turn, axis=1), 3 ** np.arange(4)
-    return np.argsort(81 * (ring[:, 1::2] @ powers) + ring[:, ::2] @ powers)
+def _units() -> np.ndarray:
+    """The code at each cell of the cross and diagonal units' matrix, for each quarter turn."""
+    turns = np.stack([np.roll(rings(3), -2 * turn, axis=1) for turn in range(4)])
+    powers = 3 ** np.arange(4)
+    return np.argsort(81 * (turns[..., 1::2] @ powers) + turns[..., ::2] @ powers)
 
 
 @cache

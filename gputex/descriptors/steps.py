@@ -64,12 +64,12 @@ class Section(NamedTuple):
     """So many matrices in turn give their mean, in which those that are empty are skipped."""
 
 
-def evaluate(sections: Sequence[Section]) -> Array:
+def evaluate(sections: Sequence[Section], out: Array | None = None) -> Array:
     """``(tiles, columns)``: each section's features, mean by mean. On a card, in one launch."""
     used = [{name: sums[name] for name in sorted(steps.sums)} for steps, sums, _ in sections]
     if on_gpu(next(iter(used[0].values()))):
         formulas: list[fusion.Formulas] = [section.steps.columns for section in sections]
-        return fusion.evaluate(formulas, used, [section.averaged for section in sections])
+        return fusion.evaluate(formulas, used, [section.averaged for section in sections], out)
     found = []
     for steps, sums, averaged in sections:
         with np.errstate(invalid="ignore", over="ignore"):  # infinite pixels give NaN
@@ -78,7 +78,7 @@ def evaluate(sections: Sequence[Section]) -> Array:
             groups = values.reshape(len(values), -1, averaged, values.shape[2])
             [values] = mean_of_directions([groups[:, :, k]] for k in range(averaged))
         found.append(values.reshape(len(values), -1))
-    return join(found)
+    return join(found) if out is None else np.concatenate(found, axis=1, out=out)
 
 
 def mean_of_directions(directions: Iterable[list[Array]]) -> list[Array]:

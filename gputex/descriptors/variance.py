@@ -53,6 +53,9 @@ class LBPV(OfLabels, name="lbpv"):
     def in_volumes(self) -> Feature:
         return ThreePlanes(self)
 
+    def takes_objects(self, ndim: int) -> bool:
+        return True
+
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
         xp, rule = counting.xp, self.pattern.rule(block.pixels.dtype)
         assert isinstance(rule, rules.Circle)

@@ -22,11 +22,11 @@ Reader = Callable[[slice, slice], tuple[Array, Array | None]]
 Rectangle = tuple[slice, slice]
 
 MAX_WINDOW = 1024
-PIECE_VALUES = {"cpu": 2**21, "cuda": 2**27}
+PIECE_VALUES = {"cpu": 2**21, "cuda": 2**26}
 """The memory budget of a piece: about this many float64 values."""
 VALUE_WORK = 16
 """A value of a map takes at least this many times the work of a label."""
-SLIDING_KERNELS = 60
+SLIDING_KERNELS = 6
 
 
 @dataclass(frozen=True)

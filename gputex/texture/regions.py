@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,19 +103,23 @@ def object_features(
         values = backend.xp.empty((len(ids), chosen.width))
         if not len(ids):
             return values
-        whole, at_once = (
-            stack.block(backend, slice(0, 1)),
-            counting.takes_objects and ids[-1] < 2**31,
+        whole = stack.block(backend, slice(0, 1))
+        at_once = (
+            counting.takes_objects and ids[-1] < 2**31 and min(labels.shape) > 2 * chosen.reach
         )
-        regions = backend.put(labels.astype(np.int32, order="C") if at_once else labels)
-        ends, by_boxes = list(accumulate(job.length for job in chosen.jobs)), []
-        for job, columns in zip(chosen.jobs, map(slice, [0, *ends], ends), strict=True):
-            if at_once and job.takes_objects:
-                block = replace(whole, objects=Objects(regions, ids, corners, sizes))
-                values[:, columns] = job.compute(counting, block, "valid")
-            else:
-                by_boxes.append((job, columns))
-        for shape, members in _groups(np.maximum(sizes, chosen.min_side)) if by_boxes else ():
+        regions = backend.put(labels.astype(np.int32, order="C", copy=False) if at_once else labels)
+        shapes = _rounded(np.maximum(sizes, chosen.min_side))
+        jobs = list(zip(chosen.jobs, chosen.job_columns, strict=True))
+        together = [each for each in jobs if at_once and each[0].takes_objects(labels.ndim)]
+        by_boxes = [each for each in jobs if each not in together]
+        # Histograms hold twice their result on the way, and are always one batch.
+        room = max(4 * counting.batch_bytes, 2 * values.nbytes)
+        for batch in batches(len(ids), room // (8 * chosen.scratch)) if together else ():
+            boxes = ids[batch], corners[batch], sizes[batch], shapes[batch].prod(1)
+            block = replace(whole, objects=Objects(regions, *boxes), stats={})
+            for job, columns in together:
+                job.write(counting, block, "valid", values[batch, columns])
+        for shape, members in _groups(shapes) if by_boxes else ():
             item_bytes = max(16 * math.prod(shape), 8 * (chosen.width + chosen.scratch))
             for batch in batches(len(members), counting.batch_bytes // item_bytes):
                 some = members[batch]
@@ -129,10 +132,14 @@ def object_features(
     return values
 
 
-def _groups(sizes: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
-    """Objects that share a box, whose sides are rounded up by at most a quarter, or to 4."""
+def _rounded(sizes: np.ndarray) -> np.ndarray:
+    """Sides rounded up by at most a quarter, or to 4, so that many objects share a box."""
     step = 2 ** np.maximum(2, np.frexp(sizes)[1] - 3)
-    sizes = -(-sizes // step) * step
+    return -(-sizes // step) * step
+
+
+def _groups(sizes: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each size of box, and its objects."""
     order = np.lexsort(sizes.T)
     for members in np.split(order, np.flatnonzero(np.diff(sizes[order], axis=0).any(1)) + 1):
         yield tuple(sizes[members[0]].tolist()), members

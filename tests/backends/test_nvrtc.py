@@ -36,7 +36,7 @@ def compile_cleanly(code, names, architecture):
 def test_variants_compile_without_spills(kernel, architecture):
     names = [name_of(kernel, variant) for variant in VARIANTS[kernel]]
     ptx = compile_cleanly(source(kernel), names, architecture)
-    if kernel == "family_sums":  # it sees no pixel, and its log2 has both of these
+    if kernel in ("family_sums", "matrix_sums"):  # they see no pixel, and log2 has both of these
         return
     assert ".ftz" not in ptx  # CuPy forces -ftz=true, which must touch no pixel
     assert "fma.rn.f64" not in ptx

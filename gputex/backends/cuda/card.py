@@ -46,6 +46,14 @@ class Card:
         """The same for a kernel that was generated."""
         _queue(self._function(code, name), launch, arguments)
 
+    def rows_of(self, out: Array) -> tuple[int, Array]:
+        """For a kernel to write some columns of a table: their pitch, and the memory they span."""
+        if out.flags.c_contiguous:
+            return out.shape[1], out
+        pitch = out.strides[0] // out.itemsize
+        length = (len(out) - 1) * pitch + out.shape[1]
+        return pitch, self.cupy.lib.stride_tricks.as_strided(out, (length,), (out.itemsize,))
+
     def _compile(self, code: str, name: str) -> Any:
         before = _cache_date()
         module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])

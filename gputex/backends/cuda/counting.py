@@ -2,25 +2,23 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from gputex.arrays import Array
 from gputex.backends import sums, tile_stats
-from gputex.backends.block import Block, Piece
+from gputex.backends.block import Block, Objects, Piece
 from gputex.backends.cells import Cells, Offsets
-from gputex.backends.counting import Counting, Result
-from gputex.backends.cuda import families, plan
+from gputex.backends.counting import Counting, Orders, Result
+from gputex.backends.cuda import families, maps, plan
 from gputex.backends.cuda.card import Card
-from gputex.backends.cuda.rules import Packing, pack
+from gputex.backends.cuda.prepared import Inputs, Prepared
 from gputex.backends.cuda.source import c_type
 from gputex.backends.families import Requests
-from gputex.backends.grid import Windows, log_gains
+from gputex.backends.grid import Windows
 from gputex.patterns import rules
 
-_pack = lru_cache(maxsize=256)(pack)
+_MATRIX_SUMS = (*sums.KERNEL_SUMS, "x1", "x2", "y2", "y_logs")
 
 
 class CudaCounting(Counting):
@@ -36,51 +34,67 @@ class CudaCounting(Counting):
     ) -> Iterator[tuple[Piece, Result]]:
         return ((piece, function(piece)) for piece in block.pieces(reach, self.piece_pixels))
 
-    def _prepare(self, block: Block, rule: rules.Rule) -> tuple[str, plan.Labelling, list[Array]]:
-        """The variant, the job to plan, and the arrays that every labelling kernel starts with."""
-        pixels, valid = block.read(rule.reach)
-        reach = rule.reach
-        if isinstance(rule, rules.MedianRings):
-            planes = [self.median(*cut) for cut in rule.inputs(pixels)]
-            pixels, reach = self.xp.stack(planes), rule.taps.reach
-        width = pixels.shape[-1] if isinstance(rule, rules.Circle | rules.Joint) else 0
-        key = rule, pixels.dtype, valid is not None, width
-        packing = _pack(*key)
-        job = plan.Labelling(pixels.shape[-3:], reach, min(rule.size, 2**30), packing.packed_bytes)
-        tables = [self.card.constant(_packed, name, *key) for name in Packing._fields[1:]]
-        return packing.variant, job, [pixels, valid, *tables]
+    def _inputs(self, ready: Prepared, rule: rules.Rule) -> Inputs:
+        if isinstance(rule, rules.Bins) and rule.needs_tile:
+            return ready.inputs(rule)._replace(limits=tile_stats.limits(self, ready.block, rule))
+        return ready.inputs(rule)
+
+    def extent(self, block: Block) -> tuple[Array, Array]:
+        low, high = Prepared(self.card, block).ends()
+        return low, high
 
     def labels(self, block: Block, rule: rules.Rule, dtype: np.dtype) -> Array:
-        variant, job, inputs = self._prepare(block, rule)
+        ready = Prepared(self.card, block)
+        variant, job = ready.variant(rule)
         self.card.load("labels", variant)  # before CuPy's own kernels, so that a wait is announced
-        limits = tile_stats.limits(self, block, rule)
-        written = rule.label_type(masked=False) if job.packed_bytes else dtype
+        inputs = self._inputs(ready, rule)
+        written = dtype if dtype.itemsize <= 2 or isinstance(rule, rules.Circle) else np.dtype("u2")
         shape, launch = plan.labels(job, written.itemsize, self.card.limits)
         out = self.xp.empty(block.shape(rule.reach), written)
+        if block.objects:
+            out.fill(rule.size)
         last = np.uint32(rule.size - 1)
-        self.card.launch(
-            "labels", variant, launch, *inputs, limits, shape, last, written.itemsize, out
-        )
+        self.card.launch("labels", variant, launch, *inputs, shape, last, written.itemsize, out)
         return out.astype(dtype, copy=False)
 
+    def labelled(self, block: Block, rule: rules.Rule) -> Block:
+        if not (objects := block.objects):
+            return super().labelled(block, rule)
+        labels, reach = self.labels(block, rule, rule.label_type(masked=True)), rule.reach
+        (_, height, width), outline = labels.shape, block.outline
+        if outline is not None:
+            outline = Prepared(self.card, block).eroded(outline, reach)[:, :height, :width]
+        regions = objects.regions[reach : reach + height, reach : reach + width]
+        corners = np.minimum(objects.corners, [height - 1, width - 1])
+        sizes = np.maximum(objects.sizes - 2 * reach, 1)
+        objects = Objects(regions, objects.ids, corners, sizes, objects.areas)
+        return Block(labels, labels < rule.size, outline, objects=objects)
+
     def histogram(self, block: Block, rule: rules.Rule) -> Array:
-        variant, job, inputs = self._prepare(block, rule)
+        ready = Prepared(self.card, block)
+        variant, job = ready.variant(rule)
         self.card.load("histogram", variant)
+        inputs = self._inputs(ready, rule)
         shape, launch, copies = plan.histogram(job, self.card.limits)
-        limits = tile_stats.limits(self, block, rule)
-        is_written = copies and (shape.patch_rows, shape.patch_columns) == job.labels
-        out = (self.xp.empty if is_written else self.xp.zeros)((shape.tiles, rule.size), np.int64)
-        self.card.launch(
-            "histogram", variant, launch, *inputs, limits, shape, copies, _unsigned(out)
-        )
+        is_whole = not block.objects and (shape.patch_rows, shape.patch_columns) == job.labels
+        make = self.xp.empty if copies and is_whole else self.xp.zeros
+        out = make((shape.units, rule.size), np.int64)
+        self.card.launch("histogram", variant, launch, *inputs, shape, copies, _unsigned(out))
         return out
+
+    def fractions(self, counts: Array, parts: int, out: Array) -> None:
+        counts, (rows, size) = self.xp.ascontiguousarray(counts), out.shape
+        counts = counts.view(f"u{counts.itemsize}")
+        lanes, launch = plan.fractions(rows, size)
+        arguments = counts, rows, size, parts, lanes, *self.card.rows_of(out)
+        self.card.launch("fractions", c_type(counts.dtype), launch, *arguments)
 
     def pair_counts(self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells) -> Array:
         may_lack_data = block.mask is not None or block.pixels.dtype.kind == "f"
         labels = self.labels(block, rule, rule.label_type(may_lack_data))
         pairs, launch = plan.cooccurrence(labels.shape, len(offsets), cells, self.card.limits)
         out = self.xp.zeros((len(labels), len(offsets), cells.count), np.int64)
-        steps = self.card.constant(_int32, offsets)
+        steps = self.card.constant(np.int32, offsets)
         variant = c_type(labels.dtype)
         self.card.launch("cooccurrence", variant, launch, labels, pairs, steps, _unsigned(out))
         return out
@@ -93,10 +107,10 @@ class CudaCounting(Counting):
         cells: Cells,
         wanted: Collection[str],
     ) -> sums.Sums:
-        fused = None
+        fused, ready = None, Prepared(self.card, block)
         is_square = not isinstance(rule, rules.Circle | rules.Joint)
         if cells.symmetric and is_square and "c_singular" not in wanted:
-            variant, job, inputs = self._prepare(block, rule)
+            variant, job = ready.variant(rule)
             fused = plan.haralick(job, offsets, self.card.limits)
         if not fused:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
@@ -106,11 +120,10 @@ class CudaCounting(Counting):
             "haralick",
             variant,
             launch,
-            *inputs,
-            tile_stats.limits(self, block, rule),
+            *self._inputs(ready, rule),
             shape,
             pitch,
-            self.card.constant(_int32, shifts),
+            self.card.constant(np.int32, shifts),
             len(offsets),
             "x_logs" in wanted,
             self.card.constant(sums.log_table, 17),
@@ -119,34 +132,43 @@ class CudaCounting(Counting):
         )
         return {name: out[sums.KERNEL_SUMS.index(name)] for name in wanted}
 
+    def matrix_sums(
+        self, counts: Array, cells: Cells, wanted: Collection[str], orders: Orders | None = None
+    ) -> sums.Sums:
+        if "c_singular" in wanted:
+            return super().matrix_sums(counts, cells, wanted, orders)
+        labels = self.card.constant(_cell_labels, cells, orders)
+        out = self.xp.empty((len(_MATRIX_SUMS), len(counts), len(labels)))
+        self.card.launch(
+            "matrix_sums",
+            "",
+            plan.matrix_sums(len(counts) * len(labels), cells),
+            _unsigned(self.xp.ascontiguousarray(counts, np.int64)),
+            labels,
+            *labels.shape[:2],
+            cells.levels,
+            bool(cells.symmetric),
+            self.card.constant(_weights, cells.levels),
+            out,
+        )
+        return {name: out[_MATRIX_SUMS.index(name)] for name in wanted}
+
     def family_sums(
         self, block: Block, bins: rules.Bins, requests: Requests
     ) -> dict[str, sums.Sums]:
         return families.family_sums(self.card, block, bins, requests)
 
     def variances(self, block: Block, rule: rules.Circle, scale: Array) -> Array:
-        _, job, inputs = self._prepare(block, rule)
-        shape, launch = plan.variances(job)
-        out = self.xp.zeros((shape.tiles, 3, rule.size), np.int64)
-        variant = c_type(inputs[0].dtype)
-        self.card.launch("variances", variant, launch, *inputs, None, shape, scale, _unsigned(out))
+        ready = Prepared(self.card, block)
+        shape, launch = plan.variances(ready.variant(rule)[1])
+        inputs, out = ready.inputs(rule), self.xp.zeros((shape.units, 3, rule.size), np.int64)
+        variant = c_type(inputs.pixels.dtype)
+        self.card.launch("variances", variant, launch, *inputs, shape, scale, _unsigned(out))
         return out
 
     def median(self, pixels: Array, window: int) -> Array:
-        job = plan.Labelling(pixels.shape, window // 2)
-        shape, launch = plan.patches(job, run=2)
-        out = self.xp.empty((len(pixels), *job.labels), pixels.dtype)
-        self.card.launch("median", c_type(pixels.dtype), launch, pixels, shape, out)
-        return out
-
-    def magnitudes(self, block: Block, rule: rules.Completed, scale: Array) -> tuple[Array, Array]:
-        _, job, inputs = self._prepare(block, rule)
-        pixels, valid = inputs[:2]
-        shape, launch = plan.patches(job, plan.WARP)
-        out = self.xp.zeros(shape.tiles, np.int64)
-        variant = c_type(pixels.dtype)
-        self.card.launch("magnitudes", variant, launch, *inputs, None, shape, scale, _unsigned(out))
-        return out, math.prod(job.labels) if valid is None else tile_stats.per_tile("sum", valid)
+        inner = slice(window // 2, -(window // 2))
+        return Prepared(self.card, Block(pixels)).median(window)[:, inner, inner]
 
     def box_sums(self, values: Array, windows: Windows) -> Array:
         values = self.xp.ascontiguousarray(values)
@@ -158,25 +180,15 @@ class CudaCounting(Counting):
             values = out
         return values
 
-    def sliding_sums(
-        self, keys: Array, windows: Windows, bins: int, doubled: int
-    ) -> tuple[Array, Array]:
-        grid, area = windows.grid(keys.shape), math.prod(windows.size)
-        counter = np.min_scalar_type(area)
-        slide = plan.Slide(keys.shape[1], *windows.size, *windows.step, *grid, 0, bins, doubled)
-        slide, launch = plan.sliding(slide, counter.itemsize, self.card.limits)
-        spare = None
-        if not launch.shared_bytes:
-            spare = self.xp.empty((bins, launch.blocks * launch.threads[0]), counter)
-        logs, squares = self.xp.empty(grid, np.int64), self.xp.empty(grid, np.int64)
-        keys, gains = (
-            self.xp.ascontiguousarray(keys, np.uint16),
-            self.card.constant(log_gains, area),
-        )
-        self.card.launch(
-            "sliding", c_type(counter), launch, keys, slide, gains, spare, logs, squares
-        )
-        return logs, squares
+    def window_sums(
+        self,
+        labels: Array,
+        offsets: Offsets,
+        cells: Cells,
+        windows: Windows,
+        wanted: Collection[str],
+    ) -> sums.Sums:
+        return maps.window_sums(self.card, labels, offsets, cells, windows, wanted)
 
 
 def _unsigned(counts: Array) -> Array:
@@ -184,12 +196,10 @@ def _unsigned(counts: Array) -> Array:
     return counts.view(np.uint64)
 
 
-def _packed(field: str, *key: Any) -> np.ndarray:
-    return getattr(_pack(*key), field)
-
-
-def _int32(values: tuple[Any, ...]) -> np.ndarray:
-    return np.array(values, np.int32)
+def _cell_labels(cells: Cells, orders: Orders | None) -> np.ndarray:
+    """``(matrices, cells, 2)``: the two labels of each count."""
+    labels = cells.labels[np.argsort(orders(), axis=1)] if orders else cells.labels[None]
+    return labels.astype(np.uint16)
 
 
 def _weights(levels: int) -> np.ndarray:

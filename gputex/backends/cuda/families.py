@@ -69,7 +69,7 @@ class _Job:
         )
         self.variant, self.plane = c_type(self.pixels.dtype), shape[-2:]
         if block.objects:
-            regions, self.ids, corners, sides = block.objects
+            regions, self.ids, corners, sides, _ = block.objects
             self.regions = self.xp.ascontiguousarray(regions)
             self.starts = np.ravel_multi_index(tuple(corners.T), shape)
         else:

@@ -34,11 +34,11 @@ _STEPS = {
 """NumPy's functions in C, with the same treatment of NaN."""
 
 _INDENT = "\n" + " " * 12
-_KERNEL = """__global__ void formulas({inputs}, int tiles, int width, double* __restrict__ out) {{
+_KERNEL = """__global__ void formulas({inputs}, int tiles, int pitch, double* __restrict__ out) {{
     const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     const long long tile = thread % tiles;
     int job = thread / tiles;
-    out += tile * width;
+    out += tile * pitch;
 {sections}}}
 """
 _SECTION = """    if (job < means{k}) {{
@@ -100,7 +100,10 @@ def source(*sections: tuple[Formulas, tuple[str, ...]]) -> tuple[str, list[int]]
 
 
 def evaluate(
-    formulas: list[Formulas], values: list[dict[str, Array]], averaged: list[int]
+    formulas: list[Formulas],
+    values: list[dict[str, Array]],
+    averaged: list[int],
+    out: Array | None = None,
 ) -> Array:
     """``(tiles, columns)``: for each set of formulas, and its ``(tiles, matrices)`` inputs, the
     means of its results over so many matrices in turn.
@@ -112,6 +115,6 @@ def evaluate(
     arguments: list[Any] = []
     for inputs, *sizes in zip(values, means, averaged, strict=True):
         arguments += [*(on.cupy.ascontiguousarray(a, np.float64) for a in inputs.values()), *sizes]
-    out = on.cupy.empty((tiles, int(np.dot(means, counts))))
-    on.run(code, "formulas", plan.each(tiles * sum(means)), *arguments, *out.shape, out)
+    out = on.cupy.empty((tiles, int(np.dot(means, counts)))) if out is None else out
+    on.run(code, "formulas", plan.each(tiles * sum(means)), *arguments, tiles, *on.rows_of(out))
     return out

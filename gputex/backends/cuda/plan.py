@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from gputex.backends.cells import Cells, Offsets
 
 THREADS = 256
@@ -12,6 +14,8 @@ MOST_SQUARE = 64
 """Up to so many levels, ``haralick.cu`` counts in a whole matrix."""
 STRIP = 16
 """The labels in a row that a thread of a packed rule makes."""
+OBJECT_PATCH = 32
+"""The longest side of a patch of an object."""
 COUNTER_BYTES = 2**15
 """Shared memory for a block's histograms: little enough that several blocks share a processor."""
 
@@ -39,6 +43,9 @@ class Shape(NamedTuple):
     patch_rows: int
     patch_columns: int
     run: int
+    units: int
+    listed: int
+    one_mask: int
 
 
 class Pairs(NamedTuple):
@@ -55,15 +62,15 @@ class Pairs(NamedTuple):
 
 class Slide(NamedTuple):
     width: int
+    levels: int
     tall: int
     wide: int
     down: int
     across: int
     rows: int
     columns: int
+    offsets: int
     stretch: int
-    bins: int
-    doubled: int
 
 
 class Boxes(NamedTuple):
@@ -84,6 +91,15 @@ class Labelling(NamedTuple):
     size: int = 0
     packed_bytes: int = 0
     """The size of a packed rule's table in shared memory, or 0 for another rule."""
+    one_mask: bool = False
+    objects: int = 0
+    listed: int = 0
+    """The objects' patches, if the results are for objects."""
+
+    def cut(self, rows: int, columns: int, run: int) -> Shape:
+        units = self.objects or self.shape[0]
+        patch = rows, columns, run
+        return Shape(*self.shape, self.reach, self.size, *patch, units, self.listed, self.one_mask)
 
     @property
     def labels(self) -> tuple[int, int]:
@@ -95,9 +111,10 @@ def each(items: int) -> Launch:
     return Launch(max(1, _up(items, THREADS)), (THREADS, 1), 0)
 
 
+@lru_cache(maxsize=256)
 def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, Launch]:
     """Cut the labels into patches, each for a team whose threads take about ``run`` turns."""
-    height, width = job.labels
+    height, width = (OBJECT_PATCH, OBJECT_PATCH) if job.listed else job.labels
     strip = STRIP if job.packed_bytes else 1
     strips = _up(width, strip)
     strips = strips if strips <= 64 else _up(strips, _up(strips, 64))
@@ -106,15 +123,27 @@ def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, L
     team = min(THREADS, max(least_team, _power_above(strips * _up(rows, run))))
     run = _up(rows, max(1, team // strips))
     columns = min(width, strips * strip)
-    count = job.shape[0] * _up(height, rows) * _up(width, columns)
+    count = job.listed or job.shape[0] * _up(height, rows) * _up(width, columns)
     teams = min(THREADS // team, max(count, _up(WARP, team)))
-    shape = Shape(*job.shape, job.reach, job.size, rows, columns, run)
-    return shape, Launch(_up(count, teams), (team, teams), job.packed_bytes)
+    return job.cut(rows, columns, run), Launch(_up(count, teams), (team, teams), job.packed_bytes)
+
+
+def patch_table(
+    ids: np.ndarray, corners: np.ndarray, sizes: np.ndarray, areas: np.ndarray
+) -> np.ndarray:
+    """The table of ``patches.cuh``, which covers each object's box."""
+    grids = -(-sizes // OBJECT_PATCH)
+    counts = grids.prod(1)
+    unit = np.arange(len(ids)).repeat(counts)
+    number = np.arange(len(unit)) - (counts.cumsum() - counts)[unit]
+    starts = corners[unit] + OBJECT_PATCH * np.column_stack(np.divmod(number, grids[unit, 1]))
+    stops = np.minimum(starts + OBJECT_PATCH, (corners + sizes)[unit])
+    return np.column_stack([unit, ids.astype(np.int64)[unit], areas[unit], starts, stops])
 
 
 def _least_team(job: Labelling, limits: Limits) -> int:
     """Tiles too few to fill the card each get a whole block, which shortens the wait."""
-    return THREADS if job.shape[0] < limits.processors else 1
+    return THREADS if (job.listed or job.shape[0]) < limits.processors else 1
 
 
 @lru_cache(maxsize=256)
@@ -169,12 +198,11 @@ def haralick(
     if height * width >= 2**16 or shared > limits.shared_bytes:
         return None
     threads = min(THREADS, max(WARP, _power_above(max(area // 32, job.size))))
-    run = _up(height, max(1, threads // _up(width, STRIP)))
+    run = _up(height, max(1, threads // _up(width, STRIP if job.packed_bytes else 1)))
     shifts = tuple(
         abs(dy * pitch + dx) if ok else area for (dy, dx), ok in zip(offsets, inside, strict=True)
     )
-    shape = Shape(*job.shape, job.reach, job.size, height, width, run)
-    return shape, Launch(job.shape[0], (threads, 1), shared), pitch, shifts
+    return job.cut(height, width, run), Launch(job.shape[0], (threads, 1), shared), pitch, shifts
 
 
 def cooccurrence(
@@ -192,19 +220,33 @@ def cooccurrence(
     return pairs, Launch(tiles * offsets * stretches, (threads, 1), room * shared)
 
 
-def sliding(slide: Slide, counter_bytes: int, limits: Limits) -> tuple[Slide, Launch]:
-    """Sets the stretch. With no shared memory, the histograms need room in global memory."""
-    each = slide.bins * counter_bytes
+def sliding(slide: Slide, each: int, limits: Limits) -> tuple[Slide, Launch]:
+    """Sets the stretch, for threads whose histograms take so many bytes each.
+
+    With no shared memory, the histograms need room in global memory.
+    """
     shared = WARP * each <= limits.shared_bytes // 2
-    threads = min(128, _power_below(limits.shared_bytes // 2 // each)) if shared else 128
+    threads = min(128, _power_below(limits.shared_bytes // 2 // max(each, 1))) if shared else 64
     # Enough threads to fill the card, each with enough windows to pay for its first one.
-    wanted = min(limits.processors * 1024, 2**30 // each)
-    least = _up(2 * slide.tall + slide.bins // (4 * slide.wide), slide.down)
-    stretch = max(least, _up(slide.rows, max(1, wanted // slide.columns)))
-    blocks = _up(slide.columns * _up(slide.rows, stretch), threads)
-    return slide._replace(stretch=stretch), Launch(
-        blocks, (threads, 1), _padded(threads * each) * shared
+    wanted, line = (
+        min(limits.processors * 1024, 2**30 // max(each, 1)),
+        slide.columns * slide.offsets,
     )
+    stretch = max(_up(2 * slide.tall, slide.down), _up(slide.rows, max(1, wanted // line)))
+    blocks = _up(line * _up(slide.rows, stretch), threads)
+    launch = Launch(blocks, (threads, 1), _padded(threads * each) * shared)
+    return slide._replace(stretch=stretch), launch
+
+
+def matrix_sums(matrices: int, cells: Cells) -> Launch:
+    threads = min(THREADS, max(WARP, _power_above(cells.count // 16)))
+    return Launch(matrices, (threads, 1), 8 * THREADS // WARP + _padded(40 * cells.levels))
+
+
+def fractions(rows: int, size: int) -> tuple[int, Launch]:
+    """Also the lanes that share a row."""
+    lanes = min(WARP, _power_above(size // 2))
+    return lanes, each(rows * lanes)
 
 
 def boxes(shape: tuple[int, int, int], size: int, step: int) -> tuple[Boxes, Launch]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputex.backends.cuda.source import c_type
 from gputex.patterns import rules
+from gputex.patterns.circle import UNIT
 
 _KINDS = ("bits", "ones", "arc")
 
@@ -18,12 +19,12 @@ class Packing(NamedTuple):
     @property
     def packed_bytes(self) -> int:
         """The shared memory that the rule takes."""
-        return self.table.nbytes if self.variant.startswith("Packed") else 0
+        return self.table.nbytes if "Packed" in self.variant else 0
 
 
-def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, width: int) -> Packing:
+def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, has_objects: bool, width: int) -> Packing:
     """The layouts are described beside each rule in the kernels' headers."""
-    fast = dtype == np.uint8 and not masked
+    fast = dtype == np.uint8 and not has_objects
     variant = f"{type(rule).__name__}<{c_type(dtype)}>"
     parts: list[np.ndarray] = []
     numbers: list[float] = []
@@ -44,6 +45,8 @@ def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, width: int) -> Packing
     else:
         assert isinstance(rule, rules.Circle | rules.Joint)
         parts = _circles(rule, width)
+    if masked and variant.startswith("Packed"):
+        variant = f"Masked<{variant}>"
     data = b"".join(part.tobytes() for part in parts)
     table = np.frombuffer(data + bytes(-len(data) % 16), np.uint32).reshape(-1, 4)
     return Packing(variant, table, np.array(numbers, np.float64))
@@ -60,5 +63,5 @@ def _circles(rule: rules.Circle | rules.Joint, width: int) -> list[np.ndarray]:
             f"a GPU cannot take circles on an image {width:,} wide; use the device cpu."
         )
     points = [np.hstack([ring.offsets @ [width, 1], ring.weights]) for ring in rings]
-    parts = [np.array([rule.taps.points, kind, 0, 0]), *points, *table]
+    parts = [np.array([rule.taps.points, kind, UNIT, 0]), *points, *table]
     return [part.astype(np.int32) for part in parts]

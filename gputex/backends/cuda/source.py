@@ -13,17 +13,22 @@ C_TYPES = {"uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64"}
 C_TYPES |= {"int16": "i16", "float32": "float", "float64": "double"}
 _PIXELS = ("u8", "u16", "float", "double")
 _PACKED = ["PackedBins", "PackedBinary", "PackedTernary<u8>"]
+_PACKED += [f"Masked<{rule}>" for rule in _PACKED]
+_WIDE = ["PackedTernary<u16>", "Masked<PackedTernary<u16>>"]
 _SQUARE = [f"{rule}<{pixel}>" for rule in ("Bins", "Binary", "Ternary") for pixel in _PIXELS]
 _ROUND = [
     f"{rule}<{pixel}>" for rule in ("Circle", "Completed", "MedianRings") for pixel in _PIXELS
 ]
 
 VARIANTS = {
-    "labels": [*_PACKED, "PackedTernary<u16>", *_SQUARE, *_ROUND],
-    "histogram": [*_PACKED, "PackedTernary<u16>", *_SQUARE, *_ROUND],
+    "labels": [*_PACKED, *_WIDE, *_SQUARE, *_ROUND],
+    "histogram": [*_PACKED, *_WIDE, *_SQUARE, *_ROUND],
     "haralick": [*_PACKED, *_SQUARE],
     "cooccurrence": ["u8", "u16"],
-    "magnitudes": list(_PIXELS),
+    "matrix_sums": [""],
+    "fractions": ["u8", "u16", "u32", "u64"],
+    "erode": ["u8", "float", "double"],
+    "survey": list(_PIXELS),
     "variances": list(_PIXELS),
     "extents": [*_PIXELS, "i16"],
     "quantise": [*_PIXELS, "i16"],
@@ -33,8 +38,9 @@ VARIANTS = {
     "zones": [""],
     "family_sums": [""],
     "median": list(_PIXELS),
+    "moments": [""],
     "sliding": ["u8", "u16", "u32"],
-    "boxes": ["u8", "u16", "u32", "u64"],
+    "boxes": ["u8", "u16", "u32"],
 }
 """The template argument of each variant of each kernel. ``NAME.cu`` holds the kernel ``NAME``."""
 
