@@ -1,4 +1,5 @@
 // The sums of windows along one axis. Two launches give the sums of rectangles.
+// Neighbouring threads take neighbouring bins of a histogram, so both read memory in order.
 //
 // A thread adds up one window and slides it along a short stretch. The sums are unsigned and may
 // wrap round on the way, so the type need hold only one window's sum.

@@ -21,6 +21,11 @@ template <class T>
 __device__ T size_of(T difference) { return max(difference, -difference); }
 __device__ inline double size_of(double difference) { return fabs(difference); }
 
+// The bits moved up by one, with a new last bit that is set unless the value is at least 0.
+__device__ inline u32 with_sign(u32 bits, int value) { return __funnelshift_l(value, bits, 1); }
+__device__ inline u32 with_sign(u32 bits, i64 value) { return with_sign(bits, int(value >> 32)); }
+__device__ inline u32 with_sign(u32 bits, double value) { return 2 * bits + !(value >= 0); }
+
 struct Point {
     int4 at, weight;
 
@@ -29,13 +34,15 @@ struct Point {
     // The sum of the weights times (the interpolated value - base). Whole numbers may be added in any order.
     template <bool ON_PIXEL, class T>
     __device__ auto sample(const T* centre, int k, T base, int unit_weight) const {
+        using Sum = decltype(weighable(base));
         const auto term = [&](int i, int w) {
-            return sizeof(T) <= 2 ? weighable((centre + i)[k]) * w : (weighable((centre + i)[k]) - weighable(base)) * w;
+            if constexpr (sizeof(T) <= 2) return Sum(u64(u32((centre + i)[k])) * u32(w));
+            else return (weighable((centre + i)[k]) - weighable(base)) * w;
         };
-        const auto all = weighable(base) * unit_weight;
-        if constexpr (ON_PIXEL) return sizeof(T) <= 2 ? term(at.x, weight.x) - all : term(at.x, weight.x);
+        const Sum start = weighable(base) * -unit_weight;
+        if constexpr (ON_PIXEL) return sizeof(T) <= 2 ? start + term(at.x, weight.x) : term(at.x, weight.x);
         else if constexpr (sizeof(T) <= 2)
-            return -all + term(at.x, weight.x) + term(at.y, weight.y) + term(at.z, weight.z) + term(at.w, weight.w);
+            return start + term(at.x, weight.x) + term(at.y, weight.y) + term(at.z, weight.z) + term(at.w, weight.w);
         else return (term(at.x, weight.x) + term(at.y, weight.y)) + (term(at.z, weight.z) + term(at.w, weight.w));
     }
 };
@@ -50,6 +57,7 @@ struct Points {
     __device__ int count() const { return head.x; }
     __device__ int kind() const { return head.y; }
     __device__ int unit_weight() const { return head.z; }
+    __device__ u32 others(u32 bits) const { return bits ^ ~0u >> (32 - count()); }
     __device__ Point operator[](int p) const { return {table[1 + 2 * p], table[2 + 2 * p]}; }
     __device__ u32 entry(int index) const { return reinterpret_cast<const int*>(table + 1 + 2 * count())[index]; }
 
@@ -152,10 +160,10 @@ struct Circle : ScalarRule<T> {
     __device__ void label(const Patch& patch, u32, Sink sink) const {
         const Points points(this->in);
         each_group(this->in, this->shape, patch, [&](int y, int x, const auto& group) {
-            u32 bits[GROUP<T>] = {};
-            group.each_sample(points, [&](int k, auto difference) { bits[k] = 2 * bits[k] + (difference >= 0); });
+            u32 below[GROUP<T>] = {};
+            group.each_sample(points, [&](int k, auto difference) { below[k] = with_sign(below[k], difference); });
             group.each_label([&](int k, bool counts) {
-                const u32 labels[1] = {code(points, bits[k])};
+                const u32 labels[1] = {code(points, points.others(below[k]))};
                 sink(y, x + k, labels, int(counts));
             });
         });
@@ -174,14 +182,14 @@ struct Completed : ScalarRule<T> {
         const decltype(weighable(T())) mean_size =
             known.mean(MAGNITUDES, known.magnitude_scale<T>(points.unit_weight(), points.count()));
         each_group(this->in, this->shape, patch, [&](int y, int x, const auto& group) {
-            u32 signs[GROUP<T>] = {}, sizes[GROUP<T>] = {};
+            u32 below[GROUP<T>] = {}, sizes[GROUP<T>] = {};
             group.each_sample(points, [&](int k, auto difference) {
-                signs[k] = 2 * signs[k] + (difference >= 0);
+                below[k] = with_sign(below[k], difference);
                 sizes[k] = 2 * sizes[k] + (size_of(difference) >= mean_size);
             });
             group.each_label([&](int k, bool counts) {
                 const bool bright = widen(group.centres[k]) - low >= mean_centre;
-                const u32 labels[1] = {joint_code(signs[k], sizes[k], bright, points.count())};
+                const u32 labels[1] = {joint_code(points.others(below[k]), sizes[k], bright, points.count())};
                 sink(y, x + k, labels, int(counts));
             });
         });

@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     u8* mine = reinterpret_cast<u8*>(counters + (threadIdx.x & max(copies - 1, 0)));
     const int stride = 4 * copies;  // in bytes, so that an address is one multiply-add
     rule.label(patch, shape.size, [&](int, int, const u32 (&labels)[Rule::RUN], int count) {
-        if (Rule::RUN == 1 && !copies) {
+        if (Rule::HAS_WIDE_LABELS && !copies) {
             if (count) atomicAdd(out + labels[0], u64(1));
             return;
         }

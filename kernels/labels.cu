@@ -25,15 +25,25 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
     const int pitch = shape.patch_columns + (width - shape.patch_columns) % 16;
     const int room = (shape.patch_rows * pitch * BYTES + 31) / 16 * 16;
     out += patch.first_label(shape) * BYTES;
-    u8* stage = arena.take<u8>(room * blockDim.y) + room * threadIdx.y + reinterpret_cast<u64>(out) % 16;
+    const u32 skip = reinterpret_cast<u64>(out) % 16;
+    u8* stage = arena.take<u8>(room * blockDim.y) + room * threadIdx.y + skip;
 
     const bool in_pairs = BYTES == 1 && width % 2 == 0;
     rule.label(patch, shape.size, [&](int y, int x, const u32 (&labels)[16], int count) {
         Label* to = reinterpret_cast<Label*>(stage) + y * pitch + x;
         if (in_pairs) {
+            // Strips are 16 bytes apart, so four lanes queue for each bank. Whole words halve that queue.
+            const auto two = [&](int k) { return labels[k] + 256 * labels[k + 1]; };
+            const auto store_from = [&](int first) {
 #pragma unroll
-            for (int k = 0; k < 16; k += 2)
-                if (k < count) *reinterpret_cast<u16*>(to + k) = labels[k] + 256 * labels[k + 1];
+                for (int k = first; k < 16; k += 4) {
+                    const u32 word = two(k) + (k < 14 ? 65536 * two((k + 2) % 16) : 0);
+                    if (k < 14 && k + 2 < count) *reinterpret_cast<u32*>(to + k) = word;
+                    if (k + 2 == count) *reinterpret_cast<u16*>(to + k) = word;
+                }
+            };
+            if ((skip + y * pitch) % 4 == 0) store_from(0);
+            else *reinterpret_cast<u16*>(to) = two(0), store_from(2);
         } else {
 #pragma unroll
             for (int k = 0; k < 16; ++k)

@@ -42,30 +42,41 @@ struct Bounds {
     __device__ u32 passed_by(Four pixels) const { return majority(pixels.top, top, pixels.low + lift); }
 };
 
-// 18 pixels of a row, and 2 to spare.
-struct Row {
-    Four words[5];
+// 18 pixels of a row, and 2 to spare, as they lie in memory.
+struct RawRow {
+    u32 words[6];
 
     // Only words that hold one of the `needed` pixels are read.
-    __device__ static Row load(const u8* start, int needed, bool aligned) {
-        u32 raw[6];
+    __device__ RawRow(const u8* start, int needed, bool aligned) {
         if (aligned) {
             const uint4 wide = __ldg(reinterpret_cast<const uint4*>(start));
-            raw[0] = wide.x, raw[1] = wide.y, raw[2] = wide.z, raw[3] = wide.w;
-            raw[4] = needed > 16 ? __ldg(reinterpret_cast<const u32*>(start) + 4) : 0;
+            words[0] = wide.x, words[1] = wide.y, words[2] = wide.z, words[3] = wide.w;
+            words[4] = needed > 16 ? __ldg(reinterpret_cast<const u32*>(start) + 4) : 0;
+            words[5] = 0;
         } else {
             const int skip = reinterpret_cast<u64>(start) % 4;
             const u32* source = reinterpret_cast<const u32*>(start - skip);
 #pragma unroll
-            for (int i = 0; i < 6; ++i) raw[i] = 4 * i < skip + needed ? __ldg(source + i) : 0;
-#pragma unroll
-            for (int i = 0; i < 5; ++i) raw[i] = __funnelshift_r(raw[i], raw[i + 1], 8 * skip);
+            for (int i = 0; i < 6; ++i) words[i] = 4 * i < skip + needed ? __ldg(source + i) : 0;
         }
+    }
+};
+
+// The same pixels, ready to be compared.
+struct Row {
+    Four words[5];
+
+    __device__ static Row of(const RawRow& raw, const u8* start) {
         Row row;
 #pragma unroll
-        for (int i = 0; i < 5; ++i) row.words[i] = {raw[i] & LOW_BITS, raw[i] & TOP_BITS};
+        for (int i = 0; i < 5; ++i) {
+            const u32 word = __funnelshift_r(raw.words[i], raw.words[i + 1], 8 * reinterpret_cast<u64>(start));
+            row.words[i] = {word & LOW_BITS, word & TOP_BITS};
+        }
         return row;
     }
+
+    __device__ static Row load(const u8* start, int needed, bool aligned) { return of({start, needed, aligned}, start); }
 
     // The four pixels from 4 * i + shift on.
     __device__ Four four(int i, int shift) const {
@@ -89,6 +100,7 @@ template <class Self, int REACH, int TABLE_BYTES>
 struct PackedRule {
     using Pixel = u8;
     static constexpr int RUN = 16;
+    static constexpr bool HAS_WIDE_LABELS = false;
     const u8* pixels;
     const Shape shape;
     const u8* table;
@@ -116,8 +128,11 @@ struct PackedRule {
             };
             Row above = {}, middle = {};
             if (REACH) above = load(), middle = load();
+            RawRow ahead(next, count + 2 * REACH, aligned);
             for (int y = top; y < stop; ++y) {
-                const Row below = load();
+                const Row below = Row::of(ahead, next);
+                next += shape.width;
+                if (y + 1 < stop) ahead = {next, count + 2 * REACH, aligned};  // it arrives during this row's work
                 u32 labels[RUN];
 #pragma unroll
                 for (int i = 0; i < RUN / 4; ++i)

@@ -15,7 +15,7 @@ template <class T>
 struct ScalarRule {
     using Pixel = T;
     static constexpr int RUN = 1;
-    static constexpr bool HAS_WIDE_LABELS = false;  // of more than 16 bits
+    static constexpr bool HAS_WIDE_LABELS = false;  // too many for 16 bits, or for a histogram in shared memory
     const Inputs<T> in;
     const Shape shape;
 
@@ -42,7 +42,8 @@ struct ScalarRule {
                     return row;
                 };
                 Row a = load(), b = load();
-#pragma unroll 3
+                constexpr int UNROLL = sizeof(T) < 8 ? 3 : 1;  // three rows need no moving, but more registers
+#pragma unroll UNROLL
                 for (int y = top; y < stop; ++y, place += shape.width) {
                     const Row c = load();
                     const decltype(a.left) ring[8] = {a.left,  a.middle, a.right, b.right,
@@ -53,8 +54,10 @@ struct ScalarRule {
                 }
             });
         };
+        // The loop is compiled for each case. Floats always have a mask, since they may hold NaN.
         if (view.regions) walk([&](i64 place) { return view.counts(place); });
-        else walk([&](i64 place) { return !view.valid || view.valid[place]; });
+        else if (sizeof(T) > 2 || view.valid) walk([&](i64 place) { return view.valid[place]; });
+        else walk([](i64) { return true; });
     }
 };
 
@@ -86,15 +89,16 @@ struct Ternary : ScalarRule<T> {
         if constexpr (sizeof(T) <= 2) {
             const u32* bands = reinterpret_cast<const u32*>(this->in.table) + 6562 / 2;
             const auto code = [=](const int (&ring)[8], int centre, T) {
-                const int low = bands[centre] & 0xffff, high = bands[centre] >> 16;
-                // The top byte of a difference is 255 if it is negative, and otherwise 0.
-                u32 halves[2] = {0, 0};
+                const int low = bands[u32(centre)] & 0xffff, high = bands[u32(centre)] >> 16;
+                // The top byte of a negative difference is 255, which is -1 in a sum's last byte. Five
+                // digits fit in that byte. Each starts as 1, loses 1 below the band and gains 1 above.
+                u32 parts[2] = {243 / 2, 27 / 2};
 #pragma unroll
-                for (int k = 0, weight = 1; k < 8; ++k, weight = k == 4 ? 1 : 3 * weight) {
-                    halves[k / 4] = __dp4a(u32(low - 1 - ring[k]), u32(weight) << 24, halves[k / 4]);
-                    halves[k / 4] = __dp4a(u32(high - ring[k]), u32(weight) << 24, halves[k / 4]);
+                for (u32 k = 0, weight = 1; k < 8; ++k, weight = k == 5 ? 1 : 3 * weight) {
+                    parts[k / 5] = __dp4a(u32(ring[k] - low), weight << 24, parts[k / 5]);
+                    parts[k / 5] = __dp4a(u32(high - ring[k]), -weight << 24, parts[k / 5]);
                 }
-                return (halves[0] + 81 * halves[1]) / 255;
+                return __dp4a(parts[1], 243u, parts[0] % 256);
             };
             this->label_squares(patch, wide, code, sink);
         } else {

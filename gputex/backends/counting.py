@@ -1,7 +1,7 @@
 """What each backend can count. Everything above this package is written once, against this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,12 +29,18 @@ class Counting(ABC):
     """About how much input, or output, to work on at once."""
     takes_objects = False
     """Whether it takes blocks with ``objects``, for all but labels in pairs or windows."""
+    slides_pairs = False
+    """Whether it has ``window_sums``. If not, ``windows.py`` makes them from its ``sliding_sums``."""
 
     @abstractmethod
     def over_pieces(
         self, block: Block, reach: int, function: Callable[[Piece], Result]
     ) -> Iterator[tuple[Piece, Result]]:
         """Apply array operations to a block in pieces of the size that suits this backend."""
+
+    def constant(self, make: Callable[..., np.ndarray], *arguments: Hashable) -> Array:
+        """``make(*arguments)`` in this memory, where a card keeps it."""
+        return make(*arguments)
 
     def extent(self, block: Block) -> tuple[Array, Array] | None:
         """That of :mod:`gputex.backends.tile_stats`; or None to leave it to array operations."""
@@ -150,12 +156,9 @@ class Counting(ABC):
         cells: Cells,
         windows: Windows,
         wanted: Collection[str],
-    ) -> Sums | None:
-        """At least the wanted sums, each ``(rows, columns, offsets)``, of ``(H, W)`` labels.
-
-        None leaves them to :mod:`gputex.backends.windows`, which needs :meth:`sliding_sums`.
-        """
-        return None
+    ) -> Sums:
+        """At least the wanted sums, each ``(rows, columns, offsets)``, of ``(H, W)`` labels."""
+        raise NotImplementedError
 
     def sliding_sums(
         self, keys: Array, windows: Windows, bins: int, doubled: int

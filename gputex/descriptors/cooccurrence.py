@@ -9,6 +9,7 @@ from gputex.backends import Counting, windows
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets, layout
 from gputex.backends.families import Request, directions
+from gputex.backends.grid import Windows
 from gputex.descriptors import formulas
 from gputex.descriptors.family import Family, OfLevels, Part
 from gputex.descriptors.feature import Feature, Invariance, OfLabels
@@ -111,11 +112,9 @@ class Cooccurrence(Haralick, Family):
         if windows.NOT_SLIDING & steps.sums or (step > 1 and 3 * step > window):
             return None
         labels, grid = windows.labelled(counting, block, rule, window, step)
+        if counting.slides_pairs:
+            return self._slide_at_once(counting, labels, grid, rule.size)
         cells, columns = layout(rule.size, True), []
-        if found := counting.window_sums(labels, self.offsets, cells, grid, steps.sums):
-            sums = {name: found[name].reshape(-1, len(self.offsets)) for name in steps.sums}
-            values = evaluate([Section(steps, sums, 4 if self.average else 1)])
-            return values.reshape(*grid.grid(labels.shape), -1)
         for some in batches(len(self.offsets), 4 if self.average else 1):
             each = (
                 steps.columns(windows.pair_sums(counting, labels, offset, cells, grid, steps.sums))
@@ -123,6 +122,20 @@ class Cooccurrence(Haralick, Family):
             )
             columns += mean_of_directions(each) if self.average else next(each)
         return counting.xp.stack(columns).transpose(1, 2, 0)
+
+    def _slide_at_once(self, counting: Counting, labels: Array, grid: Windows, size: int) -> Array:
+        """The four directions of each distance together."""
+        steps, shape = self.parts[0].steps, grid.grid(labels.shape)
+        out = counting.xp.empty(
+            (shape[0] * shape[1], len(self.distances), self.length // len(self.distances))
+        )
+        for k, some in enumerate(batches(len(self.offsets), 4)):
+            found = counting.window_sums(
+                labels, self.offsets[some], layout(size, True), grid, steps.sums
+            )
+            sums = {name: found[name].reshape(-1, 4) for name in steps.sums}
+            evaluate([Section(steps, sums, 4 if self.average else 1)], out[:, k])
+        return out.reshape(*shape, -1)
 
     def _is_plain(self, block: Block) -> bool:
         """Whether labelling and counting can be one step: a matrix of known size a direction."""

@@ -83,7 +83,7 @@ class Feature(Spec):
 
     @property
     def kernels(self) -> int:
-        """About how many kernels, CuPy's included, its first use on a card compiles."""
+        """About how many kernels its first use on a card compiles. A long one counts as several."""
         return 25
 
     @property

@@ -1,14 +1,14 @@
 """The Fourier power of a circle's ``ulbp`` histogram, which does not depend on orientation."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
+from gputex.arrays import Array
 from gputex.backends import Counting
-from gputex.backends.sums import fractions
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.histogram import OfHistogram
+from gputex.descriptors.steps import along_last_axis
 from gputex.patterns import ULBP, Pattern, tables
 from gputex.patterns.catalog import POINTS, RADIUS
 from gputex.patterns.spec import option
@@ -53,7 +53,11 @@ class ULBPF(OfHistogram, name="ulbpf"):
         return [*(f"{ones}_{k}" for ones in arcs for k in waves), "none", "all", "mixed"]
 
     def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
-        out[...] = _powers(fractions(counts), self.points)
+        shares = counting.xp.empty(counts.shape)
+        counting.fractions(counts, 1, shares)
+        arcs = shares.take(counting.constant(_arcs, self.points), axis=1)
+        along_last_axis(_powers, arcs, out[:, :-3])
+        out[:, -3:] = shares.take(counting.constant(_undirected, self.points), axis=1)
 
     @property
     def invariances(self) -> Invariance:
@@ -64,18 +68,25 @@ class ULBPF(OfHistogram, name="ulbpf"):
         return 1
 
 
-def _powers(shares: Array, points: int) -> Array:
-    """``(..., labels)`` fractions to ``(..., names)``, which have the same sum."""
-    xp, labels = namespace(shares), tables.circle_ulbp(points).astype(np.intp)
-    arcs = labels[points : points**2].reshape(points - 1, points)
-    roots = xp.sqrt(shares[..., xp.asarray(arcs)])
+@cache
+def _arcs(points: int) -> np.ndarray:
+    """The label of each length of arc, at each turn."""
+    return tables.circle_ulbp(points)[points : points**2].astype(np.intp).reshape(-1, points)
+
+
+@cache
+def _undirected(points: int) -> np.ndarray:
+    return tables.circle_ulbp(points)[[0, points**2, points**2 + 1]].astype(np.intp)
+
+
+def _powers(shares: np.ndarray) -> np.ndarray:
+    """``(..., turns)`` fractions to ``(..., waves)``, which have the same sum."""
+    points, roots = shares.shape[-1], np.sqrt(shares)
     waves = np.arange(points // 2 + 1)
     turns = 2j * np.pi * np.arange(points)[:, None] * waves / points
     weights = np.exp(turns) * np.sqrt(np.where(2 * waves % points, 2, 1) / points)
     real, imaginary = (
         sum(roots[..., p, None] * part[p] for p in range(points))
-        for part in (xp.asarray(weights.real), xp.asarray(weights.imag))
+        for part in (weights.real, weights.imag)
     )
-    power = xp.reshape(real * real + imaginary * imaginary, (*shares.shape[:-1], -1))
-    rest = shares[..., xp.asarray(labels[[0, points**2, points**2 + 1]])]
-    return xp.concatenate([power, rest], axis=-1)
+    return real * real + imaginary * imaginary

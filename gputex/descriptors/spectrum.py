@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
+from gputex.arrays import Array
 from gputex.backends import Counting, sums
 from gputex.backends.cells import layout
 from gputex.descriptors import formulas
@@ -51,7 +51,7 @@ class Spectrum(OfHistogram, name="spectrum"):
         return list(NAMES)
 
     def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
-        out[...] = _features(counts)
+        out[...] = _features(counting, counts)
 
 
 @shared_parameters
@@ -93,21 +93,23 @@ class CDTM(Haralick, OfHistogram, name="cdtm"):
         return super().invariances | (Invariance.ROTATION if self.average else Invariance(0))
 
 
-def _features(counts: Array) -> Array:
+def _features(counting: Counting, counts: Array) -> Array:
     """He and Wang's eight features of ``(tiles, 6561)`` counts."""
-    xp = namespace(counts)
+    xp = counting.xp
     total = counts.sum(1)
     total = xp.where(total > 0, total, np.nan)
 
     def distance(turn: int) -> Array:
         """D(j, j + turn), which is the same for every j."""
-        return abs(counts - counts.take(xp.asarray(_turned(turn)), axis=1)).sum(1) / (2 * total)
+        return abs(counts - counts.take(counting.constant(_turned, turn), axis=1)).sum(1) / (
+            2 * total
+        )
 
     black_white = abs(counts[:, :3280] - counts[:, 3281:]).sum(1) / total
     turns = [b - a for a, b in combinations(range(4), 2)]
     direction = sum(turns.count(turn) * distance(turn) for turn in set(turns)) / len(turns)
     columns = [100 * (1 - share) for share in (black_white, distance(4), direction)]
-    columns += [sums.dot(counts, xp.asarray(weights)) / total for weights in _weights()]
+    columns += [sums.dot(counts, weights) / total for weights in counting.constant(_weights)]
     return xp.stack(columns, axis=1)
 
 
@@ -126,11 +128,12 @@ def _units() -> np.ndarray:
 
 
 @cache
-def _weights() -> list[np.ndarray]:
+def _weights() -> np.ndarray:
     """The weight of each code in the four micro-structures and in central symmetry."""
     ring = rings(3)
 
     def alike(side: tuple[int, ...]) -> np.ndarray:
         return np.max([(ring[:, side] == digit).sum(1) for digit in range(3)], axis=0)
 
-    return [*(alike(a) * alike(b) for a, b in _SIDES), (ring[:, :4] == ring[:, 4:]).sum(1) ** 2]
+    central = (ring[:, :4] == ring[:, 4:]).sum(1) ** 2
+    return np.stack([*(alike(a) * alike(b) for a, b in _SIDES), central])

@@ -81,6 +81,16 @@ def evaluate(sections: Sequence[Section], out: Array | None = None) -> Array:
     return join(found) if out is None else np.concatenate(found, axis=1, out=out)
 
 
+def along_last_axis(formula: Callable[[np.ndarray], np.ndarray], values: Array, out: Array) -> None:
+    """Fill ``(tiles, columns)`` with a formula of each row of ``(tiles, rows, length)`` values."""
+    if not on_gpu(values):
+        out[...] = formula(values).reshape(out.shape)
+        return
+    planes = namespace(values).ascontiguousarray(values.transpose(2, 0, 1))
+    inputs = {str(k): plane for k, plane in enumerate(planes)}
+    fusion.evaluate([fusion.of_a_row(formula)], [inputs], [1], out)
+
+
 def mean_of_directions(directions: Iterable[list[Array]]) -> list[Array]:
     """The mean of each of the directions' arrays, skipping directions that are empty (NaN)."""
     totals: list[Array] = []

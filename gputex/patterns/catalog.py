@@ -400,7 +400,7 @@ class CLBP(_Ring, name="clbp"):
     """
 
     ignores_rotation: ClassVar[bool] = True
-    kernels: ClassVar[int] = 40
+    kernels: ClassVar[int] = 15
 
     @property
     def parts(self) -> tuple[Pattern, ...]:
@@ -432,7 +432,7 @@ class MRELBP(Pattern, name="mrelbp"):
     """
 
     ignores_rotation: ClassVar[bool] = True
-    kernels: ClassVar[int] = 40
+    kernels: ClassVar[int] = 15
     radius: int | None = option(number("2, 4, 6 or 8", lambda r: r in (2, 4, 6, 8)), default=None)
 
     @property

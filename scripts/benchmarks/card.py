@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,17 @@ import gputex
 from gputex.arrays import Array, to_host
 from gputex.backends import select
 from gputex.backends.block import Block
+from gputex.backends.cuda.prepared import MAGNITUDES, Prepared
+from gputex.learning.classify.recipe import RECIPE
+from gputex.machine import cpu_count
 from gputex.patterns import parse_pattern
-from scripts.benchmarks import commands, folders, inputs, peers, plain
+from scripts.benchmarks import commands, folders, inputs, launches, peers, plain
 from scripts.benchmarks.rows import Call, Row, Target, race, stopwatch
 
 Function = Callable[..., Array]
 GLCM, WINDOW = "glcm:levels=32", 15
 TEXTURES = ("textured", "flat")
+FAMILY_KERNELS = "extents + quantise + neighbours + distances + zones + family_sums + statistics"
 
 
 def job(function: Function, spec: str, **options: Any) -> Function:
@@ -156,8 +161,17 @@ def against_plain(bench: Bench) -> Iterator[Row]:
 
     def magnitudes(tiles: Array, device: str = "cuda") -> Array:
         rule: Any = parse_pattern("clbp:points=8:radius=1").parts[0].rule(tiles.dtype)
-        with select(device, tiles) as backend:
-            return backend.counting.magnitudes(Block(tiles), rule, backend.xp.ones(len(tiles)))[0]
+        backend: Any = select(device, tiles)
+        if device == "cpu":
+            return backend.counting.magnitudes(Block(tiles), rule, np.ones(len(tiles)))[0]
+        return Prepared(backend.card, Block(tiles)).inputs(rule).facts[MAGNITUDES]
+
+    def masked(tiles: Array, device: str = "cuda") -> Array:
+        return gputex.encode(tiles, "oltp", mask=tiles > 20, device=device)
+
+    def of_circles(tiles: Array, device: str = "cuda") -> Array:
+        feature = gputex.GLCM(of=gputex.RIU2(8, 1), only=["asm", "contrast", "entropy"])
+        return gputex.features(tiles, feature, device=device)
 
     def row(name: str, rate: float, theirs: float, unit: str = "pixels") -> Row:
         target = Target(rate / theirs, 10, "× plain CuPy")
@@ -173,7 +187,15 @@ def against_plain(bench: Bench) -> Iterator[Row]:
         ),
         ("histogram", job(gputex.histogram, "ulbp"), lambda t: plain.histogram(plain.ulbp(t), 59)),
         ("median", median, lambda tiles: plain.median(tiles, 3)),
-        ("magnitudes", magnitudes, lambda tiles: plain.magnitudes(tiles, 8, 1)),
+        ("survey", magnitudes, lambda tiles: plain.magnitudes(tiles, 8, 1)),
+        ("erode", masked, lambda tiles: plain.masked(plain.oltp(tiles), tiles > 20, 25)),
+        ("variances", job(gputex.features, "lbpv"), lambda tiles: plain.lbpv(tiles, 8, 1)),
+        ("matrix_sums", of_circles, lambda tiles: plain.haralick(plain.riu2(tiles, 8, 1), 10)),
+        (
+            "fractions",
+            job(gputex.features, "ulbp"),
+            lambda tiles: plain.histogram(plain.ulbp(tiles), 59) / (tiles.shape[1] - 2) ** 2,
+        ),
         (
             "cooccurrence",
             job(gputex.cooccurrence, "gray:levels=8"),
@@ -192,16 +214,73 @@ def against_plain(bench: Bench) -> Iterator[Row]:
     host = inputs.textures(1, bench.side(2048))[0]
     image, patch = bench.cupy.asarray(host), np.s_[:128, :128]
     maps: list[tuple[str, str, Function, Array]] = [
-        ("sliding", "asm+contrast+entropy", plain.window_map, image[patch]),
-        ("boxes", "contrast", plain.contrast_map, image),
+        ("sliding", f"{GLCM}:only=asm+contrast+entropy", plain.window_map, image[patch]),
+        ("moments", f"{GLCM}:only=contrast", plain.contrast_map, image),
+        ("boxes", "gray:levels=32", plain.histogram_map, image),
     ]
-    for name, only, theirs, share in maps:
-        ours = job(gputex.feature_map, f"{GLCM}:only={only}", window=WINDOW)
+    for name, spec, theirs, share in maps:
+        ours = job(gputex.feature_map, spec, window=WINDOW)
         expected = ours(host[patch], device="cpu")
         same(ours(image[patch]), expected)
         same(theirs(image[patch], 32, WINDOW), expected)
         times = bench.race({"": partial(ours, image), name: partial(theirs, share, 32, WINDOW)})
         yield row(name, image.size / times[""], share.size / times[name], "windows")
+
+
+def beside_numpy(
+    bench: Bench, name: str, run: Function, host: np.ndarray, unit: str, count: int
+) -> Row:
+    """With the data on the card, beside our own NumPy backend on all cores."""
+    on_card, stream = bench.cupy.asarray(host), bench.cupy.cuda.get_current_stream()
+    same(run(on_card), run(host, device="cpu"))
+    cores = f"NumPy on {cpu_count()} cores"
+    calls: dict[str, Call] = {
+        "": lambda: (run(on_card), stream.synchronize()),
+        cores: partial(run, host, device="cpu"),
+    }
+    times = bench.race(calls, by_events=False)
+    target = Target(times[cores] / times[""], 10, f"× {cores}")
+    return Row(name, count / times[""], unit, {cores: count / times[cores]}, target=target)
+
+
+def against_numpy(bench: Bench) -> Iterator[Row]:
+    tiles = inputs.textures(2 if bench.rehearsal else 4096, bench.side(64))
+    recipe = job(gputex.features, RECIPE)
+    yield beside_numpy(bench, "the default recipe, 64×64", recipe, tiles, "tiles", len(tiles))
+    image = inputs.textures(1, bench.side(1024))[0]
+    for spec in ("oltp", "ulbpm", GLCM, "glcm"):
+        run = job(gputex.feature_map, spec, window=WINDOW)
+        yield beside_numpy(bench, f"{spec}, a map", run, image, "windows", image.size)
+    image = inputs.textures(1, bench.side(2048))[0]
+    cells = inputs.cells(len(image))
+
+    def of_objects(spec: str, image: Array, **options: Any) -> Array:
+        return gputex.region_features(image, cells, spec, **options).values
+
+    for spec in ("oltp,ulbpm", "clbp"):
+        run = partial(of_objects, spec)
+        yield beside_numpy(bench, f"{spec}, objects", run, image, "objects", int(cells.max()))
+
+
+def tumours(bench: Bench) -> Iterator[Row]:
+    if not find_spec("cc3d"):
+        print("Not run: the CPU's zones need the package connected-components-3d")
+        return
+    volume, mask = inputs.Tumour().make()
+    assert mask is not None
+    if bench.rehearsal:
+        volume, mask = volume[:, ::6, ::8, ::8], mask[::6, ::8, ::8]
+    stack = np.tile(volume, (2 if bench.rehearsal else 128, 1, 1, 1))
+    run = job(gputex.features, "ibsi:width=25", ndim=3, mask=mask)
+    yield beside_numpy(bench, f"ibsi: {FAMILY_KERNELS} kernels", run, stack, "tumours", len(stack))
+
+
+def launch_counts(bench: Bench) -> Iterator[Row]:
+    for name, (prepare, most) in launches.JOBS.items():
+        call = prepare(bench.cupy, bench.side(1024))
+        call()
+        target = Target(launches.count(call), most, " launches of our kernels", at_most=True)
+        yield Row(f"{name}, one warm call", 1 / bench.seconds(call), "calls", target=target)
 
 
 def against_peers(bench: Bench) -> Iterator[Row]:
@@ -302,6 +381,9 @@ STEPS = {
     "kernels": kernels,
     "kinds": pixel_kinds,
     "plain": against_plain,
+    "launches": launch_counts,
+    "numpy": against_numpy,
+    "ibsi": tumours,
     "host": from_the_host,
     "peers": against_peers,
     "extract": extract,

@@ -33,7 +33,7 @@ DEADLINE = 465
 TESTS = ("suite", "memcheck", "racecheck")
 """These run side by side. The timed steps then have the card to themselves, one at a time."""
 LIMITS = dict.fromkeys(TESTS, 240) | {"kernels": 60, "kinds": 45, "plain": 60, "host": 45}
-LIMITS |= {"peers": 60, "extract": 120, "profile": 90}
+LIMITS |= {"launches": 30, "numpy": 60, "ibsi": 45, "peers": 60, "extract": 120, "profile": 90}
 EDGES = "tests/backends/test_kernel_edges.py"
 
 
@@ -91,7 +91,8 @@ class Check:
         else:
             compared = step == "profile" or any(row.target for row in self.rows()[before:])
         if status == "passed" and not compared:
-            status, summaries = "not run", ["it had nothing to compare with"]
+            reasons = re.findall(r"^Not run: (.*)", text, re.MULTILINE)
+            status, summaries = "not run", reasons or ["it had nothing to compare with"]
         detail = "; ".join(summaries[-2:]) + ("" if status == "passed" else f" (see {log})")
         outcome = Outcome(step, status, time.monotonic() - started, detail.strip())
         click.echo(f"{step}: {status}")

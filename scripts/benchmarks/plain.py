@@ -58,6 +58,21 @@ def magnitudes(tiles: Array, points: int, radius: int) -> Array:
     return sum(abs(each).sum((1, 2), np.int64) for each in differences(tiles, points, radius))
 
 
+def lbpv(tiles: Array, points: int, radius: int) -> Array:
+    xp, labels = namespace(tiles), riu2(tiles, points, radius)
+    variances = xp.stack(differences(tiles, points, radius)).var(0)
+    weights = xp.stack([(variances * (labels == k)).sum((1, 2)) for k in range(points + 2)], axis=1)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def masked(labels: Array, mask: Array, size: int) -> Array:
+    """The labels of a 3×3 pattern, and ``size`` where the square holds a masked pixel."""
+    valid = shifted(mask, 1)
+    for step in SQUARE:
+        valid = valid & shifted(mask, 1, *step)
+    return namespace(labels).where(valid, labels, np.uint8(size))
+
+
 def median(tiles: Array, window: int) -> Array:
     """By an odd-even sort of whole planes, which spares CuPy a sort along a short axis."""
     xp, reach = namespace(tiles), window // 2
@@ -102,6 +117,15 @@ def window_map(image: Array, levels: int, window: int) -> Array:
     padded = xp.pad(image // (256 // levels), window // 2, "reflect")
     shape = *image.shape, window, window
     return haralick(xp.lib.stride_tricks.as_strided(padded, shape, padded.strides * 2), levels)
+
+
+def histogram_map(image: Array, levels: int, window: int) -> Array:
+    """By integral images."""
+    xp, n = namespace(image), window
+    bins = xp.pad(image // (256 // levels), window // 2, "reflect")
+    found = xp.pad(bins[..., None] == xp.arange(levels), ((1, 0), (1, 0), (0, 0)))
+    sums = found.cumsum(0, np.int32).cumsum(1, np.int32)
+    return (sums[n:, n:] - sums[:-n, n:] - sums[n:, :-n] + sums[:-n, :-n]) / n**2
 
 
 def contrast_map(image: Array, levels: int, window: int) -> Array:

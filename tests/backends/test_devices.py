@@ -39,34 +39,7 @@ def test_device_arrays_stay_on_the_device(cupy):
             assert_close(result.get(), call(TILES, device="cpu"))
 
 
-@pytest.mark.parametrize(
-    ("function", "spec", "expected"),
-    [
-        (gputex.encode, "oltp", ["labels<PackedTernary<u8>>"]),
-        (gputex.histogram, "ulbp", ["histogram<PackedBinary>"]),
-        (gputex.features, "ulbpm", ["haralick<PackedBinary>", "formulas"]),
-    ],
-)
-def test_the_main_jobs_take_few_launches(function, spec, expected, emulator):
-    tiles = emulator.asarray(TILES)
-    assert gpu_problem() is None  # the first look at a card runs a kernel
-    with arrays.recorded() as steps:
-        function(tiles, spec)
-    assert [step for step in steps if step not in ("ascontiguousarray", "astype")] == expected
-
-
-def test_integer_tiles_on_the_card_never_wait_for_it(emulator):
-    tiles, mask = emulator.asarray(TILES[:2].astype(np.uint16)), samples.mask((20, 24))
-    assert gpu_problem() is None
-    with arrays.recorded() as steps:
-        gputex.features(
-            tiles, "glcm:range=tile,clbp:radius=1,mrelbp:radius=2,ulbpf,cdtm", mask=mask
-        )
-    assert steps
-    assert "wait" not in steps
-
-
-def test_large_tiles_are_surveyed_row_by_row(cupy):
+def test_large_tiles_are_surveyed_in_patches(cupy):
     stack, mask = samples.tiles((2, 260, 256), "float32"), samples.mask((260, 256))
     for spec, kept in [("gray:range=tile", None), ("gray:range=tile,clbp:radius=1", mask)]:
         found = gputex.features(cupy.asarray(stack), spec, mask=kept).get()
@@ -173,7 +146,7 @@ def test_auto_decides_from_the_job_alone(emulator):
         chosen = parse_features(spec)
         return stack.backend("auto", threads, chosen.cost, chosen.kernels).name
 
-    # 2,000 tiles of clbp take a core about a second, and its first compile takes seven.
+    # 2,000 tiles of clbp take a core about a second, and its first compile takes three.
     jobs = [(2000, "clbp"), (50_000, "clbp"), (50_000, "clbp", 16), (10**6, "oltp"), (64, "oltp")]
     for _ in range(20):
         assert [chosen(*job) for job in jobs] == ["cpu", "cuda:0", "cpu", "cuda:0", "cpu"]

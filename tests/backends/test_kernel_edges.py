@@ -36,6 +36,53 @@ def test_packed_rules(function, spec, cupy):
             compare(cupy, function, samples.tiles(shape, seed=k)[: 3 if skip else None], spec, skip)
 
 
+@pytest.mark.parametrize("spec", ["lbp", "oltp", "ts", "gray"])
+@pytest.mark.parametrize("function", [gputex.encode, gputex.histogram, gputex.haralick])
+def test_packed_rules_with_a_mask(function, spec, cupy):
+    spec = "ltp" if (function, spec) == (gputex.haralick, "ts") else spec
+    for k, shape in enumerate([(3, 4, 5), (3, 20, 32), (2, 19, 17), (1, 12, 1046)]):
+        for mask in (samples.mask(shape, holes=0.02), samples.mask(shape[1:], holes=0.02)):
+            compare(cupy, function, samples.tiles(shape, seed=k), spec, k % 2, mask=mask)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32", "float64"])
+def test_circles_on_rows_of_every_remainder(dtype, cupy):
+    for width in range(3, 11):
+        stack = samples.tiles((2, 5, width), dtype, seed=width)[..., None]
+        for spec in ("lbp:points=32:radius=1", "clbp:radius=1"):
+            compare(cupy, gputex.encode, stack, spec, 1, channel_axis=-1)
+
+
+@pytest.mark.parametrize("sigma", [0, 0.05, 0.25, 0.333333, 0.999999])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_floats_at_the_ends_of_a_band(dtype, sigma, cupy):
+    rng = np.random.default_rng(0)
+    centres = np.array([20, -20, 1e-40, 0.1, 3e38, 0, np.inf, *rng.normal(size=9)])[:, None, None]
+    with np.errstate(all="ignore"):
+        stack = (centres * (1 + sigma * rng.choice([-1, 1], (16, 9, 9)))).astype(dtype)
+        stack = np.nextafter(stack, stack * rng.choice([0, 1, 2], stack.shape).astype(dtype))
+    stack[:, 1::2, 1::2] = centres
+    compare(cupy, gputex.encode, stack, f"oltp:sigma={sigma}")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize("keep", [None, (0.1, 60000)])
+def test_objects(dtype, keep, cupy):
+    """They touch the edges and each other, lie in each other's boxes, and span several patches."""
+    image, regions = samples.tiles((45, 75), dtype), np.zeros((45, 75), int)
+    regions[:40, :70], regions[9:20, 30:41], regions[36:, 60:], regions[44, 0] = 2, 3, 9, 70
+    regions[41:, 5:9] = regions[:3, 72:] = 5
+    mask = samples.mask(image.shape, holes=0.004)
+    if dtype == "float32":
+        image[25, 20] = np.nan
+    spec = "oltp,ulbpm,clbp:radius=2,mrelbp:radius=2,lbpv,gray:range=tile,cdtm,ulbpf,gldzm:of=riu2"
+
+    def values(*arguments, **options):
+        return gputex.region_features(arguments[0], regions, arguments[1], **options).values
+
+    compare(cupy, values, image, spec, 1, keep=keep, mask=None if keep else mask)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
 def test_families(dtype, cupy):
     for shape in [(1, 1, 1, 1), (3, 1, 7, 1), (2, 5, 9, 33), (1, 2, 3, 700)]:
@@ -81,7 +128,14 @@ def test_far_offsets(spec, cupy):
 
 @pytest.mark.parametrize(
     ("spec", "window", "step"),
-    [("glcm:levels=8", 5, 1), ("glcm", 18, 3), ("ulbpm", 7, 2), ("riu2", 20, 1), ("riu2", 5, 4)],
+    [
+        ("glcm:levels=8", 5, 1),
+        ("glcm", 18, 3),
+        ("ulbpm", 7, 2),
+        ("riu2", 20, 1),
+        ("riu2", 5, 4),
+        ("glcm:levels=9:distances=2+6:only=inverse_variance+information_correlation_1+idm", 6, 1),
+    ],
 )
 def test_sliding(spec, window, step, cupy):
     compare(cupy, gputex.feature_map, samples.tiles((70, 41)), spec, window=window, step=step)

@@ -9,7 +9,7 @@ import pytest
 
 from gputex.backends.cuda import fusion
 from gputex.backends.cuda.source import VARIANTS, compile_offline, folder, name_of, source
-from gputex.descriptors import IBSI, formulas
+from gputex.descriptors import IBSI, formulas, fourier
 
 
 @pytest.fixture(params=["sm_75", "sm_80", "sm_90"])
@@ -52,6 +52,11 @@ def test_fused_formulas_compile_without_spills(symmetric, architecture):
 def test_all_the_formulas_of_ibsi_compile_as_one_kernel(architecture):
     sections = [(part.steps.columns, tuple(part.steps.sums)) for part in IBSI().parts]
     assert "formulas" in compile_cleanly(fusion.source(*sections)[0], ["formulas"], architecture)
+
+
+def test_the_fourier_powers_compile_as_one_kernel(architecture):
+    code, _ = fusion.source((fusion.of_a_row(fourier._powers), tuple(map(str, range(16)))))
+    assert "formulas" in compile_cleanly(code, ["formulas"], architecture)
 
 
 def test_every_file_is_a_listed_kernel():

@@ -49,6 +49,22 @@ def test_plans_fit_the_card_and_cover_the_labels(size, packed, limits):
                 check(fused[1], limits)
 
 
+def test_an_objects_patches_cover_its_box_once():
+    sizes = np.array([[1, 1], [32, 33], [100, 7]])
+    corners, covered = np.array([[0, 0], [5, 9], [1, 60]]), np.zeros((3, 110, 110), int)
+    table = plan.patch_table(np.uint64([4, 7, 9]), corners, sizes, sizes.prod(1))
+    for unit, _, _, top, left, bottom, right in table:
+        covered[unit, top:bottom, left:right] += 1
+    assert (covered.max(), covered.sum((1, 2)).tolist()) == (1, sizes.prod(1).tolist())
+    assert table[:, 1].tolist() == [4, 7, 7, 9, 9, 9, 9]
+
+
+def test_a_map_of_256_levels_has_blocks_for_every_processor():
+    slide = plan.Slide(2062, 256, 15, 15, 1, 1, 2048, 2048, 4, 0)
+    launch = plan.sliding(slide, layout(256, True).count, CARDS[-1])[1]
+    assert launch.blocks > 2 * CARDS[-1].processors
+
+
 @pytest.mark.parametrize("limits", CARDS)
 def test_small_tiles_share_blocks_and_are_fused_even_at_256_levels(limits):
     job = plan.Labelling((1000, 64, 64), 0, 256, 256)

@@ -20,6 +20,8 @@ except ImportError:
 
 HUGE = 2**27
 """Arrays larger than this are left untouched where possible, so that they take no real memory."""
+NO_LAUNCH = {"as_strided", "ascontiguousarray", "astype", "zeros"}
+"""Steps that take no kernel, unless an array must be converted."""
 state = threading.local()
 memory = {"largest": np.inf, "refusals": 0}
 """The largest array that can be allocated, in bytes, and how many to refuse whatever their size."""
@@ -190,6 +192,12 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __setitem__(self, where, value):
         self.unwrap()[_indices(where)] = unwrap(value)
+
+    def fill(self, value):
+        note(
+            "fill" if value or not self.flags.c_contiguous else "zeros"
+        )  # CuPy sets zeros as memory
+        self.unwrap().fill(value)
 
     def get(self, out=None):
         note("wait")

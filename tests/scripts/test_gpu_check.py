@@ -30,8 +30,11 @@ def test_the_rehearsal_passes_every_step_and_gives_no_figures(emulator, tmp_path
     assert {"oltp, 64×64, float32", "glcm, 64×64, uint16, masked"} <= set(results["rehearsed"])
     assert results["rows"] == []
     assert "s/s" not in done.stdout
-    for kernel in SCRIPT.parents[1].glob("kernels/*.cu"):
-        assert f"{kernel.stem} kernel" in results["rehearsed"]
+    # Kernels that always run together share a row: "a + b kernels".
+    rows = [name for name in results["rehearsed"] if name.endswith((" kernel", " kernels"))]
+    assert {path.stem for path in SCRIPT.parents[1].glob("kernels/*.cu")} <= {
+        *" ".join(rows).split()
+    }
 
 
 def test_with_no_card_it_says_why_and_fails(tmp_path):
@@ -63,6 +66,17 @@ def test_a_step_that_compared_nothing_has_not_run(tmp_path, monkeypatch):
     check.rows_file.write_text(json.dumps(asdict(Row("alone", 1, "tiles"))) + "\n")
     monkeypatch.setattr(check, "command", lambda step: ([], [sys.executable, "-c", "pass"]))
     assert [check.run(step).status for step in ("peers", "suite")] == ["not run"] * 2
+
+
+def test_a_step_that_lacks_a_package_says_which(tmp_path, monkeypatch):
+    check = card_check.Check(tmp_path, rehearsal=True, ends=time.monotonic() + 60)
+    check.rows_file.write_text("")
+    code = "import sys; sys.modules['cc3d'] = None; from scripts.benchmarks import card as c"
+    program = [sys.executable, "-c", f"{code}; list(c.tumours(None))"]
+    monkeypatch.setattr(check, "command", lambda step: ([], program))
+    outcome = check.run("ibsi")
+    assert outcome.status == "not run"
+    assert "connected-components-3d" in outcome.detail
 
 
 def test_the_table_shows_targets_and_notes():

@@ -1,7 +1,7 @@
 """Counting on a card: choosing a kernel's variant, planning its launch and packing arguments."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _MATRIX_SUMS = (*sums.KERNEL_SUMS, "x1", "x2", "y2", "y_logs")
 class CudaCounting(Counting):
     batch_bytes = 2**28
     piece_pixels = 2**25
-    takes_objects = True
+    takes_objects = slides_pairs = True
 
     def __init__(self, card: Card) -> None:
         self.card, self.xp = card, card.cupy
@@ -38,6 +38,9 @@ class CudaCounting(Counting):
         if isinstance(rule, rules.Bins) and rule.needs_tile:
             return ready.inputs(rule)._replace(limits=tile_stats.limits(self, ready.block, rule))
         return ready.inputs(rule)
+
+    def constant(self, make: Callable[..., np.ndarray], *arguments: Hashable) -> Array:
+        return self.card.constant(make, *arguments)
 
     def extent(self, block: Block) -> tuple[Array, Array]:
         low, high = Prepared(self.card, block).ends()

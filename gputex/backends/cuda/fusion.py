@@ -5,7 +5,7 @@ Unlike the output of ``cupy.fuse``, that text can be compiled and run without a 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,16 @@ class Term(np.lib.mixins.NDArrayOperatorsMixin):
 
     def clip(self, low: float, high: float) -> "Term":
         return self.__array_ufunc__(np.clip, "__call__", self, low, high)
+
+    def sqrt(self) -> "Term":
+        """NumPy calls this for an array of terms."""
+        return self**0.5
+
+
+@cache
+def of_a_row(formula: Callable[[np.ndarray], np.ndarray]) -> Formulas:
+    """A NumPy function of one row, as formulas of the row's values."""
+    return lambda terms: list(formula(np.array(list(terms.values()), object)))
 
 
 def _operand(value: Term | float) -> str:

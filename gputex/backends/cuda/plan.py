@@ -141,6 +141,10 @@ def patch_table(
     return np.column_stack([unit, ids.astype(np.int64)[unit], areas[unit], starts, stops])
 
 
+def _is_large(job: Labelling, limits: Limits) -> bool:
+    return job.shape[0] * job.labels[0] * job.labels[1] > limits.processors * 2**19
+
+
 def _least_team(job: Labelling, limits: Limits) -> int:
     """Tiles too few to fill the card each get a whole block, which shortens the wait."""
     return THREADS if (job.listed or job.shape[0]) < limits.processors else 1
@@ -148,7 +152,10 @@ def _least_team(job: Labelling, limits: Limits) -> int:
 
 @lru_cache(maxsize=256)
 def labels(job: Labelling, label_bytes: int, limits: Limits) -> tuple[Shape, Launch]:
-    run = 8 // label_bytes if job.packed_bytes else 8
+    # Long runs spread the cost of copying the table, where three such blocks fit on a processor.
+    has_room = 3 * (job.packed_bytes + 2**16 + 2**12) <= limits.shared_bytes
+    run = (16 if has_room and _is_large(job, limits) else 8) // label_bytes
+    run = run if job.packed_bytes else 16
     shape, launch = patches(job, _least_team(job, limits), run)
     if not job.packed_bytes:
         return shape, launch
@@ -165,8 +172,7 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
         return *patches(job), 0
     teams = _power_below(max(1, COUNTER_BYTES // one_copy))
     # Long runs spread the cost of clearing and adding up, where there is work enough for the card.
-    is_large = job.shape[0] * job.labels[0] * job.labels[1] > limits.processors * 2**19
-    run = 32 if is_large and job.labels[0] >= 256 else 8
+    run = 32 if _is_large(job, limits) and job.labels[0] >= 256 else 8
     least_team = max(_up(THREADS, teams), _least_team(job, limits))
     shape, launch = patches(job, least_team, run if job.packed_bytes else 32)
     team, teams = launch.threads

@@ -101,8 +101,7 @@ class Prepared:
             mask = self.xp.ascontiguousarray(mask[:1] if one_mask else mask)
         if floats is None and not reach:
             return mask
-        sides = (floats if floats is not None or mask is None else mask, self.block.pixels)
-        size = next(each for each in sides if each is not None).shape
+        size = mask.shape if floats is None and mask is not None else self.block.pixels.shape
         job = plan.Labelling(size, reach, one_mask=one_mask)
         shape, launch = plan.patches(job, run=max(8, 4 * reach))
         out, variant = self.xp.empty(size, bool), "u8" if floats is None else c_type(floats.dtype)
