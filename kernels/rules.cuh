@@ -54,9 +54,9 @@ struct ScalarRule {
                 }
             });
         };
-        // The loop is compiled for each case. Floats always have a mask, since they may hold NaN.
+        // The loop is compiled once for each case.
         if (view.regions) walk([&](i64 place) { return view.counts(place); });
-        else if (sizeof(T) > 2 || view.valid) walk([&](i64 place) { return view.valid[place]; });
+        else if (view.valid) walk([&](i64 place) { return view.valid[place]; });
         else walk([](i64) { return true; });
     }
 };

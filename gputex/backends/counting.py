@@ -30,7 +30,7 @@ class Counting(ABC):
     takes_objects = False
     """Whether it takes blocks with ``objects``, for all but labels in pairs or windows."""
     slides_pairs = False
-    """Whether it has ``window_sums``. If not, ``windows.py`` makes them from its ``sliding_sums``."""
+    """Whether it has ``window_sums``. If not, ``windows.py`` uses its ``sliding_sums``."""
 
     @abstractmethod
     def over_pieces(

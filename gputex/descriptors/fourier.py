@@ -79,7 +79,7 @@ def _undirected(points: int) -> np.ndarray:
     return tables.circle_ulbp(points)[[0, points**2, points**2 + 1]].astype(np.intp)
 
 
-def _powers(shares: np.ndarray) -> np.ndarray:
+def _powers(shares: np.ndarray) -> Array:
     """``(..., turns)`` fractions to ``(..., waves)``, which have the same sum."""
     points, roots = shares.shape[-1], np.sqrt(shares)
     waves = np.arange(points // 2 + 1)

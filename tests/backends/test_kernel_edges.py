@@ -45,11 +45,11 @@ def test_packed_rules_with_a_mask(function, spec, cupy):
             compare(cupy, function, samples.tiles(shape, seed=k), spec, k % 2, mask=mask)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32", "float64"])
-def test_circles_on_rows_of_every_remainder(dtype, cupy):
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32", "int32"])
+def test_narrow_rows_of_every_remainder(dtype, cupy):
     for width in range(3, 11):
         stack = samples.tiles((2, 5, width), dtype, seed=width)[..., None]
-        for spec in ("lbp:points=32:radius=1", "clbp:radius=1"):
+        for spec in ("lbp:points=32:radius=1", "clbp:radius=1", "oltp", "lbp"):
             compare(cupy, gputex.encode, stack, spec, 1, channel_axis=-1)
 
 
