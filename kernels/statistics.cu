@@ -4,7 +4,8 @@
 // counts the next byte of the values that start as the one sought does. Two more passes add up.
 #include "units.cuh"
 
-constexpr int MARKS = 7, SOUGHT = 2 * MARKS;
+constexpr int MARKS = 7;
+[[maybe_unused]] constexpr int SOUGHT = 2 * MARKS;
 
 // Percentile k of 0, 10, 25, 50, 75, 90 and 100, as hundredths of a place among so many sorted values.
 __device__ inline u64 hundredths(int k, u32 count) {
