@@ -1,4 +1,4 @@
-// The square and grey rules for unmasked 8-bit pixels, the case that is built for speed.
+// The square and grey rules for 8-bit tiles, the case that is built for speed.
 //
 // A thread walks down a strip 16 pixels wide. It loads each row once, 16 bytes at a time, keeps
 // three rows in registers, and compares four pixels in each 32-bit word. Tables are in shared memory.
@@ -42,30 +42,41 @@ struct Bounds {
     __device__ u32 passed_by(Four pixels) const { return majority(pixels.top, top, pixels.low + lift); }
 };
 
-// 18 pixels of a row, and 2 to spare.
-struct Row {
-    Four words[5];
+// 18 pixels of a row, and 2 to spare, as they lie in memory.
+struct RawRow {
+    u32 words[6];
 
     // Only words that hold one of the `needed` pixels are read.
-    __device__ static Row load(const u8* start, int needed, bool aligned) {
-        u32 raw[6];
+    __device__ RawRow(const u8* start, int needed, bool aligned) {
         if (aligned) {
             const uint4 wide = __ldg(reinterpret_cast<const uint4*>(start));
-            raw[0] = wide.x, raw[1] = wide.y, raw[2] = wide.z, raw[3] = wide.w;
-            raw[4] = needed > 16 ? __ldg(reinterpret_cast<const u32*>(start) + 4) : 0;
+            words[0] = wide.x, words[1] = wide.y, words[2] = wide.z, words[3] = wide.w;
+            words[4] = needed > 16 ? __ldg(reinterpret_cast<const u32*>(start) + 4) : 0;
+            words[5] = 0;
         } else {
             const int skip = reinterpret_cast<u64>(start) % 4;
             const u32* source = reinterpret_cast<const u32*>(start - skip);
 #pragma unroll
-            for (int i = 0; i < 6; ++i) raw[i] = 4 * i < skip + needed ? __ldg(source + i) : 0;
-#pragma unroll
-            for (int i = 0; i < 5; ++i) raw[i] = __funnelshift_r(raw[i], raw[i + 1], 8 * skip);
+            for (int i = 0; i < 6; ++i) words[i] = 4 * i < skip + needed ? __ldg(source + i) : 0;
         }
+    }
+};
+
+// The same pixels, ready to be compared.
+struct Row {
+    Four words[5];
+
+    __device__ static Row of(const RawRow& raw, const u8* start) {
         Row row;
 #pragma unroll
-        for (int i = 0; i < 5; ++i) row.words[i] = {raw[i] & LOW_BITS, raw[i] & TOP_BITS};
+        for (int i = 0; i < 5; ++i) {
+            const u32 word = __funnelshift_r(raw.words[i], raw.words[i + 1], 8 * reinterpret_cast<u64>(start));
+            row.words[i] = {word & LOW_BITS, word & TOP_BITS};
+        }
         return row;
     }
+
+    __device__ static Row load(const u8* start, int needed, bool aligned) { return of({start, needed, aligned}, start); }
 
     // The four pixels from 4 * i + shift on.
     __device__ Four four(int i, int shift) const {
@@ -85,11 +96,11 @@ struct Squares {
           centre(middle.four(i, 1).whole()) {}
 };
 
-template <class Self, class Entry, int REACH, int TABLE_BYTES>
+template <class Self, int REACH, int TABLE_BYTES>
 struct PackedRule {
     using Pixel = u8;
-    using Label = Entry;
     static constexpr int RUN = 16;
+    static constexpr bool HAS_WIDE_LABELS = false;
     const u8* pixels;
     const Shape shape;
     const u8* table;
@@ -104,13 +115,11 @@ struct PackedRule {
     }
 
     template <class Sink>
-    __device__ void label(const Patch& patch, Sink sink) const {
+    __device__ void label(const Patch& patch, u32, Sink sink) const {
         const u8* corner = pixels + patch.first_pixel(shape);
         const bool aligned = (reinterpret_cast<u64>(pixels) | shape.width) % 16 == 0;
-        const int strips = (patch.columns + RUN - 1) / RUN;
-        for (int item = threadIdx.x; item / strips * shape.run < patch.rows; item += blockDim.x) {
-            const int x = item % strips * RUN, top = item / strips * shape.run;
-            const int count = min(RUN, patch.columns - x), stop = min(top + shape.run, patch.rows);
+        each_strip<RUN>(shape, patch, [&](int x, int top, int stop) {
+            const int count = min(RUN, patch.columns - x);
             const u8* next = corner + i64(top) * shape.width + x;
             const auto load = [&] {
                 const Row row = Row::load(next, count + 2 * REACH, aligned);
@@ -119,8 +128,11 @@ struct PackedRule {
             };
             Row above = {}, middle = {};
             if (REACH) above = load(), middle = load();
+            RawRow ahead(next, count + 2 * REACH, aligned);
             for (int y = top; y < stop; ++y) {
-                const Row below = load();
+                const Row below = Row::of(ahead, next);
+                next += shape.width;
+                if (y + 1 < stop) ahead = {next, count + 2 * REACH, aligned};  // it arrives during this row's work
                 u32 labels[RUN];
 #pragma unroll
                 for (int i = 0; i < RUN / 4; ++i)
@@ -129,12 +141,12 @@ struct PackedRule {
                 above = middle;
                 middle = below;
             }
-        }
+        });
     }
 };
 
 // table: 256 labels.
-struct PackedBins : PackedRule<PackedBins, u8, 0, 256> {
+struct PackedBins : PackedRule<PackedBins, 0, 256> {
     using PackedRule::PackedRule;
 
     __device__ void four(const Row&, const Row&, const Row& row, int i, u32* labels) const {
@@ -144,7 +156,7 @@ struct PackedBins : PackedRule<PackedBins, u8, 0, 256> {
 };
 
 // table: 256 labels.
-struct PackedBinary : PackedRule<PackedBinary, u8, 1, 256> {
+struct PackedBinary : PackedRule<PackedBinary, 1, 256> {
     using PackedRule::PackedRule;
 
     __device__ void four(const Row& above, const Row& middle, const Row& below, int i, u32* labels) const {
@@ -160,8 +172,8 @@ struct PackedBinary : PackedRule<PackedBinary, u8, 1, 256> {
 
 // table: the band's two ends for each of the 256 values, then 6,561 labels.
 template <class Entry>
-struct PackedTernary : PackedRule<PackedTernary<Entry>, Entry, 1, 512 + 6561 * sizeof(Entry)> {
-    using PackedRule<PackedTernary, Entry, 1, 512 + 6561 * sizeof(Entry)>::PackedRule;
+struct PackedTernary : PackedRule<PackedTernary<Entry>, 1, 512 + 6561 * sizeof(Entry)> {
+    using PackedRule<PackedTernary, 1, 512 + 6561 * sizeof(Entry)>::PackedRule;
 
     __device__ void four(const Row& above, const Row& middle, const Row& below, int i, u32* labels) const {
         const Squares squares(above, middle, below, i);
@@ -183,6 +195,29 @@ struct PackedTernary : PackedRule<PackedTernary<Entry>, Entry, 1, 512 + 6561 * s
         const Entry* entries = reinterpret_cast<const Entry*>(this->table + 512);
 #pragma unroll
         for (int k = 0; k < 4; ++k) labels[k] = entries[byte_of(halves[1], k, 81, byte_of(halves[0], k))];
+    }
+};
+
+// A packed rule with a mask, which is read like a row of pixels.
+template <class Rule>
+struct Masked : Rule {
+    const u8* valid;
+
+    __device__ Masked(const Inputs<u8>& in, const Shape& shape, Arena& arena)
+        : Rule(in, shape, arena), valid(reinterpret_cast<const u8*>(in.valid)) {}
+
+    template <class Sink>
+    __device__ void label(const Patch& patch, u32 masked, Sink sink) const {
+        const int width = this->shape.width;
+        const u8* corner = valid + patch.first_valid(this->shape);
+        const bool aligned = (reinterpret_cast<u64>(valid) | width) % 16 == 0;
+        Rule::label(patch, masked, [&](int y, int x, const u32 (&labels)[16], int count) {
+            const Row row = Row::load(corner + i64(y) * width + x, count, aligned);
+            u32 kept[16];
+#pragma unroll
+            for (int k = 0; k < 16; ++k) kept[k] = row.words[k / 4].whole() >> k % 4 * 8 & 0xff ? labels[k] : masked;
+            sink(y, x, kept, count);
+        });
     }
 };
 

@@ -9,6 +9,7 @@ from gputex.backends import Counting, windows
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets, layout
 from gputex.backends.families import Request, directions
+from gputex.backends.grid import Windows
 from gputex.descriptors import formulas
 from gputex.descriptors.family import Family, OfLevels, Part
 from gputex.descriptors.feature import Feature, Invariance, OfLabels
@@ -88,12 +89,21 @@ class Cooccurrence(Haralick, Family):
         return self
 
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
-        if block.pixels.ndim > 3 or block.objects or not self._is_plain(rule):
+        if not self._is_plain(block):
             return super().compute(counting, block, border)
+        return evaluate([self._section(counting, block, border)])
+
+    def write(self, counting: Counting, block: Block, border: str, out: Array) -> None:
+        if self._is_plain(block):
+            evaluate([self._section(counting, block, border)], out)
+        else:
+            super().write(counting, block, border, out)
+
+    def _section(self, counting: Counting, block: Block, border: str) -> Section:
+        rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
         block, cells = block.bordered(self.reach, border), layout(rule.size, True)
         sums = counting.pair_sums(block, rule, self.offsets, cells, steps.sums)
-        return evaluate([Section(steps, sums, 4 if self.average else 1)])
+        return Section(steps, sums, 4 if self.average else 1)
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:
         rule, steps = self.pattern.rule(block.pixels.dtype), self.parts[0].steps
@@ -102,6 +112,8 @@ class Cooccurrence(Haralick, Family):
         if windows.NOT_SLIDING & steps.sums or (step > 1 and 3 * step > window):
             return None
         labels, grid = windows.labelled(counting, block, rule, window, step)
+        if counting.slides_pairs:
+            return self._slide_at_once(counting, labels, grid, rule.size)
         cells, columns = layout(rule.size, True), []
         for some in batches(len(self.offsets), 4 if self.average else 1):
             each = (
@@ -111,9 +123,26 @@ class Cooccurrence(Haralick, Family):
             columns += mean_of_directions(each) if self.average else next(each)
         return counting.xp.stack(columns).transpose(1, 2, 0)
 
-    def _is_plain(self, rule: Rule) -> bool:
+    def _slide_at_once(self, counting: Counting, labels: Array, grid: Windows, size: int) -> Array:
+        """The four directions of each distance together."""
+        steps, shape = self.parts[0].steps, grid.grid(labels.shape)
+        out = counting.xp.empty(
+            (shape[0] * shape[1], len(self.distances), self.length // len(self.distances))
+        )
+        for k, some in enumerate(batches(len(self.offsets), 4)):
+            found = counting.window_sums(
+                labels, self.offsets[some], layout(size, True), grid, steps.sums
+            )
+            sums = {name: found[name].reshape(-1, 4) for name in steps.sums}
+            evaluate([Section(steps, sums, 4 if self.average else 1)], out[:, k])
+        return out.reshape(*shape, -1)
+
+    def _is_plain(self, block: Block) -> bool:
         """Whether labelling and counting can be one step: a matrix of known size a direction."""
-        return not (self.merge or (isinstance(rule, Bins) and rule.width))
+        if block.pixels.ndim > 3 or block.objects or self.merge:
+            return False
+        rule = self.pattern.rule(block.pixels.dtype)
+        return not (isinstance(rule, Bins) and rule.width)
 
     @property
     def invariances(self) -> Invariance:

@@ -5,14 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
-from gputex.backends import sums
+from gputex.arrays import Array
+from gputex.backends import Counting, sums
 from gputex.backends.cells import layout
 from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import Haralick
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.histogram import OfHistogram
-from gputex.descriptors.steps import Section, Steps, evaluate
+from gputex.descriptors.steps import Section, evaluate
 from gputex.docstrings import shared_parameters
 from gputex.patterns import TS, Pattern
 from gputex.patterns.tables import rings
@@ -50,8 +50,8 @@ class Spectrum(OfHistogram, name="spectrum"):
     def columns(self) -> list[str]:
         return list(NAMES)
 
-    def of_counts(self, counts: Array) -> Array:
-        return _features(counts)
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
+        out[...] = _features(counting, counts)
 
 
 @shared_parameters
@@ -83,39 +83,34 @@ class CDTM(Haralick, OfHistogram, name="cdtm"):
     def columns(self) -> list[str]:
         return self.names_for(("0", "90", "180", "270"))
 
-    def of_counts(self, counts: Array) -> Array:
+    def write_counts(self, counting: Counting, counts: Array, out: Array) -> None:
         steps = formulas.steps(self.statistics, False)
-        return evaluate([Section(steps, _cross_diagonal(counts, steps), 4 if self.average else 1)])
+        found = counting.matrix_sums(counts, layout(81, False), steps.sums, _units)
+        evaluate([Section(steps, found, 4 if self.average else 1)], out)
 
     @property
     def invariances(self) -> Invariance:
         return super().invariances | (Invariance.ROTATION if self.average else Invariance(0))
 
 
-def _features(counts: Array) -> Array:
+def _features(counting: Counting, counts: Array) -> Array:
     """He and Wang's eight features of ``(tiles, 6561)`` counts."""
-    xp = namespace(counts)
+    xp = counting.xp
     total = counts.sum(1)
     total = xp.where(total > 0, total, np.nan)
 
     def distance(turn: int) -> Array:
         """D(j, j + turn), which is the same for every j."""
-        return abs(counts - counts.take(xp.asarray(_turned(turn)), axis=1)).sum(1) / (2 * total)
+        return abs(counts - counts.take(counting.constant(_turned, turn), axis=1)).sum(1) / (
+            2 * total
+        )
 
     black_white = abs(counts[:, :3280] - counts[:, 3281:]).sum(1) / total
     turns = [b - a for a, b in combinations(range(4), 2)]
     direction = sum(turns.count(turn) * distance(turn) for turn in set(turns)) / len(turns)
     columns = [100 * (1 - share) for share in (black_white, distance(4), direction)]
-    columns += [sums.dot(counts, xp.asarray(weights)) / total for weights in _weights()]
+    columns += [sums.dot(counts, weights) / total for weights in counting.constant(_weights)]
     return xp.stack(columns, axis=1)
-
-
-def _cross_diagonal(counts: Array, steps: Steps) -> sums.Sums:
-    """Each ``(tiles, 4)``: the sums of the cross and diagonal units' matrix at each rotation."""
-    xp, most = namespace(counts), np.inf if on_gpu(counts) else counts.sum(1).max()
-    matrices = (counts.take(xp.asarray(_units(turn)), axis=1) for turn in range(4))
-    found = [sums.of_counts(matrix, layout(81, False), steps.sums, most) for matrix in matrices]
-    return {name: xp.stack([each[name] for each in found], axis=1) for name in steps.sums}
 
 
 @cache
@@ -125,18 +120,20 @@ def _turned(start: int) -> np.ndarray:
 
 
 @cache
-def _units(turn: int) -> np.ndarray:
-    """The code at each cell of the 81×81 matrix, after so many quarter turns."""
-    ring, powers = np.roll(rings(3), -2 * turn, axis=1), 3 ** np.arange(4)
-    return np.argsort(81 * (ring[:, 1::2] @ powers) + ring[:, ::2] @ powers)
+def _units() -> np.ndarray:
+    """The code at each cell of the cross and diagonal units' matrix, for each quarter turn."""
+    turns = np.stack([np.roll(rings(3), -2 * turn, axis=1) for turn in range(4)])
+    powers = 3 ** np.arange(4)
+    return np.argsort(81 * (turns[..., 1::2] @ powers) + turns[..., ::2] @ powers)
 
 
 @cache
-def _weights() -> list[np.ndarray]:
+def _weights() -> np.ndarray:
     """The weight of each code in the four micro-structures and in central symmetry."""
     ring = rings(3)
 
     def alike(side: tuple[int, ...]) -> np.ndarray:
         return np.max([(ring[:, side] == digit).sum(1) for digit in range(3)], axis=0)
 
-    return [*(alike(a) * alike(b) for a, b in _SIDES), (ring[:, :4] == ring[:, 4:]).sum(1) ** 2]
+    central = (ring[:, :4] == ring[:, 4:]).sum(1) ** 2
+    return np.stack([*(alike(a) * alike(b) for a, b in _SIDES), central])

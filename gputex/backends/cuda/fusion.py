@@ -5,7 +5,7 @@ Unlike the output of ``cupy.fuse``, that text can be compiled and run without a 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,11 @@ _STEPS = {
 """NumPy's functions in C, with the same treatment of NaN."""
 
 _INDENT = "\n" + " " * 12
-_KERNEL = """__global__ void formulas({inputs}, int tiles, int width, double* __restrict__ out) {{
+_KERNEL = """__global__ void formulas({inputs}, int tiles, int pitch, double* __restrict__ out) {{
     const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     const long long tile = thread % tiles;
     int job = thread / tiles;
-    out += tile * width;
+    out += tile * pitch;
 {sections}}}
 """
 _SECTION = """    if (job < means{k}) {{
@@ -75,6 +75,16 @@ class Term(np.lib.mixins.NDArrayOperatorsMixin):
     def clip(self, low: float, high: float) -> "Term":
         return self.__array_ufunc__(np.clip, "__call__", self, low, high)
 
+    def sqrt(self) -> "Term":
+        """NumPy calls this for an array of terms."""
+        return self**0.5
+
+
+@cache
+def of_a_row(formula: Callable[[np.ndarray], np.ndarray]) -> Formulas:
+    """A NumPy function of one row, as formulas of the row's values."""
+    return lambda terms: list(formula(np.array(list(terms.values()), object)))
+
 
 def _operand(value: Term | float) -> str:
     if isinstance(value, Term):
@@ -100,7 +110,10 @@ def source(*sections: tuple[Formulas, tuple[str, ...]]) -> tuple[str, list[int]]
 
 
 def evaluate(
-    formulas: list[Formulas], values: list[dict[str, Array]], averaged: list[int]
+    formulas: list[Formulas],
+    values: list[dict[str, Array]],
+    averaged: list[int],
+    out: Array | None = None,
 ) -> Array:
     """``(tiles, columns)``: for each set of formulas, and its ``(tiles, matrices)`` inputs, the
     means of its results over so many matrices in turn.
@@ -112,6 +125,6 @@ def evaluate(
     arguments: list[Any] = []
     for inputs, *sizes in zip(values, means, averaged, strict=True):
         arguments += [*(on.cupy.ascontiguousarray(a, np.float64) for a in inputs.values()), *sizes]
-    out = on.cupy.empty((tiles, int(np.dot(means, counts))))
-    on.run(code, "formulas", plan.each(tiles * sum(means)), *arguments, *out.shape, out)
+    out = on.cupy.empty((tiles, int(np.dot(means, counts)))) if out is None else out
+    on.run(code, "formulas", plan.each(tiles * sum(means)), *arguments, tiles, *on.rows_of(out))
     return out
