@@ -88,3 +88,14 @@ def test_an_image_is_decoded_only_when_it_has_room(photos):
         assert (len(first), len(first.batches)) == (1, 1)
         assert 5 * 2000 * 1000 < need < 8 * 2000 * 1000
         assert len(helpers.call(work, items, Room(need, 1))) == 2
+
+
+def test_an_error_of_the_users_own_class_comes_back_from_a_helper():
+    class OwnError(Exception):
+        pass
+
+    def fail():
+        raise OwnError("mine")
+
+    with Helpers(1) as helpers, pytest.raises(OwnError, match="mine"):
+        helpers.call(fail)

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, Self, TypeVar, cast
 
+import cloudpickle  # which can send a class that a script or a notebook defined
+
 T = TypeVar("T")
 
 _READY = b"gputex is ready\n"
@@ -42,8 +44,6 @@ class Helpers:
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """Run a function in a helper, and return or raise what it does."""
-        import cloudpickle  # which can send a class that a script or a notebook defined
-
         request = cloudpickle.dumps((function, arguments))
         with self._slots:
             helper = self._borrow()
@@ -55,6 +55,8 @@ class Helpers:
                 raise CrashError(f"exit status {self._end(helper)}") from None
             with self._lock:
                 self._idle.append(helper)
+            if self._closed:  # while the reply was on its way
+                self.end_idle()
         if error is not None:
             raise error
         return cast(T, result)
@@ -137,6 +139,6 @@ def serve() -> None:
                 reply = function(*arguments), None
             except Exception as error:
                 reply = None, error
-            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+            cloudpickle.dump(reply, replies)
             replies.flush()
             del reply
