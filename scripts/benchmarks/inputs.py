@@ -124,6 +124,7 @@ def disc(side: int, radius: float) -> np.ndarray:
     return np.hypot(y - side / 2 + 0.5, x - side / 2 + 0.5) <= radius
 
 
+@cache
 def cells(side: int, pitch: int = 32) -> np.ndarray:
     """A ``(side, side)`` label image with a disc of 12 to 30 pixels across in each grid square."""
     across = side // pitch

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -19,12 +19,11 @@ CPU: dict[str, Any] = {"device": "cpu", "threads": 1}
 LINEAR = "contrast+idm+correlation+variance+sum_average+inertia+cluster_shade+cluster_prominence"
 INNER = np.s_[WINDOW // 2 : -(WINDOW // 2), WINDOW // 2 : -(WINDOW // 2)]
 MODELS = 1000
-_cells = cache(cells)
 
 
 def regions() -> Job:
     def on_cells(function: Callable[[np.ndarray, np.ndarray], Any]) -> Work:
-        return lambda s: function(s.pixels[0], _cells(s.pixels.shape[-1]))
+        return lambda s: function(s.pixels[0], cells(s.pixels.shape[-1]))
 
     loops = {"mahotas": peers.mahotas_regions, "nyxus": peers.nyxus_regions}
     rivals = [
