@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from gputex.arrays import Array
 from gputex.backends import Counting, windows
 from gputex.backends.block import Block
@@ -114,14 +116,14 @@ class Cooccurrence(Haralick, Family):
         labels, grid = windows.labelled(counting, block, rule, window, step)
         if counting.slides_pairs:
             return self._slide_at_once(counting, labels, grid, rule.size)
-        cells, columns = layout(rule.size, True), []
+        cells, means = layout(rule.size, True), []
         for some in batches(len(self.offsets), 4 if self.average else 1):
-            each = (
-                steps.columns(windows.pair_sums(counting, labels, offset, cells, grid, steps.sums))
-                for offset in self.offsets[some]
-            )
-            columns += mean_of_directions(each) if self.average else next(each)
-        return counting.xp.stack(columns).transpose(1, 2, 0)
+            each = np.empty((len(self.offsets[some]), len(steps.names), *grid.grid(labels.shape)))
+            for offset, columns in zip(self.offsets[some], each, strict=True):
+                sums = windows.pair_sums(counting, labels, offset, cells, grid, steps.sums)
+                np.stack(steps.columns(sums), out=columns)
+            means += mean_of_directions([columns] for columns in each)
+        return np.concatenate(means).transpose(1, 2, 0)
 
     def _slide_at_once(self, counting: Counting, labels: Array, grid: Windows, size: int) -> Array:
         """The four directions of each distance together."""

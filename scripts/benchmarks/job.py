@@ -2,7 +2,7 @@
 
 import tracemalloc
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -27,17 +27,16 @@ class Effort:
     watch: Stopwatch
     is_fresh: bool = True
 
-    def race(
-        self, ours: dict[str, Call], theirs: dict[str, Call] | None = None
-    ) -> dict[str, float]:
-        """Our calls are made in a new process, and the peers' in this one, by turns."""
-        with (
-            in_a_new_process(*ours.values())
-            if self.is_fresh
-            else nullcontext(ours.values()) as held
-        ):
-            calls: dict[str, Any] = dict(zip(ours, held, strict=True))
-            return race(calls | (theirs or {}), self.watch, self.repeats)
+    def race(self, *groups: dict[str, Call]) -> dict[str, float]:
+        """Each group of calls is made in a new process of its own, and all take turns."""
+        calls: dict[str, Any] = {}
+        with ExitStack() as stack:
+            for group in groups:
+                held: Any = group.values()
+                if self.is_fresh:
+                    held = stack.enter_context(in_a_new_process(*held))
+                calls.update(zip(group, held, strict=True))
+            return race(calls, self.watch, self.repeats)
 
 
 def on(run: Work, sample: Sample) -> Call:
@@ -86,7 +85,7 @@ class Job:
     def measure(self, effort: Effort) -> Row:
         source = self.input.scaled(effort.scale)
         sample = source.make()
-        calls: dict[str, Call] = {}
+        calls = [{"": on(self.run, sample)}]
         counts = {"": self.count(sample)}
         shares = []
         if self.check:
@@ -99,10 +98,10 @@ class Job:
                     peer.agree(self.run(share), theirs)
                 except AssertionError as error:
                     raise AssertionError(f"{peer.name} disagrees: {error}") from None
-            calls[peer.name] = partial(peer.run, share)
+            calls.append({peer.name: partial(peer.run, share)})
             counts[peer.name] = (peer.count or self.count)(share)
             shares.append(f"{peer.name} on {Input(*share.pixels.shape[:2])}")
-        seconds = effort.race({"": on(self.run, sample)}, calls)
+        seconds = effort.race(*calls)
         rates = {name: counts[name] / seconds[name] for name in seconds}
         rate, unit = rates.pop(""), self.unit
         if unit == "pixels" and source.side <= 64:
