@@ -150,7 +150,8 @@ class Bins(Rule):
         bins -= low
         bins *= self.size
         bins /= xp.where(xp.asarray(high > low), high - low, np.inf)
-        return xp.fmin(xp.fmax(bins, 0), self.size - 1).astype(self.label_type(masked=False))
+        xp.fmin(xp.fmax(bins, 0, out=bins), self.size - 1, out=bins)
+        return bins.astype(self.label_type(masked=False))
 
     @cached_property
     def table(self) -> np.ndarray:

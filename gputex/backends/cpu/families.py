@@ -140,9 +140,9 @@ class Grid:
         squares = np.zeros((len(self.steps), self.slots**2), np.int64)
         ahead = [self._inner(self._keys, step) for step in self.steps]
         for keys, *others in self._counted(*ahead):
-            rows, cell = keys * self.slots, np.empty_like(keys)
+            rows = keys.astype(np.min_scalar_type(self.slots**2))[None] * self.slots
             for square, other in zip(squares, others, strict=True):
-                square += np.bincount(np.add(rows, other, cell), None, len(square))
+                square += self.tally.count([(rows + other, None)], len(square))[0]
         first, second = cells.labels.T.astype(np.intp) + 1
         upper, lower = (
             squares[:, first * self.slots + second],
