@@ -5,6 +5,7 @@ come from the folder that GPUTEX_DATA names; without it they are synthetic.
 `pip install -e ".[bench]"` adds the peers.
 """
 
+import compileall
 import re
 import shutil
 import time
@@ -54,6 +55,7 @@ def main(
         click.echo("\n".join(name for name, _ in steps))
         return
 
+    compileall.compile_dir(DOCS.parent / "gputex", quiet=2)  # as installing it does
     missing = [
         text for name in peers.MODULES if name != "glcm-cupy" if (text := peers.problem(name))
     ]

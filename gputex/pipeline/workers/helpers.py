@@ -139,6 +139,7 @@ def serve() -> None:
                 reply = function(*arguments), None
             except Exception as error:
                 reply = None, error
-            cloudpickle.dump(reply, replies)
+            writer = pickle if reply[1] is None else cloudpickle  # the first is the quicker
+            writer.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
             del reply
