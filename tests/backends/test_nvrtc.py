@@ -1,4 +1,4 @@
-"""Every variant of every kernel, through the real compiler. No card is needed."""
+"""The kernels through the real compiler: every variant for sm_90, and some for older cards."""
 
 import os
 import re
@@ -34,7 +34,8 @@ def compile_cleanly(code, names, architecture):
 
 @pytest.mark.parametrize("kernel", VARIANTS)
 def test_variants_compile_without_spills(kernel, architecture):
-    names = [name_of(kernel, variant) for variant in VARIANTS[kernel]]
+    variants = VARIANTS[kernel][:: 1 if architecture == "sm_90" else 5]  # compiling is slow
+    names = [name_of(kernel, variant) for variant in variants]
     ptx = compile_cleanly(source(kernel), names, architecture)
     if kernel in ("family_sums", "matrix_sums"):  # they see no pixel, and log2 has both of these
         return

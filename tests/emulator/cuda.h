@@ -44,9 +44,10 @@ static void (*body)();
 static int votes;
 
 // GCC's own longjmp switches stacks without the system calls that swapcontext makes.
+// The sanitizer would add one of its own to each switch.
 [[gnu::noinline, gnu::no_sanitize_address]] static void jump(void** to) { __builtin_longjmp(to, 1); }
 
-[[gnu::noipa]] static void transfer(void** from, void** to) {
+[[gnu::noipa, gnu::no_sanitize_address]] static void transfer(void** from, void** to) {
     if (!__builtin_setjmp(from)) jump(to);
 }
 
