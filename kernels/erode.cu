@@ -13,6 +13,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     const Patch patch(shape);
     const i64 first = patch.first_pixel(shape), first_valid = patch.first_valid(shape);
     const int side = 2 * shape.reach + 1;
+    const u8* bytes = reinterpret_cast<const u8*>(mask);  // NumPy's True is any byte but 0
     each_strip<1>(shape, patch, [&](int x, int top, int stop) {
         int good_rows = 0, object = 0;
         for (int y = top; y < stop + side - 1; ++y) {
@@ -20,7 +21,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
             if (regions && regions[at] != object) object = regions[at], good_rows = 0;
             bool is_good = true;
             for (int k = 0; k < side; ++k) {
-                if (mask) is_good &= mask[first_valid + place + k];
+                if (mask) is_good &= bytes[first_valid + place + k] != 0;
                 if (pixels) is_good &= widen(pixels[at + k]) == widen(pixels[at + k]);
                 if (regions) is_good &= regions[at + k] == object;
             }

@@ -45,6 +45,14 @@ def test_packed_rules_with_a_mask(function, spec, cupy):
             compare(cupy, function, samples.tiles(shape, seed=k), spec, k % 2, mask=mask)
 
 
+@pytest.mark.parametrize("spec", ["oltp", "gray"])
+def test_any_byte_but_0_sets_a_mask(spec, cupy):
+    stack, mask = samples.tiles((2, 19, 17)), samples.mask((2, 19, 17))
+    loose = (mask * np.resize(np.uint8([1, 2, 128, 255]), mask.shape)).view(bool)
+    found = gputex.histogram(stack, spec, mask=loose, device="cuda")
+    assert_close(found, gputex.histogram(stack, spec, mask=mask, device="cpu"))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32", "int32"])
 def test_narrow_rows_of_every_remainder(dtype, cupy):
     for width in range(3, 11):
