@@ -128,12 +128,13 @@ def test_what_is_broadcast_is_uploaded_once(shape, emulator):
 
 
 def test_a_second_card(emulator):
-    expected = gputex.features(TILES, device="cpu")
-    assert_close(gputex.features(TILES, device="cuda:1"), expected)
+    mask = samples.mask(TILES.shape)
+    expected = gputex.features(TILES[::2], mask=mask[::2], device="cpu")
+    assert_close(gputex.features(TILES[::2], mask=mask[::2], device="cuda:1"), expected)
     with emulator.cuda.Device(1):
-        tiles = emulator.asarray(TILES)
+        tiles, mask = emulator.asarray(TILES), emulator.asarray(mask)
     for device in ("auto", "cuda", "cuda:0"):
-        result = gputex.features(tiles, device=device)
+        result = gputex.features(tiles[::2], mask=mask[::2], device=device)
         assert result.__dlpack_device__() == (2, 1)
         assert_close(result.get(), expected)
     with pytest.raises(gputex.DeviceError, match="no cuda:2; choose from cuda:0 to cuda:1"):

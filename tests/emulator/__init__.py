@@ -40,8 +40,15 @@ def asarray(value, dtype=None, order="K"):
         arrays.uploads.append(host.nbytes)
         return arrays.wrap(np.array(host, host.dtype.newbyteorder("="), order=order))
     if value._device != arrays.current_device():
+        # CuPy gathers a strided array on its own card, and then copies without waiting for that.
+        is_ready = value.flags.c_contiguous and value._device not in arrays.busy_cards()
+        assert is_ready, "a copy between cards may start before its source is written"
         value = asarray(value.get())
     return arrays.wrap(np.asarray(value.unwrap(), dtype, order))
+
+
+def broadcast_to(array, shape):
+    return array._view(np.broadcast_to(array._array, shape))
 
 
 def nanmean(array, axis):
@@ -85,6 +92,7 @@ vars(cupy).update(
     RawModule=kernels.RawModule,
     empty=empty,
     asarray=asarray,
+    broadcast_to=broadcast_to,
     from_dlpack=from_dlpack,
     lib=SimpleNamespace(
         stride_tricks=SimpleNamespace(as_strided=arrays.on_device(np.lib.stride_tricks.as_strided))

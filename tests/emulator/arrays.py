@@ -33,7 +33,14 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+def busy_cards():
+    """Those for which this thread has queued work since it last waited for their stream."""
+    return vars(state).setdefault("busy", set())
+
+
 def note(step):
+    if step != "wait":
+        busy_cards().add(current_device())
     if hasattr(state, "steps"):
         state.steps.append(step)
 
@@ -67,6 +74,7 @@ class Stream:
         state.stream = self.outer
 
     def synchronize(self):
+        busy_cards().discard(current_device())
         while self.in_flight:
             target, source = self.in_flight.pop(0)
             target[...] = source

@@ -35,7 +35,7 @@ class CudaBackend(Backend):
         self._entered.pop().__exit__(*error)
 
     def put(self, array: Array) -> Array:
-        return self.xp.asarray(array) if on_gpu(array) else self._transfer.upload(array)
+        return self._transfer.fetch(array) if on_gpu(array) else self._transfer.upload(array)
 
     def store(self, out: Array, values: Array) -> None:
         if on_gpu(out):

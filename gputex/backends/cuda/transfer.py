@@ -66,6 +66,17 @@ class Transfer:
         self.each(copy, chunks(host.shape, BUFFER_BYTES // host.itemsize))
         return out
 
+    def fetch(self, array: Array) -> Array:
+        """A CuPy array of any card, on this one. CuPy's copy alone would wait for neither card."""
+        if array.device.id == self.card.index:
+            return array
+        with self.cupy.cuda.Device(array.device.id):
+            source = self.cupy.asarray(array, order="C")
+            self._wait()
+        copy = self.cupy.asarray(source)
+        self._wait()  # before the other card may use the source's memory again
+        return copy
+
     def download(self, array: Array, out: np.ndarray) -> None:
         """Copy an array from the card into a host array of its shape."""
         if array.nbytes <= DIRECT_BYTES:
