@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import gputex
 from gputex import compat
 from gputex.backends import gpu_problem, select
-from gputex.backends.cuda import backend, card, probe, transfer
+from gputex.backends.cuda import backend, card, layout, probe, transfer
 from gputex.descriptors import parse_features
 from gputex.texture.stack import Stack
 from tests import samples
@@ -139,6 +139,13 @@ def test_a_second_card(emulator):
         assert_close(result.get(), expected)
     with pytest.raises(gputex.DeviceError, match="no cuda:2; choose from cuda:0 to cuda:1"):
         select("cuda:2")
+
+
+def test_a_volume_too_large_is_refused_before_a_kernel_indexes_it(emulator, monkeypatch):
+    monkeypatch.setattr(layout, "MOST_VOXELS", TILES.size - 1)
+    with arrays.recorded() as steps, pytest.raises(ValueError, match="use the device cpu"):
+        gputex.features(TILES, "glszm:range=tile", ndim=3, device="cuda")
+    assert "extents<u8>" not in steps
 
 
 def test_auto_decides_from_the_job_alone(emulator):

@@ -60,6 +60,11 @@ class _Job:
     def __init__(self, card: Card, block: Block) -> None:
         self.card, self.xp, self.ndim = card, card.cupy, block.pixels.ndim - 1
         dtype, (count, *shape) = block.pixels.dtype, block.pixels.shape
+        sides = block.objects.sizes if block.objects else np.tile(shape, (count, 1))
+        if sides.prod(1).max() > layout.MOST_VOXELS:
+            raise ValueError(
+                f"a GPU takes regions of up to {layout.MOST_VOXELS:,} pixels; use the device cpu."
+            )
         self.pixels = self.xp.ascontiguousarray(
             block.pixels, dtype if dtype == np.int16 else working_type(dtype)
         )
@@ -69,11 +74,11 @@ class _Job:
         )
         self.variant, self.plane = c_type(self.pixels.dtype), shape[-2:]
         if block.objects:
-            regions, self.ids, corners, sides, _ = block.objects
+            regions, self.ids, corners, *_ = block.objects
             self.regions = self.xp.ascontiguousarray(regions)
             self.starts = np.ravel_multi_index(tuple(corners.T), shape)
         else:
-            self.regions, self.ids, sides = None, np.zeros(count, int), np.tile(shape, (count, 1))
+            self.regions, self.ids = None, np.zeros(count, int)
             self.starts = np.arange(count) * sides.prod(1)
         self.sides = np.pad(sides, ((0, 0), (3 - self.ndim, 0)), constant_values=1)
 

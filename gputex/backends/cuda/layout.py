@@ -79,11 +79,8 @@ def lay_out(
             columns, room = fair, voxels // (fair + 1) * (turns // count if family == "runs" else 1)
         sizes[family] = Sizes(count, words, columns, wides, room)
         words, wides = words + count * columns * levels, wides + count * (1 + room)
-    if voxels > MOST_VOXELS or max(words, wides) >= 2**31:
-        raise ValueError(
-            f"a GPU takes regions of up to {MOST_VOXELS:,} pixels, and 8 GB of matrices for one; "
-            "use the device cpu."
-        )
+    if max(words, wides) >= 2**31:
+        raise ValueError("a GPU takes up to 8 GB of matrices for one region; use the device cpu.")
     return Layout(levels, turns, words, wides, levels, matrices, offsets, has_tones), sizes
 
 
