@@ -101,7 +101,9 @@ class _Comparison:
         if not {samples.dtype.kind, models.dtype.kind} <= set("buif"):
             raise ValueError("samples and models must be real numbers.")
         self.metric, self.shape = metric, samples.shape[:-1] + models.shape[:-1]
-        self.samples, models = (each.reshape(-1, each.shape[-1]) for each in (samples, models))
+        with select("auto", samples):  # a copy is made on their own card
+            self.samples = samples.reshape(-1, samples.shape[-1])
+        models = models if models.ndim == 2 else models[None]
         work = self.samples.size * len(models)
         self.backend: Backend = select(device, samples, models, work=work, kernels=16)
         with self.backend as backend:

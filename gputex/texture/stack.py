@@ -123,8 +123,8 @@ class Stack:
         sized = [(n, step) for n, step in zip(self.front, array.strides, strict=False) if n > 1]
         if all(outer == n * inner for (_, outer), (n, inner) in pairwise(sized)):
             return array.reshape(self.count, *array.shape[axes:])[batch]
-        xp = namespace(array)
-        return array[xp.unravel_index(xp.arange(batch.start, batch.stop), self.front)]
+        with select("auto", array) as own:
+            return array[own.xp.unravel_index(own.xp.arange(batch.start, batch.stop), self.front)]
 
     def apply(
         self,

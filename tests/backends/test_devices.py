@@ -141,6 +141,17 @@ def test_a_second_card(emulator):
         select("cuda:2")
 
 
+def test_a_strided_array_is_gathered_on_its_own_card(emulator):
+    grid = np.stack([TILES] * 3)
+    with emulator.cuda.Device(1):
+        held = emulator.asarray(grid)
+    for call in (
+        lambda tiles, device: gputex.histogram(tiles[::2, ::2], "ulbp", device=device),
+        lambda tiles, device: gputex.g_statistic(tiles[::2, ::2, 0], TILES[0], device=device),
+    ):
+        assert_close(call(held, "cuda:0").get(), call(grid, "cpu"))
+
+
 def test_a_volume_too_large_is_refused_before_a_kernel_indexes_it(emulator, monkeypatch):
     monkeypatch.setattr(layout, "MOST_VOXELS", TILES.size - 1)
     with arrays.recorded() as steps, pytest.raises(ValueError, match="use the device cpu"):

@@ -230,6 +230,12 @@ def test_one_voxel_flat_and_empty_regions(ndim, device):
     assert named(found, "ibsi")["ibsi_glszm_large_zone_emphasis"][:2].tolist() == [1, 36**ndim]
 
 
+def test_infinite_pixels_have_infinite_energy_whatever_is_masked(device):
+    tiles, mask = np.full((2, 4, 4), np.inf), np.arange(32).reshape(2, 4, 4) > 2
+    found = gputex.features(tiles, "firstorder:low=0:high=1:only=energy", mask=mask, device=device)
+    assert found.tolist() == [[np.inf]] * 2
+
+
 def test_nan_is_masked_and_infinity_is_clipped(device):
     stack, mask = blobs(SHAPES[0]).astype(np.float32), samples.mask(SHAPES[0], holes=0.1)
     masked = gputex.features(stack, "ibsi:width=9", mask=mask, device=device)

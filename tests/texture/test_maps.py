@@ -140,3 +140,9 @@ def test_a_lone_window_of_2_at_the_edge_is_mirrored(device):
     image[:2, :2] = [[0, 9], [50, 200]]
     found = gputex.feature_map(image, spec, window=2, step=3, device=device)
     assert_close(found, brute_force(image, spec, 2, 3))
+
+
+def test_an_image_of_one_level(device):
+    flat = np.zeros((20, 20), np.uint8)
+    found = gputex.feature_map(flat, "glcm:width=25:only=asm+contrast", window=5, device=device)
+    assert_close(found, np.broadcast_to([1.0, 0.0], found.shape))

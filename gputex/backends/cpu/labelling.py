@@ -110,4 +110,5 @@ def _fold(
 def _bin_width(rule: rules.Bins) -> int:
     """The divisor that bins 8-bit pixels, or 0 if none does."""
     width = 256 // rule.size
-    return width if width and np.array_equal(rule.table[:256], np.arange(256) // width) else 0
+    fits = 0 < width < 256 and np.array_equal(rule.table[:256], np.arange(256) // width)
+    return width if fits else 0
