@@ -232,8 +232,9 @@ def test_one_voxel_flat_and_empty_regions(ndim, device):
 
 def test_infinite_pixels_have_infinite_energy_whatever_is_masked(device):
     tiles, mask = np.full((2, 4, 4), np.inf), np.arange(32).reshape(2, 4, 4) > 2
-    found = gputex.features(tiles, "firstorder:low=0:high=1:only=energy", mask=mask, device=device)
-    assert found.tolist() == [[np.inf]] * 2
+    spec = "firstorder:low=0:high=1"
+    found = gputex.features(tiles, spec, mask=mask, device=device)
+    assert found[:, gputex.feature_names(spec).index("firstorder_energy")].tolist() == [np.inf] * 2
 
 
 def test_nan_is_masked_and_infinity_is_clipped(device):

@@ -76,7 +76,7 @@ def _statistics(
     def weighted(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values, their weights, and those of the values from p10 to p90."""
         values, weights = read(part)
-        values, weights = np.where(weights, values, 0.0), weights.astype(float)
+        values, weights = np.where(weights, values, np.float64(0)), weights.astype(float)
         return values, weights, weights * ((values >= p10) & (values <= p90))
 
     def first(values: np.ndarray, weights: np.ndarray, robust: np.ndarray) -> list[np.ndarray]:
