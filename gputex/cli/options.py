@@ -16,6 +16,11 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def side_files(chosen: dict[str, Any]) -> list[Any]:
+    """The inputs that options name, which no output may replace."""
+    return [chosen.get("masks"), chosen.get("metadata")]
+
+
 def as_words(options: Mapping[str, Any]) -> list[str]:
     """The same, as they are typed."""
     words = []

@@ -1,5 +1,6 @@
 """An evaluation as files: a ranked table, a confusion matrix and the misclassified samples."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,11 @@ _RANKING = "ranking.csv"
 FILES = (_RANKING, "confusion.csv", "confusion.png", "misclassified.csv", "misclassified.png")
 
 
-def claim_folder(path: PathLike, overwrite: bool) -> Path:
+def claim_folder(path: PathLike, overwrite: bool, inputs: Sequence[PathLike | None]) -> Path:
     """The folder, if an evaluation would replace nothing in it but earlier ones, unedited."""
     folder = Path(path).expanduser()
     for name in FILES:
-        claim(folder / name, ORIGIN, overwrite)
+        claim(folder / name, ORIGIN, overwrite, inputs)
     return folder
 
 

@@ -175,9 +175,11 @@ def extract_to(
     >>> gputex.pipeline.extract_to("features.parquet", "photos/", tile=64).rows
     384
     """
+    from gputex.files.write.ownership import check_not_input
     from gputex.pipeline.extraction import Extraction
 
     job = Extraction(paths, features, **options)
+    check_not_input(output, [options.get("metadata")])
     report = job.report
     with job.running():
         from gputex.pipeline.resume.output import Output

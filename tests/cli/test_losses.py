@@ -160,3 +160,18 @@ def test_a_bar_goes_on_during_a_long_step(capsys):
     with pixel_bar(100, show=True) as bar:
         bar.delay, bar.mininterval, bar.refresh = 0, 0, lambda **_: ticked.set()
         assert ticked.wait(30)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "extract photos --metadata ranking.csv -o ranking.csv",
+        "extract --files-from ranking.csv -o ranking.csv",
+        "train photos --metadata ranking.csv -o ranking.csv",
+        "evaluate photos --metadata ranking.csv -o .",
+    ],
+)
+def test_a_file_that_an_option_names_is_never_replaced(gputex, line):
+    Path("ranking.csv").write_text(text := "path,group\ngrain/0.png,a\n")
+    status, _, said = gputex(f"{line} --overwrite")
+    assert (status, "is an input" in said, Path("ranking.csv").read_text()) == (2, True, text)

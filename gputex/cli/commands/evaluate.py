@@ -82,7 +82,8 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     from gputex.learning.evaluation import evaluate
     from gputex.learning.evaluation_files import claim_folder, save_evaluation
 
-    started, target = time.perf_counter(), claim_folder(output, overwrite)
+    started = time.perf_counter()
+    target = claim_folder(output, overwrite, [folder, *options.side_files(chosen)])
     if target.resolve().is_relative_to(folder.resolve()):
         raise click.UsageError(
             f"{click.format_filename(output)} would become a class of "

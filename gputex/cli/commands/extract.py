@@ -77,9 +77,11 @@ def command(
 
     from gputex.files.find import find_images
     from gputex.files.paths import read_list
+    from gputex.files.write.ownership import check_not_input
     from gputex.pipeline import extract_to
 
     find_images(paths)  # a typed path must exist; a listed one that does not is that file's error
+    check_not_input(output, [getattr(files_from, "name", None)])
     inputs = [*paths, *(read_list(files_from.read()) if files_from else ())]
     if not inputs:
         raise click.UsageError("Give a folder or some image files, or a list that names some.")

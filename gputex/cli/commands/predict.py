@@ -54,7 +54,7 @@ def command(
 
     table_format(output)
     model, chosen = load_model(model_path), options.given(chosen)
-    target = claim(output, _ORIGIN, overwrite, [model_path, *paths])
+    target = claim(output, _ORIGIN, overwrite, [model_path, *paths, *options.side_files(chosen)])
     chosen["tile"] = chosen.get("tile", model.tile) or None
     table, report = predict(model, paths, progress=True, **chosen)
     settings = {"classes": model.classes, "features": model.features, "tile": chosen["tile"]}

@@ -73,7 +73,7 @@ def command(
     from gputex.learning.training import train, train_strokes
 
     started, chosen = time.perf_counter(), options.given(chosen)
-    target = claim(output, ORIGIN, overwrite, [source, strokes])
+    target = claim(output, ORIGIN, overwrite, [source, strokes, *options.side_files(chosen)])
     if strokes:
         if source.is_dir():
             raise click.UsageError("With --strokes, give the image that they were painted on.")

@@ -32,11 +32,9 @@ def claim(
     name = printable(str(target))
     if target.is_dir():
         raise ValueError(f"{name} is a folder; give the name of a file to write.")
-    if target.exists():
-        if any(each and Path(each).exists() and target.samefile(each) for each in inputs):
-            raise ValueError(f"{name} is an input; write to another file.")
-        if not target.is_file():
-            raise ValueError(f"{name} is not a regular file; give the name of a file to write.")
+    check_not_input(target, inputs)
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{name} is not a regular file; give the name of a file to write.")
     if not (overwrite or may_replace(target, origin)):
         raise FileExistsError(
             f"{name} exists, and is not an earlier, unedited result of this kind; choose another "
@@ -46,6 +44,14 @@ def claim(
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ValueError(f"{printable(str(folder))} is not a folder that can be written to.")
     return target
+
+
+def check_not_input(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse to write over one of these files."""
+    target = Path(path).expanduser()
+    given = (Path(each).expanduser() for each in inputs if each)
+    if target.exists() and any(each.exists() and target.samefile(each) for each in given):
+        raise ValueError(f"{printable(str(target))} is an input; write to another file.")
 
 
 def room_at(path: Path, files: int = 1) -> float:
