@@ -195,7 +195,7 @@ class _Work:
             if room:
                 pieces = len(raster.channels) * _CHANNEL_BYTES
                 room.claim(_HELPER_BYTES + pieces + 3 * raster.page.block_bytes)
-            shape, limit = raster.shape, Reading(max_pixels=self.reading.max_pixels)
+            shape, limit = raster.shape, self.reading.for_labels()
             device = select(self.device, work=math.prod(shape) * _LABEL_WORK, kernels=10).name
             known = files.enter_context(open_image(truth, limit))[0] if truth else None
             names = model.classes if isinstance(model, Model) else _cluster_names(model)

@@ -67,9 +67,7 @@ class Source:
                 self.image = _planes_as_pages(self.image, [self.image[0].samples])
             if item.mask:
                 axes = reading.axes and reading.axes.replace("C", "")
-                masks = opened(
-                    item.mask, Reading(axes, None, reading.max_pixels, volume=reading.volume)
-                )
+                masks = opened(item.mask, reading.for_labels()._replace(axes=axes))
                 lengths = [len(self.image), *self.image.page_axes.values()]
                 self.masks = placed_in(self.image, _planes_as_pages(masks, lengths))
             self.close = files.pop_all().close

@@ -193,3 +193,26 @@ def test_empty_masks_and_rows_for_absent_objects_are_named(gputex):
         status, _, said = gputex("extract in --masks in --wide --metadata m.csv -o t.csv")
         assert (status, "No object was found in 1 image: w1.ome.tif." in said) == (0, True)
         assert "for 2 rows: object 8 of w0, object 4 of w1." in said
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("u1", 255), ("i2", -9999), ("f4", -3.4e38)])
+def test_a_masks_no_data_is_background(gputex, dtype, value):
+    pixels, labels = field(0)
+    write("in/a.tif", pixels[0])
+    stored = np.where(labels, labels.astype(dtype), value).astype(dtype)
+    write("in/a_mask.tif", stored, extratags=[(42113, "s", 0, repr(value))])
+    assert gputex(LINE)[0] == 0
+    assert table()["object"] == [4, 9]
+    if value == 255:
+        gputex(f"{LINE} --nodata none")
+        assert table()["object"] == [4, 9, 255]
+
+
+def test_the_truths_no_data_is_not_scored(gputex):
+    textures = library.synthetic.textures(48)
+    write("scene.tif", np.hstack([textures["weave"], textures["cells"]]))
+    truth = np.kron([[0, 1], [255, 255]], np.ones((24, 48))).astype("u1")
+    write("truth.tif", truth, extratags=[(42113, "s", 0, "255")])
+    assert (
+        "of 2,304 pixels" in gputex("segment scene.tif --clusters 2 --truth truth.tif -o c.png")[1]
+    )

@@ -187,7 +187,18 @@ class Page:
         return [Pixels(v, None if m.all() else m) for v, m in zip(values, masks, strict=True)]
 
     def labels(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
-        """The page as integer labels, (h, w): values, palette indices, or colours as 0xRRGGBB."""
+        """The page as a mask: its stored labels, and 0 where it has no data."""
+        return self.stored_labels(rows, columns, self.has_data(rows, columns))
+
+    def has_data(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray | None:
+        """The pixels that the file does not mark as no data, or None for all."""
+        channel = 0 if self.kind == "bands" else None
+        return self.read(channel, rows, columns).valid if self.may_lack_data else None
+
+    def stored_labels(
+        self, rows: slice = ALL, columns: slice = ALL, valid: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Integers, (h, w): values, palette indices, or colours as 0xRRGGBB; 0 if not ``valid``."""
         if self.lossy:
             raise ImageError(self.path, "is a JPEG, which blurs labels; save it as PNG or TIFF.")
         if self.palette is None and self.channels > 1:
@@ -196,6 +207,8 @@ class Page:
             [values] = self._window(rows, columns, lambda stored: [stored[0]])
             if self.kind == "white-is-zero" and self.white and self.white < 255:
                 values = ~values if values.dtype == bool else self.white - values
+        if valid is not None:
+            values = np.where(valid, values, values.dtype.type(0))
         if (labels := whole_labels(values)) is None:
             raise ImageError(self.path, "holds fractions, but labels are whole numbers.")
         return labels

@@ -63,6 +63,11 @@ class Reading(NamedTuple):
         is_open = not (self.axes or self.volume)
         return self._replace(seeks_channels=is_open and (several or past_the_first))
 
+    def for_labels(self) -> Self:
+        """That of the images' masks. A no-data value that was given is only the images'."""
+        nodata = self.nodata if self.nodata == "none" else None
+        return type(self)(nodata=nodata, max_pixels=self.max_pixels, volume=self.volume)
+
     def recorded(self) -> dict[str, Any]:
         """Those that change a result, with None for each that was not given."""
         chosen = {name: getattr(self, name) for name in ("axes", "nodata", "level", "mpp")}

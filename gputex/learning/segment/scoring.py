@@ -37,7 +37,9 @@ class Scorer:
     def add(self, truth: Page, rows: slice, found: np.ndarray) -> None:
         """``found`` holds class numbers, and a larger number where there is no data."""
         count = len(self.classes)
-        known = found < count
+        known, valid = found < count, truth.has_data(rows)
+        if valid is not None:
+            known &= valid
         paints = read_paints(truth, rows)[known]
         values = np.unique(paints)
         if len(self.counts.keys() | set(values.tolist())) > _MOST_VALUES:

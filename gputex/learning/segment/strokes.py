@@ -40,7 +40,7 @@ def read_paints(page: Page, rows: slice) -> np.ndarray:
     There, what is transparent is black: an eraser leaves the colour behind.
     """
     if page.channels == 1 or page.palette is not None or page.lossy or page.kind == "bands":
-        return page.labels(rows)  # which refuses the last two
+        return page.stored_labels(rows)  # which refuses the last two
     if page.dtype.kind != "u":
         raise ImageError(page.path, "holds fractions, but labels are whole numbers.")
     channels = page.read_channels(range(3), rows)
