@@ -15,7 +15,7 @@ from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
 
 # What annotation and segmentation tools add to an image's name.
-_SUFFIX = re.compile(r"(.+?)[-_. ](?:cp_masks|masks?|labels?|seg)", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?:(.+?)[-_. ])??(?:cp_masks|masks?|labels?|seg)", re.IGNORECASE)
 _EXTENSIONS = formats.EXTENSIONS | {".zarr"}
 _PICKLE = "_seg.npy"
 
@@ -60,9 +60,12 @@ def stem_of(name: str) -> str:
 
 
 def served_stem(name: str) -> str | None:
-    """The stem of the image that a file is the mask of, if its name says that it is one."""
+    """The stem of the image that a file is the mask of, if its name says that it is one.
+
+    That of a plain ``mask.png`` is empty, which is the start of every name in its folder.
+    """
     match = _SUFFIX.fullmatch(stem_of(name))
-    return match and stem_of(f"{match[1]}.png")
+    return match and (stem_of(f"{match[1]}.png") if match[1] else "")
 
 
 class Masks:
@@ -88,10 +91,10 @@ class Masks:
                 for place, stem, fit in self._places(name, path, shared):
                     if match := self._match(place, stem, posixpath.basename(name)):
                         return Mask(str(Path(place, match)), fit)
-        if folder and self.lie_beside:
-            inside = [file for some in self._listing(folder).suffixed.values() for file in some]
-            if len(inside) == 1:
-                return Mask(str(Path(folder, inside[0])), Fit.SHARED)
+            if folder and self.lie_beside:
+                inside = [file for some in self._listing(folder).suffixed.values() for file in some]
+                if len(inside) == 1:
+                    return Mask(str(Path(folder, inside[0])), Fit.SHARED)
         name = files[0][0]
         wanted = Path(self.root, posixpath.dirname(name), stem_of(name) + "_mask" * self.lie_beside)
         ending = ".nii.gz" if name.lower().endswith(formats.MEDICAL_EXTENSIONS) else ".png"
@@ -104,7 +107,7 @@ class Masks:
         home, stem = posixpath.dirname(name), stem_of(name)
         folders = [str(Path(path).parent)] * self.lie_beside + [str(Path(self.root, home))]
         if shared:
-            for cut in reversed([each.start() for each in re.finditer(r"(?<=.)[-_. ]", stem)]):
+            for cut in reversed([each.start() for each in re.finditer(r"^|[-_. ]", stem)]):
                 yield from ((folder, stem[:cut], Fit.SHARED) for folder in folders)
             return
         for each in (posixpath.basename(name), stem):
@@ -132,6 +135,6 @@ class Masks:
             if formats.extension_of(name := printable(file)) in _EXTENSIONS:
                 if not has_images:
                     found.plain[stem_of(name)].append(file)
-                if stem := served_stem(name):
+                if (stem := served_stem(name)) is not None:
                     found.suffixed[stem].append(file)
         return found

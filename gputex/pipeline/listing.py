@@ -51,7 +51,7 @@ class Listing:
 
     def is_mask(self, image: Found) -> bool:
         """Whether this is one of those that do."""
-        return bool(self.masks and self.masks.lie_beside and served_stem(image.name))
+        return bool(self.masks and self.masks.lie_beside) and served_stem(image.name) is not None
 
     def images(
         self, pool: Pool, outputs: Iterable[PathLike] = (), **options: Any
@@ -84,8 +84,7 @@ class Listing:
         if self.is_mask(image):
             self.passed_over["masks"] += 1
             return False
-        is_first = not (self.masks or self._like_masks) and "mask" in image.name[-16:].lower()
-        if is_first and served_stem(image.name):
+        if not self._like_masks and served_stem(image.name) is not None:
             self._like_masks.append(image.name)
         return True
 
@@ -116,9 +115,9 @@ class Listing:
             if not image.mask or image.mask.fit != Fit.SHARED:
                 return None
             mask = printable(Path(image.mask.path).name)
-            return image.mask.path, stem_of(image.name)[
-                len(served_stem(mask) or stem_of(mask)) + 1 :
-            ]
+            start = served_stem(mask)
+            start = stem_of(mask) if start is None else start
+            return image.mask.path, stem_of(image.name)[len(start) + bool(start) :]
 
         are_channels = first and pool.call(_is_one_channel, first.path, 1) is True
         yield from self._joined(images, split) if are_channels else images

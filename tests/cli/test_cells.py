@@ -216,3 +216,23 @@ def test_the_truths_no_data_is_not_scored(gputex):
     assert (
         "of 2,304 pixels" in gputex("segment scene.tif --clusters 2 --truth truth.tif -o c.png")[1]
     )
+
+
+def test_a_plain_mask_serves_its_folder(gputex):
+    for seed in range(2):
+        pixels, labels = field(seed)
+        write(f"in/p{seed}/mask.tif", labels)
+        write(f"in/p{seed}/t1.tif", pixels[0])
+        write(f"in/p{seed}/t2.tif", pixels[1])
+    assert gputex(f"{LINE} --wide")[0] == 0
+    assert_allclose(
+        matrix(table(), ["t2_glcm_contrast", "t2_glcm_entropy"]), expected(1, ranges()[1])
+    )
+
+
+@pytest.mark.parametrize("more", ["", "--masks one.tif"])
+@pytest.mark.parametrize("name", ["a_label.tif", "seg.tif"])
+def test_a_mask_that_is_read_as_an_image_is_pointed_out(gputex, name, more):
+    for file in ("in/a.tif", f"in/{name}", "one.tif"):
+        write(file, field(0)[1])
+    assert f"{name} is named like a mask" in gputex(f"extract in -o t.csv {more}")[2]

@@ -171,11 +171,12 @@ def test_a_mask_is_matched_in_space_and_one_from_elsewhere_is_refused(gputex):
         assert f"{cause}.nrrd has another {cause} than the image" in failed
 
 
-def test_a_series_finds_its_mask_and_resumes(gputex):
+@pytest.mark.parametrize("inside", ["tumour_label.nrrd", "mask.nii.gz"])
+def test_a_series_finds_its_mask_and_resumes(gputex, inside):
     for name in ("beside", "inside"):
         paths = write_series(f"in/{name}", noise())
     write_scan("in/beside_mask.nii.gz", two_objects())
-    write_scan("in/inside/tumour_label.nrrd", two_objects())
+    write_scan(f"in/inside/{inside}", two_objects())
     write_scan("in/raw.mhd", noise())
     write_scan("in/raw_seg.mha", two_objects())
     line = f"{EXTRACT.replace('--overwrite', '')} in --masks in"
