@@ -277,6 +277,8 @@ def _cluster_names(count: int) -> list[str]:
 
 def _for_segmenting(model: Model) -> Model:
     """The model without its classifier, and without that one's type of pixel."""
+    if model.has_volumes:
+        raise ValueError("this model learnt from volumes, so cannot segment; use `gputex predict`.")
     if model.segmenter is None:
         raise ValueError(
             f"this model cannot segment: that needs at most {MAX_CLASSES} classes, each with "

@@ -132,9 +132,10 @@ class Volumes:
         # Formats differ in the digits that they keep, and must give the same voxels.
         spacing = [float(str(np.float32(size / 1e3))) for size in sizes]
         pairs = list(zip(self.shape, spacing, strict=True))
-        if max(length * old / new for length, old in pairs) > _LONGEST_SIDE:
+        if not 1 < (longest := max(length * old / new for length, old in pairs)) <= _LONGEST_SIDE:
             sides = "×".join(f"{old:.4g}" for old in spacing[::-1])
-            raise ChoiceError(image.path, f"has voxels of {sides} mm; give a larger `spacing=`.")
+            fix = "larger" if longest > 1 else "smaller"
+            raise ChoiceError(image.path, f"has voxels of {sides} mm; give a {fix} `spacing=`.")
         return [Axis.of(length, old, new) for length, old in pairs]
 
     def _labelled(self, volume: int) -> tuple[LabelBox, list[Place]]:

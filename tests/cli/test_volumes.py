@@ -296,6 +296,7 @@ def test_a_model_remembers_how_its_volumes_were_read(gputex):
     write_classes(masked=False)
     status, said, _ = gputex("train in --volume --spacing 1 --keep -250:250 -o m.gputex")
     assert (status, "cannot segment" in said) == (0, True)
+    assert "learnt from volumes" in gputex("segment m.gputex in -o classes")[2]
     for name in ("rough", "smooth"):
         finer = layered(name, 99).repeat(2, axis=0).astype(np.float32)
         write_scan(f"new/{name}/a.nrrd", scan(finer, (1, 1, 0.5)))
@@ -375,3 +376,9 @@ def test_the_contrast_of_brain1(gputex, data):
     line = f"extract {folder} --masks {folder} --volume --features glcm:width=25 -o t.parquet"
     assert gputex(line)[0] == 0
     assert table()["glcm_contrast"] == pytest.approx([47.49], abs=0.01)
+
+
+def test_a_spacing_in_the_wrong_unit_is_refused(gputex):
+    write_scan("a.nrrd", scan(layered("rough", 0), (0.001, 0.001, 0.002)))
+    status, _, said = gputex("extract a.nrrd --volume --spacing 1 -o t.csv")
+    assert (status, "0.001×0.001×0.002 mm; give a smaller --spacing" in said) == (2, True)
