@@ -80,6 +80,8 @@ def evaluate(
     ``source`` is a folder of images, with the ``options`` of ``extract``; or a table that that
     wrote. If a class has one image, a tile is chosen to split it.
     """
+    features = [features] if isinstance(features, str) else features
+    classifiers = [classifiers] if isinstance(classifiers, str) else classifiers
     for method in classifiers:
         check_method(method)
     if is_table(source):

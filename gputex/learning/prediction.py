@@ -62,10 +62,10 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     if model.has_objects and options.get("masks") is None:
         raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
     options = {"tile": model.tile, "match": model.match, **model.read_with(options)}
+    options["wide"] = is_several(model.channel)
     job = Extraction(
         paths,
         model.features,
-        wide=is_several(model.channel),
         extra=model.columns[len(model.columns) - len(model.extra) :],
         ranges=model.ranges,
         watched=model.value_ranges,

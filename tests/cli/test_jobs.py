@@ -14,6 +14,8 @@ from gputex.files.read import read_image
 from gputex.learning.data.dataset import load_dataset
 from gputex.learning.data.layout import open_layout
 from gputex.learning.data.planes import features_of
+from gputex.learning.evaluation import evaluate
+from gputex.learning.prediction import predict
 from gputex.synthetic import textures
 from tests.cli.files import table, write
 from tests.cli.test_slides import save_tiff
@@ -175,3 +177,24 @@ def test_a_folder_is_segmented_into_the_same_classes(gputex, how):
     assert tifffile.imread("out/a.tif")[60, 60] == tifffile.imread("out/x/b.tif")[60, 200]
     assert read_image("out/c.overlay.png").size
     assert "give a folder" in gputex(f"segment {how} new -o out.png")[2]
+
+
+@pytest.mark.parametrize("source", ["in", "t.parquet"])
+def test_a_column_that_may_be_the_group_is_pointed_out(gputex, source):
+    flat_folder()
+    gputex("extract in --features ulbp -o t.parquet")
+    for name, is_said in (("patient", True), ("group", False)):
+        match = f"--match '^(?P<label>[a-z]+)_(?P<{name}>.)'"
+        status, _, said = gputex(f"evaluate {source} {match} {QUICK}")
+        assert (status, "are used, not patient" in said) == (0, is_said)
+
+
+@pytest.mark.usefixtures("gputex")
+def test_the_library_takes_wide_and_plain_names():
+    cells()
+    options = {"masks": "in", "metadata": "m.csv", "wide": True}
+    found = evaluate("in", "ulbp", "lda", **options)
+    assert (found.data.values.shape, len(found.trials)) == ((24, 2 * 59), 1)
+    with pytest.warns(UserWarning, match="no label"):
+        model, _ = library.train("in", "ulbp", **options)
+    assert len(predict(model, "in", **options)[0]) == 27

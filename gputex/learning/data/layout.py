@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -108,6 +108,7 @@ def open_layout(
     folder: PathLike,
     *,
     channel: Channels = None,
+    wide: bool = False,
     masks: PathLike | None = None,
     match: str | None = None,
     metadata: PathLike | None = None,
@@ -119,7 +120,7 @@ def open_layout(
     """Look over the images and their classes, and keep the helpers running."""
     annotations = Annotations(match, metadata)
     choice = channels.parse_channels(
-        "all" if annotations.has_channels and channel is None else channel
+        "all" if (wide or annotations.has_channels) and channel is None else channel
     )
     listed = channels.listed(choice)
     reading = Reading.take(options).for_channels(listed or (), listed is None)
@@ -144,8 +145,7 @@ def open_layout(
                 image.path in headers for image in others
             ):
                 raise unusable_class(name, first.name, failed.reason)
-        if "group" not in annotations.columns and "label" not in annotations.columns:
-            doubts += like_groups(image.name for image in images)
+        doubts += like_groups((image.name for image in images), annotations.columns)
         layout = Layout(
             folder,
             listing,
@@ -172,8 +172,17 @@ def unusable_class(name: str, image: str, reason: str) -> ValueError:
     return ValueError(f"no image of the class {name!r} can be used; {image} {reason}")
 
 
-def like_groups(names: Iterable[str]) -> list[str]:
-    """What to say if the class folders hold subfolders of several images."""
+def like_groups(names: Iterable[str], columns: Sequence[str]) -> list[str]:
+    """What to say if no column is the group, but another may be, or the classes' subfolders."""
+    if "group" in columns:
+        return []
+    if unused := [column for column in columns if column != "label"]:
+        return [
+            f"Only the columns label and group are used, not {', '.join(unused)}. Call a specimen, "
+            "patient or slide group, to keep it on one side of every split."
+        ]
+    if columns:
+        return []
     folders = Counter("/".join(parts[:2]) for name in names if len(parts := name.split("/")) > 2)
     if max(folders.values(), default=0) < 2 or len(folders) == len(
         {f.split("/")[0] for f in folders}

@@ -50,8 +50,9 @@ def load_table(
         found = keys.group_by("path").aggregate([("object", "list")]).to_pydict()
         pairs = zip(found["path"], found["object_list"], strict=True)
         report.doubts += annotations.check_objects(pairs, None)
-    if "group" not in keys.column_names and not (annotations.columns or settings.get("match")):
-        report.doubts += like_groups(names)
+    if "group" not in keys.column_names:
+        columns_given = annotations.columns or Annotations(settings.get("match"), None).columns
+        report.doubts += like_groups(names, columns_given)
     data = Samples.of(
         keys,
         values,
