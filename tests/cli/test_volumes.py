@@ -382,3 +382,13 @@ def test_a_spacing_in_the_wrong_unit_is_refused(gputex):
     write_scan("a.nrrd", scan(layered("rough", 0), (0.001, 0.001, 0.002)))
     status, _, said = gputex("extract a.nrrd --volume --spacing 1 -o t.csv")
     assert (status, "0.001×0.001×0.002 mm; give a smaller --spacing" in said) == (2, True)
+
+
+@pytest.mark.parametrize(("other", "numbers"), [(7, [7, 255]), ((255, 0, 0), [0xFF0000, 0xFFFFFF])])
+def test_an_object_of_a_colour_mask_has_one_number_in_all_slices(gputex, other, numbers):
+    mask = np.zeros((6, 12, 12, 3), np.uint8)
+    mask[:, :5], mask[3:, 6:] = 255, other
+    write("m.tif", mask, photometric="rgb")
+    write("a.tif", noise((6, 12, 12)), photometric="minisblack")
+    assert gputex("extract a.tif --volume --masks m.tif -o t.parquet")[0] == 0
+    assert (table()["object"], table()["area"]) == (numbers, [216, 360])

@@ -21,9 +21,16 @@ class LabelBox(NamedTuple):
     @classmethod
     def of(cls, pages: Iterable[Page]) -> Self:
         """Only one page at a time is whole in memory."""
-        pieces = []
+        pieces, grey_code, has_colours = [], 1, False
         for z, page in enumerate(pages):
             labels = page.labels()
+            # A page with only greys gives their values, but an object has one number in all pages.
+            if page.kind == "rgb" and page.palette is None and page.dtype in (np.uint8, np.uint16):
+                grey_code = sum(1 << 8 * page.dtype.itemsize * k for k in range(3))
+                if labels.dtype == page.dtype:
+                    labels = labels * np.int64(grey_code)
+                else:
+                    has_colours = True
             if (rows := np.flatnonzero(labels.any(axis=1))).size:
                 columns = np.flatnonzero(labels.any(axis=0))
                 piece = labels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
@@ -36,6 +43,8 @@ class LabelBox(NamedTuple):
         labels = np.zeros(end - corner, np.result_type(*{piece.dtype for _, piece in pieces}))
         for start, piece in pieces:
             labels[box_at(start - corner, piece.shape)] = piece
+        if not has_colours:
+            labels //= grey_code
         return cls(corner, labels)
 
     def at(self, box: tuple[slice, ...]) -> np.ndarray:
