@@ -61,7 +61,7 @@ def draw_mistakes(path: Path, data: Dataset, best: Trial, wrong: np.ndarray) -> 
                 place += f"object {data.keys['object'][row]}; " if data.has("object") else ""
                 lines = [
                     f"{shorten(true, 14)} → {shorten(said, 14)}",
-                    shorten(Path(data.names[data.images[row]]).name, 28),
+                    shorten(data.names[data.images[row]].removeprefix(f"{true}/"), 28),
                     f"{place}{best.confidence[row]:.0%} sure",
                 ]
                 panel_of[row].imshow(small.pixels, "gray", **display_range(small.pixels))
