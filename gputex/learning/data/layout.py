@@ -169,7 +169,7 @@ def open_layout(
 
 def unusable_class(name: str, image: str, reason: str) -> ValueError:
     """The refusal of a class that has nothing to learn from, with one of its images' reason."""
-    return ValueError(f"no image of the class {name!r} can be used; {image} {reason}")
+    return ValueError(f"no image of the class {name!r} can be used; {image}: {reason}")
 
 
 def like_groups(names: Iterable[str], columns: Sequence[str]) -> list[str]:
