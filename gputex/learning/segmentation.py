@@ -132,6 +132,7 @@ def segment(
     reading = Reading.only(options).for_channels((), several=choice is not None)
     work = _Work(model, listed(choice), reading, smoothing, seed, overwrite, device)
     if is_one:
+        truth = one_item(image, truth).mask if truth and Path(truth).is_dir() else truth
         made = [work.write(one_item(image, masks), Path(output), truth, progress)]
         return _summary(made, made[0].model, made[0].overlay, Report(1), model)
     with Pool(workers, memory) as pool:

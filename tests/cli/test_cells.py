@@ -208,13 +208,14 @@ def test_a_masks_no_data_is_background(gputex, dtype, value):
         assert table()["object"] == [4, 9, 255]
 
 
-def test_the_truths_no_data_is_not_scored(gputex):
+@pytest.mark.parametrize("given", ["truth/scene.tif", "truth"])
+def test_the_truths_no_data_is_not_scored(gputex, given):
     textures = library.synthetic.textures(48)
     write("scene.tif", np.hstack([textures["weave"], textures["cells"]]))
     truth = np.kron([[0, 1], [255, 255]], np.ones((24, 48))).astype("u1")
-    write("truth.tif", truth, extratags=[(42113, "s", 0, "255")])
+    write("truth/scene.tif", truth, extratags=[(42113, "s", 0, "255")])
     assert (
-        "of 2,304 pixels" in gputex("segment scene.tif --clusters 2 --truth truth.tif -o c.png")[1]
+        "of 2,304 pixels" in gputex(f"segment scene.tif --clusters 2 --truth {given} -o c.png")[1]
     )
 
 
