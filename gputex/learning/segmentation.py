@@ -132,6 +132,7 @@ def segment(
     reading = Reading.only(options).for_channels((), several=choice is not None)
     work = _Work(model, listed(choice), reading, smoothing, seed, overwrite, device)
     if is_one:
+        truth = one_item(image, truth).mask if truth and Path(truth).is_dir() else truth
         made = [work.write(one_item(image, masks), Path(output), truth, progress)]
         return _summary(made, made[0].model, made[0].overlay, Report(1), model)
     with Pool(workers, memory) as pool:
@@ -195,7 +196,7 @@ class _Work:
             if room:
                 pieces = len(raster.channels) * _CHANNEL_BYTES
                 room.claim(_HELPER_BYTES + pieces + 3 * raster.page.block_bytes)
-            shape, limit = raster.shape, Reading(max_pixels=self.reading.max_pixels)
+            shape, limit = raster.shape, self.reading.for_labels()
             device = select(self.device, work=math.prod(shape) * _LABEL_WORK, kernels=10).name
             known = files.enter_context(open_image(truth, limit))[0] if truth else None
             names = model.classes if isinstance(model, Model) else _cluster_names(model)
@@ -277,6 +278,8 @@ def _cluster_names(count: int) -> list[str]:
 
 def _for_segmenting(model: Model) -> Model:
     """The model without its classifier, and without that one's type of pixel."""
+    if model.has_volumes:
+        raise ValueError("this model learnt from volumes, so cannot segment; use `gputex predict`.")
     if model.segmenter is None:
         raise ValueError(
             f"this model cannot segment: that needs at most {MAX_CLASSES} classes, each with "

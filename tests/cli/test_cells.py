@@ -193,3 +193,47 @@ def test_empty_masks_and_rows_for_absent_objects_are_named(gputex):
         status, _, said = gputex("extract in --masks in --wide --metadata m.csv -o t.csv")
         assert (status, "No object was found in 1 image: w1.ome.tif." in said) == (0, True)
         assert "for 2 rows: object 8 of w0, object 4 of w1." in said
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("u1", 255), ("i2", -9999), ("f4", -3.4e38)])
+def test_a_masks_no_data_is_background(gputex, dtype, value):
+    pixels, labels = field(0)
+    write("in/a.tif", pixels[0])
+    stored = np.where(labels, labels.astype(dtype), value).astype(dtype)
+    write("in/a_mask.tif", stored, extratags=[(42113, "s", 0, repr(value))])
+    assert gputex(LINE)[0] == 0
+    assert table()["object"] == [4, 9]
+    if value == 255:
+        gputex(f"{LINE} --nodata none")
+        assert table()["object"] == [4, 9, 255]
+
+
+@pytest.mark.parametrize("given", ["truth/scene.tif", "truth"])
+def test_the_truths_no_data_is_not_scored(gputex, given):
+    textures = library.synthetic.textures(48)
+    write("scene.tif", np.hstack([textures["weave"], textures["cells"]]))
+    truth = np.kron([[0, 1], [255, 255]], np.ones((24, 48))).astype("u1")
+    write("truth/scene.tif", truth, extratags=[(42113, "s", 0, "255")])
+    assert (
+        "of 2,304 pixels" in gputex(f"segment scene.tif --clusters 2 --truth {given} -o c.png")[1]
+    )
+
+
+def test_a_plain_mask_serves_its_folder(gputex):
+    for seed in range(2):
+        pixels, labels = field(seed)
+        write(f"in/p{seed}/mask.tif", labels)
+        write(f"in/p{seed}/t1.tif", pixels[0])
+        write(f"in/p{seed}/t2.tif", pixels[1])
+    assert gputex(f"{LINE} --wide")[0] == 0
+    assert_allclose(
+        matrix(table(), ["t2_glcm_contrast", "t2_glcm_entropy"]), expected(1, ranges()[1])
+    )
+
+
+@pytest.mark.parametrize("more", ["", "--masks one.tif"])
+@pytest.mark.parametrize("name", ["a_label.tif", "seg.tif"])
+def test_a_mask_that_is_read_as_an_image_is_pointed_out(gputex, name, more):
+    for file in ("in/a.tif", f"in/{name}", "one.tif"):
+        write(file, field(0)[1])
+    assert f"{name} is named like a mask" in gputex(f"extract in -o t.csv {more}")[2]

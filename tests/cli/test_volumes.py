@@ -171,11 +171,12 @@ def test_a_mask_is_matched_in_space_and_one_from_elsewhere_is_refused(gputex):
         assert f"{cause}.nrrd has another {cause} than the image" in failed
 
 
-def test_a_series_finds_its_mask_and_resumes(gputex):
+@pytest.mark.parametrize("inside", ["tumour_label.nrrd", "mask.nii.gz"])
+def test_a_series_finds_its_mask_and_resumes(gputex, inside):
     for name in ("beside", "inside"):
         paths = write_series(f"in/{name}", noise())
     write_scan("in/beside_mask.nii.gz", two_objects())
-    write_scan("in/inside/tumour_label.nrrd", two_objects())
+    write_scan(f"in/inside/{inside}", two_objects())
     write_scan("in/raw.mhd", noise())
     write_scan("in/raw_seg.mha", two_objects())
     line = f"{EXTRACT.replace('--overwrite', '')} in --masks in"
@@ -295,6 +296,7 @@ def test_a_model_remembers_how_its_volumes_were_read(gputex):
     write_classes(masked=False)
     status, said, _ = gputex("train in --volume --spacing 1 --keep -250:250 -o m.gputex")
     assert (status, "cannot segment" in said) == (0, True)
+    assert "learnt from volumes" in gputex("segment m.gputex in -o classes")[2]
     for name in ("rough", "smooth"):
         finer = layered(name, 99).repeat(2, axis=0).astype(np.float32)
         write_scan(f"new/{name}/a.nrrd", scan(finer, (1, 1, 0.5)))
@@ -374,3 +376,19 @@ def test_the_contrast_of_brain1(gputex, data):
     line = f"extract {folder} --masks {folder} --volume --features glcm:width=25 -o t.parquet"
     assert gputex(line)[0] == 0
     assert table()["glcm_contrast"] == pytest.approx([47.49], abs=0.01)
+
+
+def test_a_spacing_in_the_wrong_unit_is_refused(gputex):
+    write_scan("a.nrrd", scan(layered("rough", 0), (0.001, 0.001, 0.002)))
+    status, _, said = gputex("extract a.nrrd --volume --spacing 1 -o t.csv")
+    assert (status, "0.001×0.001×0.002 mm; give a smaller --spacing" in said) == (2, True)
+
+
+@pytest.mark.parametrize(("other", "numbers"), [(7, [7, 255]), ((255, 0, 0), [0xFF0000, 0xFFFFFF])])
+def test_an_object_of_a_colour_mask_has_one_number_in_all_slices(gputex, other, numbers):
+    mask = np.zeros((6, 12, 12, 3), np.uint8)
+    mask[:, :5], mask[3:, 6:] = 255, other
+    write("m.tif", mask, photometric="rgb")
+    write("a.tif", noise((6, 12, 12)), photometric="minisblack")
+    assert gputex("extract a.tif --volume --masks m.tif -o t.parquet")[0] == 0
+    assert (table()["object"], table()["area"]) == (numbers, [216, 360])
