@@ -66,6 +66,7 @@ _channels = partial(click.option, "--channel", metavar="N|NAME|all")
 _SEVERAL = f"{_A_CHANNEL}; several, as in 0,2; or all."
 channels = _channels(help=f"{_SEVERAL}  [default: colour turns grey]")
 learnt_channels = _channels(help=f"{_SEVERAL}  [default: grey, and colour where it helps]")
+wide = click.option("--wide", is_flag=True, default=None, help="All channels together, in one row.")
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
 objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
 masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")

@@ -127,6 +127,8 @@ def test_objects_are_learnt_and_predicted_from_all_their_channels(gputex):
     gputex(f"evaluate in --masks in --metadata m.csv --channel 0 {QUICK}")
     assert accuracy() < 0.8
     assert "object" in Path("evaluation/misclassified.csv").read_text()
+    gputex(f"evaluate in --masks in --metadata m.csv --wide {QUICK}")
+    assert accuracy() == 1
     for wide in ("", "--wide"):
         gputex(f"extract in -o u.npz {options} --features ulbp {wide} --overwrite")
         assert "24 objects" in gputex("evaluate u.npz --classifier lda")[1]

@@ -42,6 +42,17 @@ def reasons(*paths, **options):
     return dict(collect(paths, "glrlm:width=25", workers=1, volume=True, **options)[1].failures)
 
 
+@pytest.mark.parametrize("layers", [2, 3, 4])
+def test_layers_of_segments_are_not_taken_for_colours(gputex, layers):
+    write_scan("a.nii", noise())
+    labels = np.stack([np.roll(two_objects(), k, 2) for k in range(layers)], -1).astype(np.uint8)
+    segments = sitk.GetImageFromArray(labels, isVector=True)
+    segments.CopyInformation(sitk.ReadImage("a.nii"))
+    segments.SetMetaData("Segment0_Layer", "0")
+    sitk.WriteImage(segments, "a.seg.nrrd")
+    assert "a label image has one" in reasons("a.nii", masks="a.seg.nrrd")["a.nii"]
+
+
 def test_every_format_gives_the_row_of_its_array(gputex):
     voxels, size = noise(), dict(zip("XYZ", 1000 * np.array(scans.SPACING), strict=True))
     for name in ("a.nii.gz", "b.nrrd", "c.mhd"):

@@ -99,6 +99,10 @@ def test_no_data_gets_no_class_and_no_score(model, tmp_path):
     np.testing.assert_array_equal(classes == 255, image == -9999)
     assert found.score.pixels == image.size - 40 * 70
     assert found.score.accuracy == np.mean((classes == truth)[classes != 255]) > 0.96
+    segment(model, tmp_path / "in.tif", tmp_path / "out.png")
+    with Image.open(tmp_path / "out.png") as picture:
+        assert picture.info["transparency"] == 255
+        np.testing.assert_array_equal(picture, classes)
 
 
 def test_truth_of_any_values_or_colours_is_paired_by_overlap(model, scene, tmp_path):

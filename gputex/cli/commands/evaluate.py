@@ -53,6 +53,7 @@ most confident first.
     "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many splits."
 )
 @options.learnt_channels
+@options.wide
 @options.objects
 @options.annotations
 @options.seed

@@ -47,7 +47,7 @@ that needs more than the bound runs alone.
 @options.tile
 @options.stride
 @options.channels
-@click.option("--wide", is_flag=True, help="All channels in one row, named in the columns.")
+@options.wide
 @options.objects
 @options.annotations
 @click.option(

@@ -8,7 +8,7 @@ import click
 
 from gputex.cli import messages, options, process
 
-_FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "workers", "memory"}
+_FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "wide", "workers", "memory"}
 _FOR_FOLDERS |= {"match", "metadata"}
 
 _DETAILS = """
@@ -45,6 +45,7 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
     "[alone: rotate,scale]",
 )
 @options.learnt_channels
+@options.wide
 @options.objects
 @options.annotations
 @options.seed

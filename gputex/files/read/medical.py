@@ -135,7 +135,8 @@ def _image(
         axes = axes.replace("Z", "P")
     given = arrays.given_axes(shape, reading) or axes
     image = arrays.array_image(voxels, shape, dtype, given)
-    make, is_colour = image.make, dtype == np.uint8
+    # 3D Slicer keeps segments that overlap in layers, which are no colours.
+    make, is_colour = image.make, dtype == np.uint8 and not scan.tag("Segment0_Layer")
 
     def make_measured(index: int) -> Page:
         page = make(index)

@@ -74,10 +74,10 @@ def write_classes(
 ) -> None:
     """Write uint8 bands, each a multiple of ``TILE`` tall but the last, with ``(256, 3)`` colours.
 
-    Only a TIFF keeps ``place``.
+    A PNG keeps only the no-data value of ``place``, as its transparent one.
     """
     if path.suffix.lower() == ".png":
-        _write_png(path, bands, shape, palette, note)
+        _write_png(path, bands, shape, palette, note, place.nodata)
         return
     tiles = (
         band[rows, columns, None]
@@ -101,7 +101,12 @@ def write_classes(
 
 
 def _write_png(
-    path: Path, bands: Iterable[np.ndarray], shape: tuple[int, int], palette: np.ndarray, note: str
+    path: Path,
+    bands: Iterable[np.ndarray],
+    shape: tuple[int, int],
+    palette: np.ndarray,
+    note: str,
+    nodata: float | None,
 ) -> None:
     """Pillow and imagecodecs both need the whole picture in memory."""
     with path.open("wb") as file:
@@ -112,6 +117,8 @@ def _write_png(
         file.write(PNG_SIGNATURE)
         chunk(b"IHDR", struct.pack(">IIBBxxx", shape[1], shape[0], 8, 3))
         chunk(b"PLTE", palette.tobytes())
+        if nodata is not None:
+            chunk(b"tRNS", bytes(255 * (value != nodata) for value in range(256)))
         chunk(b"tEXt", f"Software\0{SOFTWARE}".encode())
         chunk(b"tEXt", f"Description\0{note}".encode("ascii"))
         packer = zlib.compressobj()
