@@ -163,7 +163,8 @@ def graycoprops(P: Any, prop: str = "contrast") -> Array:
     if prop not in _PROPERTIES:
         raise ValueError(f"{prop} is an invalid property; choose from {', '.join(_PROPERTIES)}.")
     xp, levels = namespace(matrices), len(matrices)
-    counts = xp.ascontiguousarray(matrices.transpose(2, 3, 0, 1), np.float64).reshape(-1, levels**2)
+    dtype = matrices.dtype if matrices.dtype.kind in "iu" else np.float64
+    counts = xp.ascontiguousarray(matrices.transpose(2, 3, 0, 1), dtype).reshape(-1, levels**2)
     steps = formulas.steps((_PROPERTIES[prop],), False)
     found = sums.of_counts(counts, layout(levels, False), steps.sums)
     (values,) = steps.columns(found)

@@ -63,7 +63,7 @@ def main(
     if missing:
         click.echo(f"Peers left out: {'; '.join(missing)}.")
     watch = stopwatch(time.process_time if cpu_time else time.perf_counter)
-    effort, started = Effort(0.05, 1, watch) if quick else Effort(1, 4, watch), time.monotonic()
+    effort, started = Effort(0.05, 1, watch) if quick else Effort(1, 12, watch), time.monotonic()
     rows, failures = [], {}
     for name, step in steps:
         try:
