@@ -80,15 +80,10 @@ class Ternary(Rule):
         return super().invariances
 
     def band(self, centre: Array) -> tuple[Array, Array]:
-        """The band's ends. For unsigned pixels they have the pixels' type and are both included."""
+        """The band's ends for unsigned pixels, in the pixels' type and both included."""
         p, q = self.sigma.as_integer_ratio()
         if not (p or self.threshold):
             return centre, centre
-        if centre.dtype.kind == "f":
-            if self.threshold:
-                return centre - self.threshold, centre + self.threshold
-            scaled, margin = centre * q, abs(centre) * p  # exact up to 32-bit pixels
-            return (scaled - margin) / q, (scaled + margin) / q
         top = 256**centre.itemsize - 1
         if self.threshold:
             margin = np.full_like(centre, min(ceil(self.threshold) - 1, top))

@@ -1,5 +1,7 @@
 """Codes of the 3×3 square."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from gputex.backends.cpu.flat import Flat, aligned
@@ -23,11 +25,14 @@ def ternary(pixels: np.ndarray, rule: rules.Ternary) -> np.ndarray:
     """``(tiles, H - 2, W - 2)`` uint16 codes, built as two bytes of four digits each."""
     flat, line = Flat(pixels.shape, 1), pixels.reshape(-1)
     reaches, passes = np.greater_equal, np.greater
-    if line.dtype.kind == "f" and (rule.sigma or rule.threshold):
+    if line.dtype.kind == "f" and rule.threshold:
         line = line.astype(np.float64, copy=False)
-        if rule.threshold:
-            reaches, passes = np.greater, np.greater_equal  # type: ignore[assignment]
-    low, high = rule.band(flat.at(line))
+        low, high = flat.at(line) - rule.threshold, flat.at(line) + rule.threshold
+        reaches, passes = np.greater, np.greater_equal  # type: ignore[assignment]
+    elif line.dtype.kind == "f" and rule.sigma:
+        line, low, high = _float_band(flat, line, rule.sigma)
+    else:
+        low, high = rule.band(flat.at(line))
     *halves, bit = aligned(3, flat.length)
     test = bit.view(bool)
     for half, offsets in zip(halves, (rules.SQUARE[3::-1], rules.SQUARE[:3:-1]), strict=True):
@@ -45,3 +50,22 @@ def ternary(pixels: np.ndarray, rule: rules.Ternary) -> np.ndarray:
     code *= 81
     code += halves[0]
     return flat.crop(code)
+
+
+def _float_band(flat: Flat, line: np.ndarray, sigma: Fraction) -> tuple[np.ndarray, ...]:
+    """The line, and the ends of each position's band, in the same units.
+
+    A pixel of up to 32 bits times ``q`` is exact in float64, so float32 needs no division.
+    """
+    p, q = sigma.as_integer_ratio()
+    scaled = line.astype(np.float64)
+    high = abs(flat.at(scaled))
+    high *= p
+    scaled *= q
+    low = flat.at(scaled) - high
+    high += flat.at(scaled)
+    if line.dtype == np.float32:
+        return scaled, low, high
+    low /= q
+    high /= q
+    return line, low, high
