@@ -54,9 +54,9 @@ def markdown(rows: list[Row]) -> str:
 
 
 def chart(rows: list[Row], path: Path) -> None:
-    """The rows with a target, each against its fastest peer."""
+    """The summary's rows, each against its fastest peer."""
     compared = sorted((row for row in rows if row.ratio), key=lambda row: row.ratio or 0)
-    shown = [row for row in compared if row.target]
+    shown = [row for row in compared if row.target or (row.ratio or 0) < 1]
     ratios = [row.ratio or 0 for row in shown]
     with drawing(path, "benchmark", 9, 1 + 0.24 * len(shown)) as figure:
         panel = figure.subplots()
