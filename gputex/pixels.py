@@ -1,5 +1,6 @@
 """Arrays as users have them: their types, their colours, and their tiles."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +17,19 @@ class Pixels(NamedTuple):
     valid: np.ndarray | None = None
     """False where the file says that there is no data; None if it says so nowhere."""
 
+    @classmethod
+    def joined(cls, parts: Sequence["Pixels"]) -> "Pixels":
+        """Stacks of one size, one after another."""
+        values = np.concatenate([part.values for part in parts])
+        if all(part.valid is None for part in parts):
+            return cls(values)
+        masks = [np.ones(v.shape, bool) if valid is None else valid for v, valid in parts]
+        return cls(values, np.concatenate(masks))
+
+    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Pixels":
+        """With the same change to the values and their mask."""
+        return Pixels(change(self.values), None if self.valid is None else change(self.valid))
+
     def at(self, index: Any) -> "Pixels":
         """A part of them."""
         return Pixels(self.values[index], None if self.valid is None else self.valid[index])
@@ -25,6 +39,13 @@ class Pixels(NamedTuple):
         if mask is None:
             return self
         return Pixels(self.values, mask if self.valid is None else mask & self.valid)
+
+    def keeping(self, ends: tuple[float, float] | None) -> "Pixels":
+        """The same, with no data outside a closed range."""
+        if ends is None:
+            return self
+        with np.errstate(over="ignore"):
+            return self.within((self.values >= ends[0]) & (self.values <= ends[1]))
 
     def filled(self) -> np.ndarray:
         """The values as float64, with NaN where there is no data."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.arrays import Array, namespace
+from gputex.pixels import Pixels
 from gputex.slices import batches, even_share, read_mirrored
 
 
@@ -74,8 +75,7 @@ class Block:
         """Without the values outside a closed range."""
         outline = self.pixels == self.pixels  # NaN is no data, and not a value that is dropped
         outline = outline if self.mask is None else outline & self.mask
-        with np.errstate(over="ignore"):
-            mask = outline & (self.pixels >= low) & (self.pixels <= high)
+        mask = Pixels(self.pixels, outline).keeping((low, high)).valid
         return Block(self.pixels, mask, outline, high)
 
     def shape(self, reach: int) -> tuple[int, ...]:

@@ -122,7 +122,7 @@ class Cooccurrence(Haralick, Family):
             for offset, columns in zip(self.offsets[some], each, strict=True):
                 sums = windows.pair_sums(counting, labels, offset, cells, grid, steps.sums)
                 np.stack(steps.columns(sums), out=columns)
-            means += mean_of_directions([columns] for columns in each)
+            means.append(mean_of_directions(each))
         return np.concatenate(means).transpose(1, 2, 0)
 
     def _slide_at_once(self, counting: Counting, labels: Array, grid: Windows, size: int) -> Array:

@@ -54,11 +54,10 @@ class Family(OfLabels):
         block, bins = block.bordered(rule.reach, border), rules.Bins(rule.size, 0, 0, rule.size)
         if ndim == 2:
             return self._of_levels(counting, counting.labelled(block, rule), bins)
-        each = (
-            [self._of_levels(counting, counting.labelled(tall, rule).changed(unfold), bins)]
+        return mean_of_directions(
+            self._of_levels(counting, counting.labelled(tall, rule).changed(unfold), bins)
             for tall, unfold in planes(block, rule.reach)
         )
-        return mean_of_directions(each)[0]
 
     def _of_levels(self, counting: Counting, block: Block, bins: rules.Bins) -> Array:
         found = counting.family_sums(block, bins, tuple(part.request for part in self.parts))

@@ -66,8 +66,8 @@ class Section(NamedTuple):
 
 def evaluate(sections: Sequence[Section], out: Array | None = None) -> Array:
     """``(tiles, columns)``: each section's features, mean by mean. On a card, in one launch."""
-    used = [{name: sums[name] for name in sorted(steps.sums)} for steps, sums, _ in sections]
-    if on_gpu(next(iter(used[0].values()))):
+    if on_gpu(next(iter(sections[0].sums.values()))):
+        used = [{name: sums[name] for name in sorted(steps.sums)} for steps, sums, _ in sections]
         formulas: list[fusion.Formulas] = [section.steps.columns for section in sections]
         return fusion.evaluate(formulas, used, [section.averaged for section in sections], out)
     found = []
@@ -76,7 +76,7 @@ def evaluate(sections: Sequence[Section], out: Array | None = None) -> Array:
             values = steps.features(sums)
         if averaged > 1:
             groups = values.reshape(len(values), -1, averaged, values.shape[2])
-            [values] = mean_of_directions([groups[:, :, k]] for k in range(averaged))
+            values = mean_of_directions(groups[:, :, k] for k in range(averaged))
         found.append(values.reshape(len(values), -1))
     return join(found) if out is None else np.concatenate(found, axis=1, out=out)
 
@@ -91,26 +91,23 @@ def along_last_axis(formula: Callable[[np.ndarray], np.ndarray], values: Array, 
     fusion.evaluate([fusion.of_a_row(formula)], [inputs], [1], out)
 
 
-def mean_of_directions(directions: Iterable[list[Array]]) -> list[Array]:
-    """The mean of each of the directions' arrays, skipping directions that are empty (NaN)."""
-    totals: list[Array] = []
+def mean_of_directions(directions: Iterable[Array]) -> Array:
+    """The mean of the directions' arrays, skipping directions that are empty (NaN)."""
+    total: Array = None
     filled: Array = 0
-    for arrays in directions:
-        xp = namespace(arrays[0])
-        empty = xp.isnan(arrays[0])
+    for array in directions:
+        xp = namespace(array)
+        empty = xp.isnan(array)
         if on_gpu(empty) or empty.any():  # on a card, asking would mean waiting for it
-            arrays, filled = [xp.where(empty, 0, array) for array in arrays], filled + ~empty
+            array, filled = xp.where(empty, 0, array), filled + ~empty
         else:
             filled = filled + 1
-        if totals:
-            for total, array in zip(totals, arrays, strict=True):
-                total += array
+        if total is None:
+            total = array.copy()
         else:
-            totals = [array.copy() for array in arrays]
-    share = 1 / xp.where(filled > 0, filled, np.nan)
-    for total in totals:
-        total *= share
-    return totals
+            total += array
+    total *= 1 / xp.where(filled > 0, filled, np.nan)
+    return total
 
 
 def or_nan(count: Array) -> Array:

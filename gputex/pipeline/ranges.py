@@ -10,7 +10,6 @@ import numpy as np
 from gputex.files.paths import printable
 from gputex.files.read import Channel, Page, Reading
 from gputex.files.read.errors import UnusableError
-from gputex.files.read.views import kept
 from gputex.pipeline.report import say
 from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.volumes import Volumes
@@ -203,7 +202,7 @@ def _sample_volumes(
         weight = len(volumes) / len(some) * len(every) / max(len(places), 1)
         for region in volumes.regions(volume, places, chosen):
             for samples, pixels in zip(found, region.channels, strict=True):
-                values = kept(pixels, volumes.reading.keep).counted()
+                values = pixels.keeping(volumes.reading.keep).counted()
                 each = max(most // (len(some) * len(places)), 1)
                 samples.append(Sample.of(values, each).times(weight))
     return found

@@ -14,7 +14,6 @@ from gputex.files.read import Channel, Image, ImageError, Page, Pixels
 from gputex.files.read.errors import ChoiceError
 from gputex.files.read.grid import Turn
 from gputex.files.read.labels import LabelBox, box_at, check_grid
-from gputex.files.read.views import kept
 from gputex.objects import Runs
 from gputex.pipeline import resampling
 from gputex.pipeline.resampling import Axis
@@ -115,9 +114,7 @@ class Volumes:
                 ]
             found = [pixels.within(inside) for pixels in found]
             extents = [self._extent(pixels, axes) for pixels in found] if number else []
-            turn = self.turn.of
-            turned = [Pixels(turn(v), None if m is None else turn(m)) for v, m in found]
-            yield Region(number, turned, extents)
+            yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents)
 
     def _new_axes(self) -> list[Axis]:
         image, new = self.image, self.reading.spacing
@@ -181,7 +178,7 @@ class Volumes:
         return self._whole[volume, channel]
 
     def _extent(self, pixels: Pixels, axes: Sequence[Axis]) -> np.ndarray:
-        values, counted = kept(pixels, self.reading.keep)
+        values, counted = pixels.keeping(self.reading.keep)
         assert counted is not None
         counted = counted & ~np.isnan(values) if values.dtype.kind == "f" else counted
         plane = counted.sum(0)

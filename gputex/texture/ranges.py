@@ -149,10 +149,7 @@ def sampled_pixels(stack: Stack) -> Iterator[tuple[Pixels, float]]:
             valid = None if stack.mask is None else to_host(stack.mask[where]).astype(bool)
         if stack.is_colour:
             values = to_gray(values.reshape(1, -1, values.shape[-1]), -1).reshape(values.shape[:-1])
-        pixels = Pixels(values, valid)
-        if stack.keep:
-            pixels = pixels.within((values >= stack.keep[0]) & (values <= stack.keep[1]))
-        yield pixels, len(parts) / len(chosen)
+        yield Pixels(values, valid).keeping(stack.keep), len(parts) / len(chosen)
 
 
 def samples_of(stack: Stack, most: int) -> Iterator[Sample]:

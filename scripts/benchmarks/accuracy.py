@@ -68,10 +68,14 @@ def draw(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
     return chosen
 
 
+def as_classes(stacks: Sequence[np.ndarray]) -> Samples:
+    """Each stack is a class."""
+    return np.concatenate(stacks), np.repeat(range(len(stacks)), [len(s) for s in stacks])
+
+
 def tiled(images: Iterable[np.ndarray], side: int = TILE) -> Samples:
     """The tiles of one image for each class."""
-    stacks = [tiles(image, side) for image in images]
-    return np.concatenate(stacks), np.repeat(range(len(stacks)), [len(s) for s in stacks])
+    return as_classes([tiles(image, side) for image in images])
 
 
 def halves(images: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -82,7 +86,7 @@ def halves(images: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndar
 def turned(images: Iterable[np.ndarray]) -> Samples:
     """As ``tiled``, with each tile at a random angle."""
     stacks = [rotate(tiles(image, 92), size=TILE, seed=k) for k, image in enumerate(images)]
-    return np.concatenate(stacks), np.repeat(range(len(stacks)), [len(s) for s in stacks])
+    return as_classes(stacks)
 
 
 def part(samples: Samples, chosen: np.ndarray) -> Samples:

@@ -105,8 +105,3 @@ def number(value: float) -> str:
 def table(heads: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     """A Markdown table."""
     return "\n".join(f"| {' | '.join(line)} |" for line in [heads, ["---"] * len(heads), *lines])
-
-
-def target_table(rows: Iterable[Row]) -> str:
-    lines = [[row.name, row.speed, *row.target.cells()] for row in rows if row.target]
-    return table(["Job", "gputex", "Measured", "Target", "Met"], lines)

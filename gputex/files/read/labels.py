@@ -10,6 +10,7 @@ from gputex.files.read.errors import ImageError, errors_of
 from gputex.files.read.grid import Turn
 from gputex.files.read.image import Image
 from gputex.files.read.page import Page
+from gputex.slices import bounding_box
 
 
 class LabelBox(NamedTuple):
@@ -31,11 +32,11 @@ class LabelBox(NamedTuple):
                     labels = labels * np.int64(grey_code)
                 else:
                     has_colours = True
-            if (rows := np.flatnonzero(labels.any(axis=1))).size:
-                columns = np.flatnonzero(labels.any(axis=0))
-                piece = labels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+            if labels.any():
+                rows, columns = bounding_box(labels)
+                piece = labels[rows, columns]
                 least = np.min_scalar_type(piece.max()) if piece.min() >= 0 else np.int64
-                pieces.append((np.array([z, rows[0], columns[0]]), piece[None].astype(least)))
+                pieces.append((np.array([z, rows.start, columns.start]), piece[None].astype(least)))
         if not pieces:
             return cls(np.zeros(3, int), np.zeros((0, 0, 0), np.uint8))
         corner = np.min([start for start, _ in pieces], axis=0)

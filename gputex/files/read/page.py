@@ -123,6 +123,10 @@ class Page:
         return np.dtype(np.uint8) if stored.kind == "b" else _native(stored)
 
     @property
+    def is_colour(self) -> bool:
+        return self.kind in ("rgb", "cmyk")
+
+    @property
     def may_lack_data(self) -> bool:
         """Whether the file has a way, besides NaN, to mark pixels as no data."""
         return bool(self.nodata or self.cover or (self.alpha and self.alpha_hides))
@@ -221,11 +225,11 @@ class Page:
             names = [each.casefold() for each in self.channel_names]
             if name in names:
                 return names.index(name)
-            if name in DERIVED and (self.kind in ("rgb", "cmyk") or self.channels == 3):
+            if name in DERIVED and (self.is_colour or self.channels == 3):
                 return name
             if name in TINTS and self.channels == 1:
                 return name
-            if name in _COLOURS and self.kind in ("rgb", "cmyk"):
+            if name in _COLOURS and self.is_colour:
                 return _COLOURS.index(name)
             if name in ("grey", "gray"):
                 return self.find_channel(None)

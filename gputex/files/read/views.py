@@ -149,15 +149,7 @@ class Kept(View):
     def read_channels(
         self, chosen: Sequence[Channel], rows: slice = ALL, columns: slice = ALL
     ) -> list[Pixels]:
-        return [kept(each, self.ends) for each in self.base.read_channels(chosen, rows, columns)]
-
-
-def kept(pixels: Pixels, ends: tuple[float, float] | None) -> Pixels:
-    """The same pixels, with no data outside a closed range."""
-    if ends is None:
-        return pixels
-    with np.errstate(over="ignore"):
-        return pixels.within((pixels.values >= ends[0]) & (pixels.values <= ends[1]))
+        return [each.keeping(self.ends) for each in self.base.read_channels(chosen, rows, columns)]
 
 
 class Joined(View):

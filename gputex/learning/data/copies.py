@@ -93,9 +93,7 @@ def _enlarged(tiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _middle_of(tiles: Pixels) -> Pixels:
     size = [min(side, int(np.clip(side * 2 // 3, *_SIDES))) for side in tiles.values.shape[1:]]
-    return Pixels(
-        middle(tiles.values, *size), None if tiles.valid is None else middle(tiles.valid, *size)
-    )
+    return tiles.changed(lambda array: middle(array, *size))
 
 
 def _regrouped(stacks: Stacks) -> Iterator[tuple[np.ndarray, Tiles]]:
@@ -112,8 +110,4 @@ def _regrouped(stacks: Stacks) -> Iterator[tuple[np.ndarray, Tiles]]:
 
 def _joined(stacks: list[tuple[np.ndarray, Tiles]]) -> tuple[np.ndarray, Tiles]:
     rows, tiles = zip(*stacks, strict=True)
-    channels = (zip(*channel, strict=True) for channel in zip(*tiles, strict=True))
-    return np.concatenate(rows), [
-        Pixels(np.concatenate(values), None if masks[0] is None else np.concatenate(masks))
-        for values, masks in channels
-    ]
+    return np.concatenate(rows), list(map(Pixels.joined, zip(*tiles, strict=True)))

@@ -239,7 +239,7 @@ def _header(reading: Reading, item: Item, _: Room) -> Header:
         count = len(volumes := source.volumes)
         return Header([volumes.whole.shape] * count, [(1, 1)] * count, image[0].dtype, False)
     shapes, scales = zip(*((page.shape, page.scale) for page in image), strict=True)
-    return Header(list(shapes), list(scales), image[0].dtype, image[0].kind in ("rgb", "cmyk"))
+    return Header(list(shapes), list(scales), image[0].dtype, image[0].is_colour)
 
 
 def _object_side(reading: Reading, item: Item, _: Room) -> int | None:

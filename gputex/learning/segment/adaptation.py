@@ -15,7 +15,7 @@ from gputex.files.read import ImageError
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import balanced_sample
 from gputex.learning.segment.patches import PATCH, Codebook
-from gputex.learning.segment.planes import Planes, is_colour, offers_tints, with_tints
+from gputex.learning.segment.planes import Planes, offers_tints, with_tints
 from gputex.learning.segment.segmenter import (
     CELL,
     Segmenter,
@@ -64,7 +64,7 @@ class Adapted(Voter):
 
 def prepared(trained: Segmenter, raster: Raster, device: str) -> tuple[Voter, Raster]:
     """The votes for this image, and the image with the planes that they read."""
-    if trained.codebook.reads_tints and not is_colour(raster):
+    if trained.codebook.reads_tints and not raster.page.is_colour:
         reason = "has no colour, which is needed to tell the classes apart"
         raise ImageError(raster.page.path, f"{reason}; or learn them with `channel='grey'`.")
     if trained.codebook.reads_tints or (trained.adapts and offers_tints(raster)):

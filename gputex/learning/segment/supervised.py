@@ -14,7 +14,6 @@ from gputex.learning.segment.drift import drifted, is_kept
 from gputex.learning.segment.patches import PATCH, Codebook, scatter
 from gputex.learning.segment.planes import Planes, joined
 from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES, Segmenter, share_of
-from gputex.pixels import Pixels
 
 _PAGES = 100  # of each class
 
@@ -95,9 +94,5 @@ def _centres(
 
 
 def _middles(planes: Planes, side: int) -> Planes:
-    return [
-        Pixels(
-            middle(values, side, side).copy(), None if valid is None else middle(valid, side, side)
-        )
-        for values, valid in planes
-    ]
+    """Copies, so that the larger squares can be freed."""
+    return [plane.changed(lambda array: middle(array, side, side).copy()) for plane in planes]

@@ -8,7 +8,6 @@ import numpy as np
 
 from gputex.backends import Backend, select
 from gputex.backends.cpu import CpuBackend
-from gputex.files.read.views import kept
 from gputex.objects import Runs
 from gputex.pipeline.rows.batch import CHANNEL, OBJECT, Batch, merge, pad_together
 from gputex.pipeline.rows.decode import Decoded, decode
@@ -118,7 +117,7 @@ def _rows(batch: Batch, backend: Backend, keep: Range | None) -> np.ndarray:
 
 
 def _counted(pixels: np.ndarray, mask: np.ndarray | None, keep: Range | None) -> np.ndarray | None:
-    mask = kept(Pixels(pixels, mask), keep).valid
+    mask = Pixels(pixels, mask).keeping(keep).valid
     if pixels.dtype.kind == "f" and (missing := np.isnan(pixels)).any():
         return ~missing if mask is None else mask & ~missing
     return mask

@@ -85,7 +85,7 @@ class _Tally:
         settings = self.settings
         watched = GrayRanges(settings.watched) if settings.watched else settings.ranges
         if watched and (ends := watched.of_channel(channel)):
-            more, beyond = count_outside(views.kept(pixels, settings.reading.keep), ends)
+            more, beyond = count_outside(pixels.keeping(settings.reading.keep), ends)
             self.counted, self.outside = self.counted + more, self.outside + beyond
 
     def facts(self, page: Page, axes: str) -> Facts:
@@ -235,7 +235,7 @@ def _at_least(pixels: Pixels, side: int) -> Pixels:
     margins = [(0, max(0, side - length)) for length in pixels.values.shape]
     if pixels.valid is None or not any(after for _, after in margins):
         return pixels
-    return Pixels(np.pad(pixels.values, margins), np.pad(pixels.valid, margins))
+    return pixels.changed(lambda array: np.pad(array, margins))
 
 
 def _objects(mask: Page, window: tuple[slice, slice]) -> np.ndarray:
