@@ -30,6 +30,7 @@ LINES = (
     "encode photos -o labels",
     "extract scene.png --masks masks -o cells.parquet",
     "extract scene.png --masks masks --features ibsi:levels=32 -o cells.parquet",
+    "extract photos --features lbpv,glrlm:of=oltp --tile 64 -o tiles.parquet",
     "extract scene.png --tissue --tile 64 -o slide.parquet",
     TRAIN,
     "predict model.gputex photos -o classes.csv",

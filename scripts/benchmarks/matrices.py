@@ -97,3 +97,5 @@ def jobs() -> Iterator[Job]:
     yield job(Input(200), "levels=32", "pictologics", "pyradiomics", "nyxus", times_first_peer=2)
     yield job(Input(1, 32), "levels=32", "pictologics", "pyradiomics")
     yield job(Input(1, 2048), "levels=32", "pictologics")
+    for spec in ("firstorder:width=25", "glrlm:of=oltp", "oltp"):
+        yield Job(f"features {spec}", Tumour(), ours(gputex.features, spec, ndim=3))
