@@ -49,7 +49,8 @@ def _claim(path: Path) -> Path:
         return claim(path, ORIGIN)
     except FileExistsError:
         raise FileExistsError(
-            f"{path} exists, and the demo did not write it; choose another folder with -o."
+            f"{path} exists, and the demo did not write it; choose another folder with -o. "
+            "If it is the demo of an older gputex, delete that demo's folder."
         ) from None
 
 
