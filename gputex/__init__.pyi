@@ -1,4 +1,5 @@
 from . import augment as augment, compat as compat, synthetic as synthetic
+from .core.errors import DeviceError as DeviceError
 from .descriptors import (
     CDTM as CDTM,
     GLCM as GLCM,
@@ -15,7 +16,6 @@ from .descriptors import (
     FirstOrder as FirstOrder,
     Spectrum as Spectrum,
 )
-from .errors import DeviceError as DeviceError
 from .learning.classify.estimators import TextureClassifier as TextureClassifier
 from .learning.classify.neighbors import NearestNeighbors as NearestNeighbors
 from .learning.classify.transformer import TextureFeatures as TextureFeatures

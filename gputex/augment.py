@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage, special
 
-from gputex.arrays import Array, to_host
-from gputex.pixels import check_type, may_end_in_channels
+from gputex.core.arrays import Array, to_host
+from gputex.core.pixels import check_type, may_end_in_channels
 from gputex.texture.tensors import as_array, like
 
 __all__ = ["add_noise", "equalize", "resize", "rotate", "rotated_side", "scale_gray"]

@@ -7,8 +7,8 @@ from importlib import metadata
 from gputex import __version__
 from gputex.backends import gpu_problem, select
 from gputex.backends.cuda import probe, source
-from gputex.errors import DeviceError
-from gputex.machine import available_memory, cpu_count
+from gputex.core.errors import DeviceError
+from gputex.core.machine import available_memory, cpu_count
 
 _LIBRARIES = ("numpy", "pillow", "imagecodecs", "tifffile", "pyarrow", "scikit-learn", "dask")
 _CUPY_BUILDS = ("cupy", "cupy-cuda12x", "cupy-cuda13x")

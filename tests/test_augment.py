@@ -4,8 +4,8 @@ from PIL import Image
 from skimage import exposure, transform
 
 from gputex import augment
-from gputex.arrays import on_gpu, to_host
 from gputex.backends import select
+from gputex.core.arrays import on_gpu, to_host
 from gputex.synthetic import textures
 
 TILES = np.stack(list(textures(64).values()))

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from gputex import machine
+from gputex.core import machine
 
 GIB = 2**30
 

@@ -6,8 +6,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends.counting import Counting
+from gputex.core.arrays import Array
 
 Item = TypeVar("Item")
 

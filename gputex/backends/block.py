@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
-from gputex.pixels import Pixels
-from gputex.slices import batches, even_share, read_mirrored
+from gputex.core.arrays import Array, namespace
+from gputex.core.pixels import Pixels
+from gputex.core.slices import batches, even_share, read_mirrored
 
 
 class Piece(tuple[slice, ...]):

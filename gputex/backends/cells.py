@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
+from gputex.core.arrays import Array, namespace, on_gpu
 
 Offsets = tuple[tuple[int, ...], ...]
 

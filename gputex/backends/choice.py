@@ -2,13 +2,13 @@
 
 import re
 
-from gputex.arrays import Array, on_gpu
 from gputex.backends.base import Backend
 from gputex.backends.cpu import CpuBackend
 from gputex.backends.cuda import CudaBackend, probe
-from gputex.errors import DeviceError
-from gputex.machine import cpu_count
-from gputex.options import whole_number
+from gputex.core.arrays import Array, on_gpu
+from gputex.core.checks import whole_number
+from gputex.core.errors import DeviceError
+from gputex.core.machine import cpu_count
 
 CPU_RATE = 2**28
 """The pixels of a 3×3 pattern that one core does in a second: the unit that work is counted in."""

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array, join, on_gpu
 from gputex.backends.block import Block, Piece, erode
 from gputex.backends.cells import Cells, Offsets, layout
 from gputex.backends.families import Requests
 from gputex.backends.grid import Windows
 from gputex.backends.sums import Sums, fractions, of_counts
+from gputex.core.arrays import Array, join, on_gpu
+from gputex.core.slices import batches
 from gputex.patterns import rules
-from gputex.slices import batches
 
 Result = TypeVar("Result")
 Orders = Callable[[], np.ndarray]

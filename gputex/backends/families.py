@@ -20,10 +20,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputex.arrays import namespace
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets
 from gputex.backends.sums import Sums
+from gputex.core.arrays import namespace
 from gputex.patterns.rules import Bins
 
 SIZE_FAMILIES = ("runs", "zones", "distances", "dependences")

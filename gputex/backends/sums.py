@@ -22,8 +22,8 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu, to_host
 from gputex.backends.cells import Cells, Grouping, marginal
+from gputex.core.arrays import Array, namespace, on_gpu, to_host
 
 Sums = dict[str, Array]
 TABLED = 2**18

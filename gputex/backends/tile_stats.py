@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from gputex.arrays import Array, on_gpu, to_host
 from gputex.backends.block import Block, Piece
 from gputex.backends.counting import Counting
+from gputex.core.arrays import Array, on_gpu, to_host
 from gputex.patterns import rules
 from gputex.patterns.circle import UNIT
 

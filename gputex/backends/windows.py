@@ -12,12 +12,12 @@ from operator import mul
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import sums
 from gputex.backends.block import Block, mark
 from gputex.backends.cells import Cells, pair_up
 from gputex.backends.counting import Counting
 from gputex.backends.grid import WEIGHT_UNIT, Windows, fixed_logs, fixed_weights, log_unit
+from gputex.core.arrays import Array
 from gputex.patterns.rules import Rule
 
 NOT_SLIDING = {"c_max", "c_singular"}

@@ -17,7 +17,7 @@ import click
 from gputex import __version__
 from gputex.cli import commands
 from gputex.cli.messages import tell
-from gputex.errors import DeviceError, ReportWarning
+from gputex.core.errors import DeviceError, ReportWarning
 
 BAD_USAGE = 2
 INTERRUPTED = 130

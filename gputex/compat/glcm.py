@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, to_host
 from gputex.backends import sums
 from gputex.backends.cells import Offsets, layout
 from gputex.backends.cpu.pairs import scatter_pairs
+from gputex.core.arrays import Array, namespace, to_host
 from gputex.descriptors import formulas
 from gputex.patterns import Gray
 from gputex.texture.counts import cooccurrence

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
 from gputex.backends.block import Block
+from gputex.core.arrays import Array, namespace
 from gputex.patterns import rules
 from gputex.patterns.circle import UNIT, Taps, sample, taps
 from gputex.texture.stack import Stack

@@ -6,22 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting, windows
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets, layout
 from gputex.backends.families import Request, directions
 from gputex.backends.grid import Windows
+from gputex.core.arrays import Array
+from gputex.core.docstrings import shared_parameters
+from gputex.core.slices import batches
 from gputex.descriptors import formulas
 from gputex.descriptors.family import Family, OfLevels, Part
 from gputex.descriptors.feature import Feature, Invariance, OfLabels
 from gputex.descriptors.steps import Section, evaluate, mean_of_directions
-from gputex.docstrings import shared_parameters
 from gputex.patterns import OLTP, ULBP, Pattern
 from gputex.patterns.catalog import SIGMA
 from gputex.patterns.rules import Bins, Rule
 from gputex.patterns.spec import flag, option, several, whole
-from gputex.slices import batches
 
 DIRECTIONS = directions(2)
 """``(dy, dx)`` at 0°, 45°, 90° and 135°."""

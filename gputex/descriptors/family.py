@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting
 from gputex.backends.block import Block
 from gputex.backends.families import Request, directions
+from gputex.core.arrays import Array
 from gputex.descriptors.feature import Feature, OfLabels
 from gputex.descriptors.planes import planes
 from gputex.descriptors.steps import Section, Steps, evaluate, mean_of_directions

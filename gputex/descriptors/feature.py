@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting
 from gputex.backends.block import Block
+from gputex.core.arrays import Array
 from gputex.patterns import Pattern
 from gputex.patterns.rules import Invariance
 from gputex.patterns.spec import Spec

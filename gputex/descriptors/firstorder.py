@@ -3,10 +3,10 @@
 import numpy as np
 
 from gputex.backends.families import Request
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors.family import Family, OfLevels, Part
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.steps import Formulas, Steps, entropy_of, or_nan, ratio
-from gputex.docstrings import shared_parameters
 
 # Adding `empty` makes a feature NaN where a tile has nothing to count.
 _FORMULAS: Formulas = {

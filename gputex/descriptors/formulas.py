@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from gputex.arrays import Array, namespace
+from gputex.core.arrays import Array, namespace
 from gputex.descriptors.steps import Steps, entropy_of, or_nan, ratio, snap
 
 DEFAULT = (

@@ -4,8 +4,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting
+from gputex.core.arrays import Array
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.histogram import OfHistogram
 from gputex.descriptors.steps import along_last_axis

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting, windows
 from gputex.backends.block import Block
+from gputex.core.arrays import Array
 from gputex.descriptors.feature import Feature, OfLabels
 from gputex.descriptors.planes import ThreePlanes
 from gputex.patterns import Pattern

@@ -3,12 +3,12 @@
 from functools import cached_property
 
 from gputex.backends.families import Request
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import formulas
 from gputex.descriptors.family import Part
 from gputex.descriptors.firstorder import FirstOrder
 from gputex.descriptors.sizes import size_part
 from gputex.descriptors.tones import TONES
-from gputex.docstrings import shared_parameters
 from gputex.patterns.spec import flag, option
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gputex.arrays import Array, join, namespace
 from gputex.backends import Counting
 from gputex.backends.block import Block
+from gputex.core.arrays import Array, join, namespace
 from gputex.descriptors.feature import Feature, Invariance, OfLabels
 from gputex.patterns import Pattern
 from gputex.patterns.spec import option

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting
 from gputex.backends.block import Block
+from gputex.core.arrays import Array
 from gputex.descriptors import formulas
 from gputex.descriptors.feature import Feature, Invariance
 from gputex.descriptors.histogram import Histogram

@@ -3,9 +3,9 @@
 from functools import cache, cached_property
 
 from gputex.backends.families import Request
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors.family import Family, OfLevels, Part
 from gputex.descriptors.steps import Formulas, Steps, entropy_of, or_nan
-from gputex.docstrings import shared_parameters
 from gputex.patterns.spec import flag, option
 
 _FORMULAS: Formulas = {

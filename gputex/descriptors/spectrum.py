@@ -5,15 +5,15 @@ from itertools import combinations
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting, sums
 from gputex.backends.cells import layout
+from gputex.core.arrays import Array
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import Haralick
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.histogram import OfHistogram
 from gputex.descriptors.steps import Section, evaluate
-from gputex.docstrings import shared_parameters
 from gputex.patterns import TS, Pattern
 from gputex.patterns.tables import rings
 

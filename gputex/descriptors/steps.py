@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.arrays import Array, join, namespace, on_gpu
 from gputex.backends.cuda import fusion
 from gputex.backends.sums import Sums
+from gputex.core.arrays import Array, join, namespace, on_gpu
 
 Formulas = Mapping[str, Callable[..., Array]]
 _ROUNDING = 1e-12  # an entropy below this is what rounding leaves of 0

@@ -1,9 +1,9 @@
 """Features of how each level differs from its neighbours."""
 
 from gputex.backends.families import Request
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors.family import Family, OfLevels, Part
 from gputex.descriptors.steps import Formulas, Steps, or_nan, ratio
-from gputex.docstrings import shared_parameters
 
 # Adding 0 * n keeps an empty tile NaN where a value stands in for a division by 0.
 _FORMULAS: Formulas = {

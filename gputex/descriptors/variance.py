@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Counting, tile_stats
 from gputex.backends.block import Block
+from gputex.core.arrays import Array
 from gputex.descriptors.feature import Feature, OfLabels
 from gputex.descriptors.histogram import Histogram
 from gputex.descriptors.planes import ThreePlanes

@@ -8,6 +8,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from gputex.backends.threads import spread
+from gputex.core.machine import cpu_count
 from gputex.descriptors import Features, FeatureSet
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
@@ -19,7 +20,6 @@ from gputex.learning.data.layout import open_layout
 from gputex.learning.data.samples import Samples
 from gputex.learning.data.splits import Split
 from gputex.learning.data.stored import is_table, load_table
-from gputex.machine import cpu_count
 from gputex.pipeline.channels import Columns
 from gputex.pipeline.devices import one_device
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from gputex.docstrings import shared_parameters
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import Pixels
 from gputex.files.paths import PathLike, Paths
 from gputex.learning.data.dataset import feature_matrix
 from gputex.learning.data.planes import features_of
@@ -16,7 +17,6 @@ from gputex.pipeline import Report
 from gputex.pipeline.channels import Columns, is_several
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.ranges import GrayRanges
-from gputex.pixels import Pixels
 from gputex.texture.ranges import Range
 
 _VERDICT = [pa.field("predicted", pa.string()), pa.field("confidence", pa.float64())]

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.backends import select
-from gputex.docstrings import shared_parameters
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import pixel_type
+from gputex.core.slices import batches
 from gputex.files.paths import PathLike, Paths, printable
 from gputex.files.read import Channel, ImageError, Reading, open_image
 from gputex.files.read.raster import Raster
@@ -35,11 +37,9 @@ from gputex.pipeline.devices import PIXELS_PER_BYTE
 from gputex.pipeline.progress import pixel_bar
 from gputex.pipeline.source import Item, Source
 from gputex.pipeline.workers.pool import Pool, Room
-from gputex.pixels import pixel_type
 from gputex.plotting import segmentation as pictures
 from gputex.plotting.colours import label_colours
 from gputex.plotting.thumbnail import Thumbnail
-from gputex.slices import batches
 
 PIECE = 1024
 """The side of the pieces that an image is segmented in: a multiple of ``rasters.TILE``."""

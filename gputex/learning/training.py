@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import pixel_type
+from gputex.core.slices import spread_evenly
 from gputex.descriptors import Features, Invariance, parse_features
-from gputex.docstrings import shared_parameters
 from gputex.files.paths import PathLike
 from gputex.files.read import Reading
 from gputex.files.read.raster import Raster
@@ -30,8 +32,6 @@ from gputex.pipeline.channels import Channels, Columns, is_several, listed, pars
 from gputex.pipeline.choices import offer
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.source import Source
-from gputex.pixels import pixel_type
-from gputex.slices import spread_evenly
 from gputex.texture.ranges import Range
 
 

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gputex.docstrings import shared_parameters
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import is_8_bit
 from gputex.patterns import rules, tables
 from gputex.patterns.circle import taps
 from gputex.patterns.spec import Spec, number, one_of, option, parse, whole
-from gputex.pixels import is_8_bit
 
 MAX_BINS = 2**16
 SIGMA = number("at least 0 and below 1", lambda sigma: 0 <= sigma < 1)

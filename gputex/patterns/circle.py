@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gputex.arrays import Array
+from gputex.core.arrays import Array
 
 GRID = 100_000
 """Points lie on a grid of this many steps a pixel, as scikit-image's do."""

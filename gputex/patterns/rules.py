@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
+from gputex.core.arrays import Array, namespace
 from gputex.patterns.circle import Taps
 
 SQUARE = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))

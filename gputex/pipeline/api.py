@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import DEFAULT_FEATURES, Features
-from gputex.docstrings import shared_parameters
 from gputex.files.paths import PathLike, Paths
 from gputex.files.read import MAX_PIXELS
 from gputex.pipeline.channels import Channels

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from gputex.core.slices import spread_evenly
 from gputex.files.find import Found, holds_images
 from gputex.files.masks import Fit, Mask
 from gputex.files.paths import PathLike, Paths, absolute_paths, printable
@@ -20,7 +21,6 @@ from gputex.pipeline.progress import image_bar
 from gputex.pipeline.report import Report
 from gputex.pipeline.source import Item
 from gputex.pipeline.workers.pool import Failed, Pool
-from gputex.slices import spread_evenly
 
 Result = TypeVar("Result")
 

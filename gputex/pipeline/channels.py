@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gputex.core.checks import whole_number
 from gputex.descriptors import Feature, FeatureSet
 from gputex.files.read import Channel, ImageError, Page
-from gputex.options import whole_number
 
 Channels: TypeAlias = Channel | Sequence[int | str]
 """One channel, several as a sequence or as text joined by commas, or ``"all"``."""

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gputex.core.errors import DeviceError
 from gputex.descriptors import Invariance
-from gputex.errors import DeviceError
 from gputex.files.annotations import Annotations, Some
 from gputex.files.find import Found
 from gputex.files.paths import PathLike, Paths, absolute_paths

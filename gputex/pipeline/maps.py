@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.slices import batches
 from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.files.paths import PathLike, Paths, printable
 from gputex.files.read import Channel, Pixels, Reading
@@ -32,7 +33,6 @@ from gputex.pipeline.workers.pool import Pool, Room
 from gputex.plotting import maps as sheets
 from gputex.plotting.figure import shorten
 from gputex.plotting.thumbnail import Thumbnail
-from gputex.slices import batches
 from gputex.texture.map_job import MapJob, MapPlan
 from gputex.texture.ranges import SAMPLE_VALUES, count_outside, outside_warning, percentile_range
 

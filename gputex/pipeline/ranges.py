@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gputex.core.pixels import is_8_bit, pixel_type
+from gputex.core.slices import batches, spread_evenly
 from gputex.files.paths import printable
 from gputex.files.read import Channel, Page, Reading
 from gputex.files.read.errors import UnusableError
@@ -14,8 +16,6 @@ from gputex.pipeline.report import say
 from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.pool import Failed, Pool, Room
-from gputex.pixels import is_8_bit, pixel_type
-from gputex.slices import batches, spread_evenly
 from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, percentile_range
 
 Binned = TypeVar("Binned", bound=Any)

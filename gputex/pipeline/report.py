@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputex.errors import ReportWarning
+from gputex.core.errors import ReportWarning
 from gputex.files.find import formats_passed_over
 from gputex.texture.ranges import Range
 

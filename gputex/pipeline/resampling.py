@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputex.pixels import Pixels
-from gputex.slices import batches
+from gputex.core.pixels import Pixels
+from gputex.core.slices import batches
 
 _VOXELS_AT_ONCE = 1 << 20
 _TIE_DIGITS = 6  # so that a value of exactly one half is not decided by the order of the sums

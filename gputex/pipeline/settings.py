@@ -5,10 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from gputex.core.checks import whole_number
 from gputex.descriptors import FeatureSet
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import AS_DECLARED, Channel, Page, Reading
-from gputex.options import whole_number
 from gputex.pipeline import channels
 from gputex.pipeline.channels import Channels, Choice, Columns, Measure
 from gputex.pipeline.listing import mask_root

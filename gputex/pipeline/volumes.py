@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gputex.core.objects import Runs
 from gputex.files.read import Channel, Image, ImageError, Page, Pixels
 from gputex.files.read.errors import ChoiceError
 from gputex.files.read.grid import Turn
 from gputex.files.read.labels import LabelBox, box_at, check_grid
-from gputex.objects import Runs
 from gputex.pipeline import resampling
 from gputex.pipeline.resampling import Axis
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, join
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets
+from gputex.core.arrays import Array, join
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import DIRECTIONS, haralick_of
 from gputex.descriptors.family import check_labels
 from gputex.descriptors.histogram import counts
-from gputex.docstrings import shared_parameters
 from gputex.patterns import Pattern, parse_pattern
 from gputex.patterns.rules import Rule
 from gputex.patterns.spec import several

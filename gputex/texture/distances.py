@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
 from gputex.backends import Backend, select
 from gputex.backends.sums import row_totals
 from gputex.backends.threads import spread
-from gputex.docstrings import shared_parameters
-from gputex.slices import batches
+from gputex.core.arrays import Array, namespace, on_gpu
+from gputex.core.docstrings import shared_parameters
+from gputex.core.slices import batches
 from gputex.texture.tensors import as_array, like
 
 METRICS = ("g", "chi2", "euclidean", "manhattan")

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Backend, select, tile_stats
 from gputex.backends.block import Block
+from gputex.core.arrays import Array
+from gputex.core.checks import whole_number
+from gputex.core.pixels import tile_view
+from gputex.core.slices import batches, even_share, read_mirrored
 from gputex.descriptors import Feature, FeatureSet
-from gputex.options import whole_number
-from gputex.pixels import tile_view
-from gputex.slices import batches, even_share, read_mirrored
 
 Reader = Callable[[slice, slice], tuple[Array, Array | None]]
 """Gives the grey pixels of a rectangle of an image, and their mask or None."""

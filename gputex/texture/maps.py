@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, on_gpu
+from gputex.core.arrays import Array, on_gpu
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import to_gray
+from gputex.core.slices import mirror_source
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
-from gputex.docstrings import shared_parameters
-from gputex.pixels import to_gray
-from gputex.slices import mirror_source
 from gputex.texture.lazy import is_lazy, with_channels
 from gputex.texture.map_job import MapJob, MapPlan, Reader, Rectangle
 from gputex.texture.ranges import Range, check_range

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.arrays import to_host
-from gputex.docstrings import shared_parameters
-from gputex.pixels import Pixels, to_gray
-from gputex.slices import chunks, spread_evenly
+from gputex.core.arrays import to_host
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import Pixels, to_gray
+from gputex.core.slices import chunks, spread_evenly
 from gputex.texture.lazy import is_lazy, with_channels
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_array, is_picture

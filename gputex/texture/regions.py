@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.arrays import Array, to_host
 from gputex.backends import Backend
 from gputex.backends.block import Block, Objects
+from gputex.core.arrays import Array, to_host
+from gputex.core.docstrings import shared_parameters
+from gputex.core.objects import Runs, whole_labels
+from gputex.core.slices import batches
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
-from gputex.docstrings import shared_parameters
-from gputex.objects import Runs, whole_labels
-from gputex.slices import batches
 from gputex.texture.ranges import check_range
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_labels, like

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.backends import Backend, select
 from gputex.backends.block import Block
-from gputex.options import kept_range
-from gputex.pixels import channels_last, check_type, may_end_in_channels, to_gray
-from gputex.slices import bounding_box
+from gputex.core.arrays import Array, namespace, on_gpu, unbroadcast
+from gputex.core.checks import kept_range
+from gputex.core.pixels import channels_last, check_type, may_end_in_channels, to_gray
+from gputex.core.slices import bounding_box
 from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
 
 BORDERS = ("valid", "reflect")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, is_cupy, on_gpu, to_host
 from gputex.backends import select
+from gputex.core.arrays import Array, is_cupy, on_gpu, to_host
 
 _SIZES_DIFFER = "the tiles differ in size; pass one size at a time, or use TextureFeatures."
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import Backend
+from gputex.core.arrays import Array
+from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
-from gputex.docstrings import shared_parameters
 from gputex.texture.lazy import over_chunks
 from gputex.texture.ranges import check_range
 from gputex.texture.stack import Stack, check_ndim

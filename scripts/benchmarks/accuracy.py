@@ -21,10 +21,10 @@ from scipy import ndimage
 
 from gputex import TextureClassifier, train
 from gputex.augment import add_noise, equalize, resize, rotate
+from gputex.core.pixels import tile_view, to_gray
 from gputex.files.read import read_image
 from gputex.learning.segmentation import segment
 from gputex.learning.training import train_strokes
-from gputex.pixels import tile_view, to_gray
 
 Row = dict[str, Any]
 Scans = dict[int, np.ndarray]

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 import gputex
-from gputex.arrays import Array, to_host
 from gputex.backends import select
 from gputex.backends.block import Block
 from gputex.backends.cuda.prepared import MAGNITUDES, Prepared
+from gputex.core.arrays import Array, to_host
+from gputex.core.machine import cpu_count
 from gputex.learning.classify.recipe import RECIPE
-from gputex.machine import cpu_count
 from gputex.patterns import parse_pattern
 from scripts.benchmarks import commands, folders, inputs, launches, peers, plain
 from scripts.benchmarks.rows import Call, Row, Target, race, stopwatch

@@ -22,8 +22,8 @@ from typing import NamedTuple
 import click
 
 from gputex.backends import gpu_problem
+from gputex.core.machine import cpu_count
 from gputex.info import facts
-from gputex.machine import cpu_count
 from scripts.benchmarks import inputs, report
 from scripts.benchmarks.rows import Row, Target, table
 

@@ -14,8 +14,8 @@ from PIL import Image
 from pyarrow import parquet
 
 from gputex import feature_names, pipeline
+from gputex.core.machine import cpu_count
 from gputex.demo import write_photos
-from gputex.machine import cpu_count
 from scripts.benchmarks import folders, inputs, peers
 from scripts.benchmarks.job import Effort
 from scripts.benchmarks.rows import Call, Row, Target, race, stopwatch

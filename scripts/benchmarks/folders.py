@@ -53,7 +53,7 @@ def measure(scale: float = 1.0, device: str = "cpu", only: Iterable[str] = PARTS
 
 
 def speed(scratch: Path, scale: float, device: str) -> Iterator[Row]:
-    from gputex.machine import cpu_count
+    from gputex.core.machine import cpu_count
 
     cores = cpu_count()
     for (size, shape, files, shared), kind in itertools.product(SIZES, FORMATS):
@@ -105,7 +105,7 @@ def textures(size: int) -> list[np.ndarray]:
 
 
 def write_originals(scratch: Path, shape: tuple[int, ...], kind: str) -> list[Path]:
-    from gputex.pixels import tile_view
+    from gputex.core.pixels import tile_view
 
     pictures = textures(512)
     if len(shape) == 2:

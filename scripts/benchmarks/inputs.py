@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gputex import synthetic
+from gputex.core.pixels import tile_view
+from gputex.core.slices import bounding_box
 from gputex.files.read import read_image
-from gputex.pixels import tile_view
-from gputex.slices import bounding_box
 
 PLATE = 512
 

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
 from gputex.backends.cells import pair_slices
+from gputex.core.arrays import Array, namespace
 from gputex.descriptors.cooccurrence import DIRECTIONS
 from gputex.patterns import parse_pattern
 from gputex.patterns.circle import UNIT, taps

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gputex import __version__
-from gputex.machine import cpu_count
+from gputex.core.machine import cpu_count
 from gputex.plotting.figure import drawing
 from scripts.benchmarks import inputs, peers
 from scripts.benchmarks.rows import Row, number, table

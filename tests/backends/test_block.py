@@ -9,7 +9,7 @@ import gputex
 from gputex.backends import select, tile_stats
 from gputex.backends.block import Block
 from gputex.backends.cpu import counting
-from gputex.slices import read_mirrored
+from gputex.core.slices import read_mirrored
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gputex as library
-from gputex.errors import ReportWarning
+from gputex.core.errors import ReportWarning
 from gputex.files.tables import read_description
 from tests.cli.files import table, write
 

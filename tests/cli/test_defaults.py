@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import gputex as library
-from gputex.errors import ReportWarning
+from gputex.core.errors import ReportWarning
 from gputex.files.tables import read_description
 from gputex.synthetic import textures
 from tests.cli.files import table, write

@@ -12,10 +12,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gputex
 from gputex import TextureClassifier, TextureFeatures
+from gputex.core.pixels import tile_view
 from gputex.files.read import read_image
 from gputex.learning.classify.discriminant import METHODS
 from gputex.learning.classify.recipe import INVARIANT, Recipe
-from gputex.pixels import tile_view
 from gputex.synthetic import textures
 from tests.learning.scenes import QUICK
 

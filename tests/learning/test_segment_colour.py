@@ -9,7 +9,8 @@ import tifffile
 from PIL import Image
 from scipy import ndimage
 
-from gputex.colours import TINTS
+from gputex.core.colours import TINTS
+from gputex.core.pixels import Pixels
 from gputex.files.read import open_image
 from gputex.files.read.raster import Raster
 from gputex.learning import segmentation
@@ -18,7 +19,6 @@ from gputex.learning.segment import segmenter
 from gputex.learning.segment.drift import drifted, is_kept
 from gputex.learning.segmentation import segment
 from gputex.learning.training import train, train_strokes
-from gputex.pixels import Pixels
 from gputex.synthetic import textures
 from tests.learning.scenes import CLASSES, mosaic, save
 from tests.learning.test_model import STORED, rewrite

@@ -11,7 +11,7 @@ from PIL import Image
 
 import gputex
 from gputex.backends import select
-from gputex.errors import ReportWarning
+from gputex.core.errors import ReportWarning
 from gputex.pipeline import collect
 from gputex.pipeline.rows.compute import compute
 from gputex.pipeline.rows.decode import decode

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from gputex.core.pixels import Pixels
 from gputex.pipeline.resampling import Axis, resample, resample_mask
-from gputex.pixels import Pixels
 from tests.scans import noise
 
 OLD = (3, 0.977, 1.5)

@@ -10,7 +10,7 @@ from PIL import Image
 
 import gputex
 from gputex.backends.cpu import counting
-from gputex.pixels import tile_view, to_gray
+from gputex.core.pixels import tile_view, to_gray
 from tests import samples
 from tests.samples import assert_close
 

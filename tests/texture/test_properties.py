@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 
 import gputex
 from gputex.backends.cpu import tally
+from gputex.core.pixels import may_end_in_channels
 from gputex.descriptors.formulas import FULL
 from gputex.patterns import parse_pattern
-from gputex.pixels import may_end_in_channels
 from tests import reference, samples
 from tests.samples import assert_close
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputex
-from gputex.errors import ReportWarning
+from gputex.core.errors import ReportWarning
 from tests import samples
 from tests.samples import STRIPES as S
 

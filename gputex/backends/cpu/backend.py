@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from gputex.arrays import Array, to_host
 from gputex.backends.base import Backend, Item
 from gputex.backends.cpu.counting import CpuCounting
 from gputex.backends.threads import spread
-from gputex.slices import batches, even_share
+from gputex.core.arrays import Array, to_host
+from gputex.core.slices import batches, even_share
 
 
 class CpuBackend(Backend):

@@ -17,8 +17,8 @@ from gputex.backends.cpu.tally import Tally
 from gputex.backends.families import Requests, Scales, concatenated
 from gputex.backends.grid import Windows
 from gputex.backends.threads import spread
+from gputex.core.slices import batches, bounding_box
 from gputex.patterns import rules
-from gputex.slices import batches, bounding_box
 
 PIECE_BYTES = 2**19
 """The size of each temporary array: small for the cache, but enough to hide a call's cost."""

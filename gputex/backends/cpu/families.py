@@ -19,7 +19,7 @@ from gputex.backends.cpu.tally import Tally
 from gputex.backends.cpu.tones import tone_sums
 from gputex.backends.families import Request, Scales, directions
 from gputex.backends.sums import Sums, of_counts
-from gputex.slices import batches
+from gputex.core.slices import batches
 
 _PIXELS_AT_ONCE = 2**19
 _STRETCH = 2**20  # of the line, whose pixels are gathered at once

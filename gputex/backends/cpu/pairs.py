@@ -10,7 +10,7 @@ from gputex.backends import sums
 from gputex.backends.block import mark
 from gputex.backends.cells import Cells, Offsets, pair_slices, pair_up
 from gputex.backends.cpu.tally import Tally
-from gputex.slices import batches
+from gputex.core.slices import batches
 
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 """The first labels, the second labels, and which of the pairs count; each ``(tiles, ...)``."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gputex.backends.grid import Windows, log_gains
-from gputex.slices import batches
+from gputex.core.slices import batches
 
 DOUBLING_SIDE = 255
 """Up to this side, at most 14 vector additions beat NumPy's running sum, which is scalar."""

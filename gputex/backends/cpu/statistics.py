@@ -6,7 +6,7 @@ import numpy as np
 
 from gputex.backends.families import PERCENTILES
 from gputex.backends.sums import Sums, c_log_c, dot
-from gputex.slices import batches
+from gputex.core.slices import batches
 
 _VALUES_AT_ONCE = 2**17
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.backends.block import mark
 from gputex.backends.cells import Grouping
-from gputex.slices import batches
+from gputex.core.slices import batches
 
 Parts = list[tuple[np.ndarray, np.ndarray | None]]
 """Arrays of ``(rows, ...)`` keys, each with its mask or all with none."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputex.backends.sums import Sums, dot
-from gputex.slices import batches
+from gputex.core.slices import batches
 
 _CELLS_AT_ONCE = 2**16
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gputex.arrays import Array, on_gpu
 from gputex.backends.base import Backend, Item
 from gputex.backends.cuda.card import card
 from gputex.backends.cuda.counting import CudaCounting
 from gputex.backends.cuda.transfer import BUFFER_BYTES, Transfer
-from gputex.slices import batches
+from gputex.core.arrays import Array, on_gpu
+from gputex.core.slices import batches
 
 MOST_TILES = 2**24
 """In one batch, which keeps the numbers of blocks and patches within 31 bits."""

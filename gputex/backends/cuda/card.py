@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends.cuda.plan import Launch, Limits
 from gputex.backends.cuda.source import OPTIONS, VARIANTS, name_of, source
+from gputex.core.arrays import Array
 
 
 class Card:

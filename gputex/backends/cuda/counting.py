@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import sums, tile_stats
 from gputex.backends.block import Block, Objects, Piece
 from gputex.backends.cells import Cells, Offsets
@@ -16,6 +15,7 @@ from gputex.backends.cuda.prepared import Inputs, Prepared
 from gputex.backends.cuda.source import c_type
 from gputex.backends.families import Requests
 from gputex.backends.grid import Windows
+from gputex.core.arrays import Array
 from gputex.patterns import rules
 
 _MATRIX_SUMS = (*sums.KERNEL_SUMS, "x1", "x2", "y2", "y_logs")

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array, to_host
 from gputex.backends import sums
 from gputex.backends.block import Block, working_type
 from gputex.backends.cells import layout as cell_layout
@@ -24,6 +23,7 @@ from gputex.backends.families import (
     concatenated,
     directions,
 )
+from gputex.core.arrays import Array, to_host
 from gputex.patterns.rules import Bins
 
 _REDUCED = {

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends.cuda import plan
 from gputex.backends.cuda.card import card
+from gputex.core.arrays import Array
 
 Formulas = Callable[[dict[str, Array]], list[Array]]
 

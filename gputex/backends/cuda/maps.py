@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends import sums
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.cuda import plan
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.source import c_type
 from gputex.backends.grid import WEIGHT_UNIT, Windows, fixed_weights, log_gains, log_unit
+from gputex.core.arrays import Array
 
 _POWERS = ("pairs", "s1", "s2", "s3", "s4")
 _WHOLE = ("d1", "d2")

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array
 from gputex.backends.block import Block, working_type
 from gputex.backends.cuda import plan
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.rules import pack
 from gputex.backends.cuda.source import c_type
+from gputex.core.arrays import Array
 from gputex.patterns import rules
 
 Method = TypeVar("Method", bound=Callable[..., Array])

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array, unbroadcast
 from gputex.backends.cuda.card import Card
 from gputex.backends.threads import runs_inline, spread
-from gputex.slices import chunks
+from gputex.core.arrays import Array, unbroadcast
+from gputex.core.slices import chunks
 
 Item = TypeVar("Item")
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gputex import augment
+from gputex.core.pixels import tile_view
 from gputex.experiments.oltp.paper import HELD_OUT, IMAGES, LARGE_TILE_SNRS, METHODS, SNRS, WHOLE
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import ALBUM_SIDE, Images
 from gputex.experiments.tables import Table
-from gputex.pixels import tile_view
 from gputex.plotting import papers
 from gputex.plotting.papers import Picture
 

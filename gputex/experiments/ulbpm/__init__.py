@@ -11,6 +11,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from gputex.core.machine import cpu_count
+from gputex.core.pixels import tile_view
 from gputex.experiments.plates import IMAGES_A_CLASS, Images, Overrides, Plates
 from gputex.experiments.results import Results, Run, beside_paper
 from gputex.experiments.tables import AVERAGE, Table, with_average
@@ -18,8 +20,6 @@ from gputex.experiments.ulbpm import paper
 from gputex.experiments.ulbpm.paper import APART, CLASSIFIERS, JOINED, MEASURES, METHODS
 from gputex.experiments.ulbpm.stand_ins import STAND_INS, stand_in_probabilities, weka_errors
 from gputex.experiments.ulbpm.weka import Weka
-from gputex.machine import cpu_count
-from gputex.pixels import tile_view
 from gputex.plotting import papers
 from gputex.plotting.papers import Picture
 from gputex.texture.vectors import features

@@ -7,11 +7,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from gputex.core.pixels import may_end_in_channels
 from gputex.files.read.errors import UnusableError
 from gputex.files.read.image import Image
 from gputex.files.read.page import Fetch, Page
 from gputex.files.read.reading import Reading
-from gputex.pixels import may_end_in_channels
 
 
 def npy(file: BinaryIO, reading: Reading) -> Image:

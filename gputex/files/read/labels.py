@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gputex.core.slices import bounding_box
 from gputex.files.read.errors import ImageError, errors_of
 from gputex.files.read.grid import Turn
 from gputex.files.read.image import Image
 from gputex.files.read.page import Page
-from gputex.slices import bounding_box
 
 
 class LabelBox(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gputex.colours import DERIVED, TINTS, derived_type, white_of
+from gputex.core.colours import DERIVED, TINTS, derived_type, white_of
+from gputex.core.objects import whole_labels
+from gputex.core.pixels import Pixels, to_gray
 from gputex.files.read.errors import ChoiceError, ImageError, errors_of
-from gputex.objects import whole_labels
-from gputex.pixels import Pixels, to_gray
 
 MAX_PIXELS = 160_000_000
 ALL = slice(None)

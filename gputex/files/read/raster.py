@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gputex.colours import DERIVED, TINTS
+from gputex.core.colours import DERIVED, TINTS
+from gputex.core.slices import read_mirrored
 from gputex.files.read.page import Channel, Page, Pixels
-from gputex.slices import read_mirrored
 
 _REGION = (512, 8192)
 

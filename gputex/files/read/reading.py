@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
+from gputex.core.checks import kept_range, whole_number
 from gputex.files.read.page import MAX_PIXELS, Channel
-from gputex.options import kept_range, whole_number
 
 
 class Reading(NamedTuple):

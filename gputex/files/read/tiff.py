@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
+from gputex.core.pixels import may_end_in_channels
 from gputex.files.georeference import Georeference
 from gputex.files.read import arrays, tiff_metadata
 from gputex.files.read.errors import UnusableError
@@ -18,7 +19,6 @@ from gputex.files.read.image import Image
 from gputex.files.read.page import Fetch, Page, once, past_the_limit
 from gputex.files.read.reading import Reading
 from gputex.files.read.tiff_page import is_plain, stored_type, tiff_page
-from gputex.pixels import may_end_in_channels
 
 _SMALL_BYTES = 1 << 18
 _NO_CONVENTION = ("generic", "uniform", "shaped")

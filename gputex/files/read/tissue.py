@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gputex.colours import white_of
+from gputex.core.colours import white_of
 from gputex.files.read.page import Page, windows_of
 from gputex.files.read.views import Shrunk
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.pixels import Pixels
+from gputex.core.slices import batches
 from gputex.files.read.errors import ImageError
 from gputex.files.read.page import ALL, Channel, Page
-from gputex.pixels import Pixels
-from gputex.slices import batches
 
 Window = tuple[slice, slice]
 _BAND_PIXELS = 1 << 22

@@ -11,10 +11,10 @@ from xml.sax.saxutils import escape
 import numpy as np
 import tifffile
 
+from gputex.core.slices import batches
 from gputex.files.georeference import Georeference
 from gputex.files.write.ownership import SOFTWARE
 from gputex.files.write.seal import PNG_SIGNATURE, png_chunk
-from gputex.slices import batches
 
 SUFFIXES = (".png", ".tif", ".tiff")
 TILE = 256

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import linalg, special
 from threadpoolctl import threadpool_limits
 
+from gputex.core.slices import batches
 from gputex.patterns.spec import UnknownNameError
-from gputex.slices import batches
 
 METHODS = ("kernel", "lda", "nearest")
 

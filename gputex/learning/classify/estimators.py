@@ -10,9 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from gputex.arrays import to_host
+from gputex.core.arrays import to_host
+from gputex.core.docstrings import shared_parameters
+from gputex.core.pixels import Pixels, to_gray
+from gputex.core.slices import batches
 from gputex.descriptors import Features
-from gputex.docstrings import shared_parameters
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
@@ -23,8 +25,6 @@ from gputex.learning.data.planes import features_of, has_tints
 from gputex.learning.data.splits import Origins
 from gputex.pipeline.channels import Columns
 from gputex.pipeline.ranges import GrayRanges
-from gputex.pixels import Pixels, to_gray
-from gputex.slices import batches
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_host_array
 

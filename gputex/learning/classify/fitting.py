@@ -9,6 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 from gputex.backends.threads import spread
+from gputex.core.machine import cpu_count
 from gputex.learning.classify.discriminant import (
     Discriminant,
     Projection,
@@ -19,7 +20,6 @@ from gputex.learning.classify.discriminant import (
 )
 from gputex.learning.classify.recipe import Role
 from gputex.learning.data.splits import Kind, Origins, Split
-from gputex.machine import cpu_count
 
 _RIDGES = (0.001, 0.03, 1.0)
 _FAMILIAR = 0.6  # of the median winning score of held-out samples

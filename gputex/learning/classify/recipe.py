@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputex.colours import TINTS
+from gputex.core.colours import TINTS
 from gputex.descriptors import Feature, Features, FeatureSet, parse_features
 from gputex.files.read import Channel
 from gputex.pipeline.channels import Columns

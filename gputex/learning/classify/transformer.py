@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from gputex.arrays import namespace, on_gpu, to_host
+from gputex.core.arrays import namespace, on_gpu, to_host
+from gputex.core.docstrings import shared_parameters
+from gputex.core.errors import ReportWarning
+from gputex.core.pixels import is_8_bit
+from gputex.core.slices import batches
 from gputex.descriptors import DEFAULT_FEATURES, Features
-from gputex.docstrings import shared_parameters
-from gputex.errors import ReportWarning
 from gputex.files.read.errors import UnusableError
 from gputex.pipeline.ranges import GrayRanges
-from gputex.pixels import is_8_bit
-from gputex.slices import batches
 from gputex.texture import ranges
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_array, is_picture, of_pictures

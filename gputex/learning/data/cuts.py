@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.objects import Runs
 from gputex.files.read import Channel, Page, Pixels, Reading
 from gputex.files.read.raster import Raster
-from gputex.objects import Runs
 from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.pool import Room

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
+from gputex.core.slices import batches
 from gputex.descriptors import Features
 from gputex.files.read import Channel, ImageError
 from gputex.learning.data import copies
@@ -23,7 +24,6 @@ from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.source import Item
 from gputex.pipeline.workers.pool import Failed
-from gputex.slices import batches
 
 _PIXELS_AT_ONCE = 1 << 24
 _OBJECTS_AT_ONCE = 2048

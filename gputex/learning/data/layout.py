@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.objects import Runs
+from gputex.core.pixels import is_8_bit
+from gputex.core.slices import spread_evenly
 from gputex.files.annotations import Annotations
 from gputex.files.find import Found, holds_images
 from gputex.files.paths import PathLike, absolute_paths, printable
 from gputex.files.read import Channel, Reading
-from gputex.objects import Runs
 from gputex.pipeline import channels
 from gputex.pipeline.channels import Channels, Choice
 from gputex.pipeline.choices import MOST_FILES, try_choices
 from gputex.pipeline.listing import Listing, mask_root
 from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.workers.pool import Failed, Pool, Room
-from gputex.pixels import is_8_bit
-from gputex.slices import spread_evenly
 
 TILE = 64
 """The largest tile that is chosen unasked."""

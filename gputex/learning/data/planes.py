@@ -4,12 +4,12 @@ from functools import reduce
 
 import numpy as np
 
-from gputex.colours import DERIVED, TINTS
+from gputex.core.colours import DERIVED, TINTS
+from gputex.core.pixels import Pixels, to_gray
 from gputex.files.read import Channel
 from gputex.learning.data.cuts import Tiles
 from gputex.pipeline.channels import Columns
 from gputex.pipeline.ranges import GrayRanges
-from gputex.pixels import Pixels, to_gray
 from gputex.texture import vectors
 
 

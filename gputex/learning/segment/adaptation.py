@@ -11,6 +11,8 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from gputex.core.pixels import Pixels
+from gputex.core.slices import batches, even_share, spread_evenly
 from gputex.files.read import ImageError
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import balanced_sample
@@ -25,8 +27,6 @@ from gputex.learning.segment.segmenter import (
     planes_of,
     share_of,
 )
-from gputex.pixels import Pixels
-from gputex.slices import batches, even_share, spread_evenly
 
 _AREA = 320
 _AREAS = 12

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from gputex.augment import nearest_of_type
-from gputex.pixels import Pixels
+from gputex.core.pixels import Pixels
 
 _BLUR = 0.8  # pixels
 _STEP = (0.5, 1.0)  # like the noise, in standard deviations of the texture

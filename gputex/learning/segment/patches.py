@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from gputex.core.pixels import Pixels
+from gputex.core.slices import batches
 from gputex.learning.segment.planes import Planes
 from gputex.patterns import LTP, Gray, Pattern, parse_pattern
-from gputex.pixels import Pixels
-from gputex.slices import batches
 from gputex.texture.counts import encode
 
 PATCH = 16

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from gputex.colours import TINTS
+from gputex.core.colours import TINTS
+from gputex.core.pixels import Pixels
 from gputex.files.read.raster import Raster
-from gputex.pixels import Pixels
 
 Planes = Sequence[Pixels]
 """The pixels of each of these, all of one shape."""

@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage, special
 
-from gputex.colours import TINTS
+from gputex.core.colours import TINTS
+from gputex.core.slices import batches
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import one_thread
 from gputex.learning.segment.patches import PATCH, Codebook, squares
 from gputex.learning.segment.planes import Planes
 from gputex.learning.segment.potts import beliefs
-from gputex.slices import batches
 
 CELL = 4
 MAX_CLASSES = 255

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from scipy import linalg
 
+from gputex.core.slices import batches
 from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import one_thread
 from gputex.learning.segment.adaptation import insides
@@ -16,7 +17,6 @@ from gputex.learning.segment.choice import least_sensitive
 from gputex.learning.segment.patches import PATCH, Codebook, scatter, squares
 from gputex.learning.segment.planes import joined, offers_tints, with_tints
 from gputex.learning.segment.segmenter import SAMPLES, Segmenter, fit_segmenter, planes_of, share_of
-from gputex.slices import batches
 
 _AREA = 512
 _AREAS = 8

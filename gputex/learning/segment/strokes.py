@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.slices import batches
 from gputex.files.paths import PathLike
 from gputex.files.read import ImageError, Reading, open_image
 from gputex.files.read.page import MAX_PIXELS, Page
 from gputex.learning.classify.discriminant import balanced_sample
 from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES
-from gputex.slices import batches
 
 _BAND_PIXELS = 1 << 21
 _MOST_PAINTS = 1 << 14

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputex.colours import TINTS
+from gputex.core.colours import TINTS
 from gputex.learning.data.cuts import Cut
 from gputex.learning.data.dataset import Dataset
 from gputex.learning.data.variants import Change, middle, variants

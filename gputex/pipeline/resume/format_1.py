@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gputex.core.pixels import is_8_bit, pixel_type
 from gputex.files.write.seal import sealed_write
 from gputex.pipeline.resume.store import Job, Store
 from gputex.pipeline.rows.outcomes import Facts, Rows
 from gputex.pipeline.settings import KEYS, NONE, Settings
 from gputex.pipeline.source import Item, open_source
 from gputex.pipeline.workers.pool import Failed, Pool, Room
-from gputex.pixels import is_8_bit, pixel_type
 
 _OLD_KEYS = 5
 _ERRORS_HEADER = b'"path","error"\n'

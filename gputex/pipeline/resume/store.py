@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.slices import spread_evenly
 from gputex.files.find import Found
 from gputex.files.masks import Fit
 from gputex.files.paths import printable
@@ -28,7 +29,6 @@ from gputex.files.read.formats import cover_of, data_file_of, is_zarr_image
 from gputex.pipeline.rows.outcomes import Facts, Rows
 from gputex.pipeline.settings import KEYS
 from gputex.pipeline.source import Item, Part
-from gputex.slices import spread_evenly
 
 STATE_VERSION = 2
 _APPLICATION_ID = 0x47505458  # GPTX

@@ -8,14 +8,14 @@ import numpy as np
 
 from gputex.backends import Backend, select
 from gputex.backends.cpu import CpuBackend
-from gputex.objects import Runs
+from gputex.core.objects import Runs
+from gputex.core.pixels import Pixels
 from gputex.pipeline.rows.batch import CHANNEL, OBJECT, Batch, merge, pad_together
 from gputex.pipeline.rows.decode import Decoded, decode
 from gputex.pipeline.rows.outcomes import Facts, Outcome, Rows
 from gputex.pipeline.settings import KEYS, Settings
 from gputex.pipeline.source import Item
 from gputex.pipeline.workers.pool import Failed, Room
-from gputex.pixels import Pixels
 from gputex.texture.ranges import Range
 from gputex.texture.regions import object_features
 from gputex.texture.stack import Stack

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.objects import Runs
+from gputex.core.pixels import pixel_type, tile_view
 from gputex.descriptors import FeatureSet
 from gputex.files.paths import printable
 from gputex.files.read import ALL, ImageError, Page, Pixels, views
 from gputex.files.read.errors import errors_of
-from gputex.objects import Runs
 from gputex.pipeline.channels import Measure
 from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.rows.batch import CHANNEL, Batch, merge
@@ -22,7 +23,6 @@ from gputex.pipeline.settings import KEYS, NONE, Settings
 from gputex.pipeline.source import Item, Part, Source, open_source
 from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.pool import Failed, NoRoomError, Room
-from gputex.pixels import pixel_type, tile_view
 from gputex.texture.ranges import count_outside
 
 _MASK_BYTES = 24  # for each pixel, to sort it into its object

@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 
+from gputex.core.pixels import is_8_bit, to_gray
 from gputex.files.read import Page
-from gputex.pixels import is_8_bit, to_gray
 
 MODULUS = 2**56
 _WIDENINGS = (1, 257, 256, 1 / 255)

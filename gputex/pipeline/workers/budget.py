@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
-from gputex.machine import available_memory, cpu_count
-from gputex.options import whole_number
+from gputex.core.checks import whole_number
+from gputex.core.machine import available_memory, cpu_count
 
 T = TypeVar("T")
 

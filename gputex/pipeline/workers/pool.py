@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import Any, NamedTuple, Self, TypeVar
 
 from gputex.backends.threads import in_order
+from gputex.core.slices import batches
 from gputex.files.read import ImageError
 from gputex.pipeline.workers.budget import Budget
 from gputex.pipeline.workers.helpers import CrashError, Helpers
-from gputex.slices import batches
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

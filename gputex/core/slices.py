@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputex.arrays import Array, namespace
+from gputex.core.arrays import Array, namespace
 
 Item = TypeVar("Item")
 _GOLDEN = (5**0.5 - 1) / 2

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.arrays import Array, namespace, on_gpu
-from gputex.slices import chunks
+from gputex.core.arrays import Array, namespace, on_gpu
+from gputex.core.slices import chunks
 
 _LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65536ths
 

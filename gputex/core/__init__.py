@@ -1,0 +1,1 @@
+"""Helpers that every layer uses. They know nothing of features, files or devices."""
