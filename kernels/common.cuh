@@ -15,7 +15,7 @@ constexpr int WARP = 32;
 
 extern __shared__ uint4 shared_memory[];
 
-// Hands out the block's dynamic shared memory in steps of 16 bytes. plan.py adds up the same sizes.
+// Hands out the block's dynamic shared memory in steps of 16 bytes. The launch plans add up the same sizes.
 struct Arena {
     uint4* next = shared_memory;
 
@@ -48,6 +48,18 @@ __device__ inline double widen(float pixel) {
     return wide;
 #else
     return pixel;
+#endif
+}
+
+// The sum of the products of the two words' bytes, plus a base. NVRTC 12.2 and older lack __dp4a.
+__device__ inline u32 dot_bytes(u32 a, u32 b, u32 base) {
+#ifdef __CUDA_ARCH__
+    u32 sum;
+    asm("dp4a.u32.u32 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(b), "r"(base));
+    return sum;
+#else
+    for (int shift = 0; shift < 32; shift += 8) base += (a >> shift & 255) * (b >> shift & 255);
+    return base;
 #endif
 }
 

@@ -1,4 +1,4 @@
-// Where a unit's matrices are counted. layout.py lays them out.
+// Where a unit's matrices are counted. plans/families.py lays them out.
 //
 // A unit has 32-bit `words`, which start with its histogram, and 64-bit `wides`. All start at 0.
 #ifndef GPUTEX_COUNTERS_CUH

@@ -3,8 +3,8 @@
 // A block takes one matrix. A table gives each cell's two labels, by which the block folds the cells
 // into the histograms of i + j, |i - j|, i and j in shared memory. The same counts may be read by
 // several tables, each of which makes a matrix of them.
+#include "block_sums.cuh"
 #include "sums.cuh"
-#include "units.cuh"
 
 // Of a histogram: the sum of its values, their central sums of powers, and the sum of c log c.
 struct Spread {

@@ -11,7 +11,7 @@ constexpr u32 TOP_BITS = 0x80808080, LOW_BITS = 0x7f7f7f7f;
 
 // Byte k of the word times a factor, plus a base, in one instruction.
 __device__ inline u32 byte_of(u32 word, int k, u32 factor = 1, u32 base = 0) {
-    return __dp4a(word, factor << 8 * k, base);
+    return dot_bytes(word, factor << 8 * k, base);
 }
 
 // The bits that are set in at least two of the words. Left to itself, the compiler takes three steps.

@@ -95,10 +95,10 @@ struct Ternary : ScalarRule<T> {
                 u32 parts[2] = {243 / 2, 27 / 2};
 #pragma unroll
                 for (u32 k = 0, weight = 1; k < 8; ++k, weight = k == 5 ? 1 : 3 * weight) {
-                    parts[k / 5] = __dp4a(u32(ring[k] - low), weight << 24, parts[k / 5]);
-                    parts[k / 5] = __dp4a(u32(high - ring[k]), -weight << 24, parts[k / 5]);
+                    parts[k / 5] = dot_bytes(u32(ring[k] - low), weight << 24, parts[k / 5]);
+                    parts[k / 5] = dot_bytes(u32(high - ring[k]), -weight << 24, parts[k / 5]);
                 }
-                return __dp4a(parts[1], 243u, parts[0] % 256);
+                return dot_bytes(parts[1], 243u, parts[0] % 256);
             };
             this->label_squares(patch, wide, code, sink);
         } else {

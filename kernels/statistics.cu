@@ -2,6 +2,7 @@
 //
 // Nothing is sorted. The values on either side of each percentile are found a byte at a time: a pass
 // counts the next byte of the values that start as the one sought does. Two more passes add up.
+#include "block_sums.cuh"
 #include "units.cuh"
 
 constexpr int MARKS = 7;

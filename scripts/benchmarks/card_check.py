@@ -34,7 +34,7 @@ TESTS = ("suite", "memcheck", "racecheck")
 """These run side by side. The timed steps then have the card to themselves, one at a time."""
 LIMITS = dict.fromkeys(TESTS, 240) | {"kernels": 60, "kinds": 45, "plain": 60, "host": 45}
 LIMITS |= {"launches": 30, "numpy": 60, "ibsi": 45, "peers": 60, "extract": 120, "profile": 90}
-EDGES = "tests/backends/test_kernel_edges.py"
+EDGES = "tests/backends/edges"
 
 
 class Outcome(NamedTuple):

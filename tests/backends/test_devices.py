@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 import gputex
 from gputex import compat
 from gputex.backends import gpu_problem, select
-from gputex.backends.cuda import backend, card, layout, probe, transfer
+from gputex.backends.cuda import backend, card, probe, transfer
+from gputex.backends.cuda.plans import families as family_plan
 from gputex.descriptors import parse_features
 from gputex.texture.stack import Stack
 from tests import samples
@@ -153,7 +154,7 @@ def test_a_strided_array_is_gathered_on_its_own_card(emulator):
 
 
 def test_a_volume_too_large_is_refused_before_a_kernel_indexes_it(emulator, monkeypatch):
-    monkeypatch.setattr(layout, "MOST_VOXELS", TILES.size - 1)
+    monkeypatch.setattr(family_plan, "MOST_VOXELS", TILES.size - 1)
     with arrays.recorded() as steps, pytest.raises(ValueError, match="use the device cpu"):
         gputex.features(TILES, "glszm:range=tile", ndim=3, device="cuda")
     assert "extents<u8>" not in steps

@@ -92,7 +92,7 @@ def test_the_address_sanitizer_finds_nothing(emulator):
         "GPUTEX_SANITIZE": "1",
         "GPUTEX_BACKENDS": "emulator",
     }
-    tests = Path(__file__).with_name("test_kernel_edges.py")
+    tests = Path(__file__).with_name("edges")
     command = [sys.executable, "-m", "pytest", "-qsx", "-p", "no:cacheprovider", tests]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]

@@ -28,7 +28,7 @@ def compile_cleanly(code, names, architecture):
     assert len(frames) >= len(names)
     assert set(frames) == {("0", "0", "0")}, log
     assert "warning" not in log
-    assert "bytes smem" not in log  # plan.py knows only of dynamic shared memory
+    assert "bytes smem" not in log  # the plans know only of dynamic shared memory
     return ptx
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from gputex.backends.cells import layout
-from gputex.backends.cuda import plan
 from gputex.backends.cuda.backend import MOST_TILES
+from gputex.backends.cuda.plans import labels, pairs, windows
+from gputex.backends.cuda.plans.launch import THREADS, Limits
 from gputex.descriptors.cooccurrence import DIRECTIONS
 
-CARDS = [plan.Limits(64 * 1024, 40), plan.Limits(163 * 1024, 108), plan.Limits(227 * 1024, 132)]
+CARDS = [Limits(64 * 1024, 40), Limits(163 * 1024, 108), Limits(227 * 1024, 132)]
 SHAPES = [(MOST_TILES, 3, 3), (10**6, 64, 64), (1, 60_000, 60_001), (1, 3, 10**9), (1, 10**9, 3)]
 SHAPES += [
     tuple(int(n) + 2 for n in 2 ** np.random.default_rng(k).uniform(0, 12, 3)) for k in range(200)
@@ -17,7 +18,7 @@ SHAPES += [
 
 def check(launch, limits):
     assert 0 < launch.blocks < 2**31
-    assert 0 < launch.threads[0] * launch.threads[1] <= plan.THREADS
+    assert 0 < launch.threads[0] * launch.threads[1] <= THREADS
     assert launch.shared_bytes <= limits.shared_bytes
 
 
@@ -27,10 +28,10 @@ def check(launch, limits):
 )
 def test_plans_fit_the_card_and_cover_the_labels(size, packed, limits):
     for shape in SHAPES:
-        job = plan.Labelling(shape, 1, size, packed)
+        job = labels.Labelling(shape, 1, size, packed)
         for cut, launch, *_ in (
-            plan.labels(job, 1 + (size > 256), limits),
-            plan.histogram(job, limits),
+            labels.labels(job, 1 + (size > 256), limits),
+            labels.histogram(job, limits),
         ):
             check(launch, limits)
             down, across = (
@@ -42,17 +43,17 @@ def test_plans_fit_the_card_and_cover_the_labels(size, packed, limits):
                 <= launch.blocks * launch.threads[1] - shape[0] * down * across
                 < launch.threads[1]
             )
-            assert across == 1 or not packed or cut.patch_columns % plan.STRIP == 0
+            assert across == 1 or not packed or cut.patch_columns % labels.STRIP == 0
         if size <= 256:
-            check(plan.cooccurrence(shape, 4, layout(size, False), limits)[1], limits)
-            if fused := plan.haralick(job, DIRECTIONS, limits):
+            check(pairs.cooccurrence(shape, 4, layout(size, False), limits)[1], limits)
+            if fused := pairs.haralick(job, DIRECTIONS, limits):
                 check(fused[1], limits)
 
 
 def test_an_objects_patches_cover_its_box_once():
     sizes = np.array([[1, 1], [32, 33], [100, 7]])
     corners, covered = np.array([[0, 0], [5, 9], [1, 60]]), np.zeros((3, 110, 110), int)
-    table = plan.patch_table(np.uint64([4, 7, 9]), corners, sizes, sizes.prod(1))
+    table = labels.patch_table(np.uint64([4, 7, 9]), corners, sizes, sizes.prod(1))
     for unit, _, _, top, left, bottom, right in table:
         covered[unit, top:bottom, left:right] += 1
     assert (covered.max(), covered.sum((1, 2)).tolist()) == (1, sizes.prod(1).tolist())
@@ -60,14 +61,14 @@ def test_an_objects_patches_cover_its_box_once():
 
 
 def test_a_map_of_256_levels_has_blocks_for_every_processor():
-    slide = plan.Slide(2062, 256, 15, 15, 1, 1, 2048, 2048, 4, 0)
-    launch = plan.sliding(slide, layout(256, True).count, CARDS[-1])[1]
+    slide = windows.Slide(2062, 256, 15, 15, 1, 1, 2048, 2048, 4, 0)
+    launch = windows.sliding(slide, layout(256, True).count, CARDS[-1])[1]
     assert launch.blocks > 2 * CARDS[-1].processors
 
 
 @pytest.mark.parametrize("limits", CARDS)
 def test_small_tiles_share_blocks_and_are_fused_even_at_256_levels(limits):
-    job = plan.Labelling((1000, 64, 64), 0, 256, 256)
-    assert plan.labels(job, 1, limits)[1].blocks < 1000
-    assert plan.haralick(job, DIRECTIONS, limits) is not None
-    assert plan.haralick(job._replace(shape=(1, 512, 512)), DIRECTIONS, limits) is None
+    job = labels.Labelling((1000, 64, 64), 0, 256, 256)
+    assert labels.labels(job, 1, limits)[1].blocks < 1000
+    assert pairs.haralick(job, DIRECTIONS, limits) is not None
+    assert pairs.haralick(job._replace(shape=(1, 512, 512)), DIRECTIONS, limits) is None

@@ -13,7 +13,7 @@ from skimage.feature import graycomatrix, graycoprops
 
 import gputex
 from gputex.backends.cpu import families
-from gputex.backends.cuda import layout
+from gputex.backends.cuda.plans import families as family_plan
 from gputex.descriptors import parse_features
 from tests import ibsi, reference_families as slow, samples
 from tests.emulator.arrays import recorded
@@ -301,7 +301,7 @@ def test_batches_and_stretches_change_nothing(device, monkeypatch):
     monkeypatch.setattr(families, "_STRETCH", 100)
     monkeypatch.setattr(families, "_PIXELS_AT_ONCE", 1000)
     monkeypatch.setattr(families.pairs, "MOST_HELD", 100)
-    monkeypatch.setattr(layout, "VOXEL_BYTES", 2**17)
+    monkeypatch.setattr(family_plan, "VOXEL_BYTES", 2**17)
     assert_close(gputex.features(stack, "ibsi:width=20", ndim=3, device=device), whole)
 
 

@@ -11,6 +11,7 @@
 
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct alignas(16) int4 { int x, y, z, w; };
+struct alignas(8) uint2 { unsigned x, y; };
 struct dim3 { unsigned x, y; };
 inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 
@@ -157,14 +158,31 @@ inline int __syncthreads_or(int vote) {
 
 inline void __syncthreads() { __syncthreads_or(0); }
 
+inline void __syncwarp(unsigned = ~0u) { emulator::wait(emulator::AT_WARP_BARRIER); }
+
 template <class T>
-T __shfl_xor_sync(unsigned, T value, int lanes) {
+T __shfl_sync(unsigned, T value, int lane) {
     using namespace emulator;
     const int slot = current->exchanges++ % 2;  // a lane may offer again before others have read
     memcpy(current->offered + slot, &value, sizeof value);
     wait(AT_WARP_BARRIER);
-    memcpy(&value, fibres[(current - fibres) ^ lanes].offered + slot, sizeof value);
+    memcpy(&value, fibres[(current - fibres) / 32 * 32 + (lane & 31)].offered + slot, sizeof value);
     return value;
+}
+
+inline int own_lane() { return (emulator::current - emulator::fibres) % 32; }
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int lanes) { return __shfl_sync(mask, value, own_lane() ^ lanes); }
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int gap) {
+    return __shfl_sync(mask, value, own_lane() >= gap ? own_lane() - gap : own_lane());
+}
+
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, int gap) {
+    return __shfl_sync(mask, value, own_lane() + gap < 32 ? own_lane() + gap : own_lane());
 }
 
 // Fibres never overlap, so a plain sum is atomic. CUDA has only these two unsigned overloads.
@@ -185,7 +203,10 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 extern "C" double fabs(double), sqrt(double), log2(double), expm1(double), nan(const char*);
 extern "C" double fmin(double, double), fmax(double, double), pow(double, double), rint(double);
+extern "C" double fma(double, double, double);
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
@@ -201,9 +222,4 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     unsigned result = 0;
     for (int k = 0; k < 4; ++k) result |= (bytes >> 8 * (selector >> 4 * k & 7) & 255) << 8 * k;
     return result;
-}
-
-inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
-    for (int k = 0; k < 32; k += 8) sum += (a >> k & 255) * (b >> k & 255);
-    return sum;
 }

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cuda.plan import Launch, Limits
+from gputex.backends.cuda.plans.launch import Launch, Limits
 from gputex.backends.cuda.source import OPTIONS, VARIANTS, name_of, source
 from gputex.core.arrays import Array
 
@@ -80,6 +80,11 @@ def card(index: int) -> Card:
         if index not in _cards:
             _cards[index] = Card(index)
         return _cards[index]
+
+
+def unsigned(counts: Array) -> Array:
+    """Return int64 counts as the unsigned integers that CUDA can add atomically."""
+    return counts.view(np.uint64)
 
 
 def _cache_date() -> int:

@@ -7,10 +7,10 @@ import numpy as np
 from gputex.backends import sums
 from gputex.backends.block import Block, working_type
 from gputex.backends.cells import layout as cell_layout
-from gputex.backends.cuda import layout
 from gputex.backends.cuda.card import Card
-from gputex.backends.cuda.layout import Frame, Layout, Sizes
-from gputex.backends.cuda.plan import THREADS, WARP, Launch
+from gputex.backends.cuda.plans import families as plan
+from gputex.backends.cuda.plans.families import Frame, Layout, Sizes
+from gputex.backends.cuda.plans.launch import THREADS, WARP, Launch
 from gputex.backends.cuda.source import c_type
 from gputex.backends.families import (
     HISTOGRAM_SUMS,
@@ -44,12 +44,12 @@ def family_sums(card: Card, block: Block, bins: Bins, requests: Requests) -> dic
     scales, voxels = Scales.of(bins, block, *ends), job.sides.prod(1)
     own_sides = job.sides[:, -job.ndim :]
     bounds = map(int, (voxels.max(), own_sides.max(), own_sides.min(1).max()))
-    laid, sizes = layout.lay_out(requests, int(scales.tops.max()), job.ndim, *bounds)
-    costs = 4 * laid.words + 8 * laid.wides + layout.VOXEL_BYTES * voxels
+    laid, sizes = plan.lay_out(requests, int(scales.tops.max()), job.ndim, *bounds)
+    costs = 4 * laid.words + 8 * laid.wides + plan.VOXEL_BYTES * voxels
     return concatenated(
         [
             job.count(some, bins.size, scales.take(some), requests, laid, sizes)
-            for some in layout.shares(costs, card.memory // 16)
+            for some in plan.shares(costs, card.memory // 16)
         ]
     )
 
@@ -61,9 +61,9 @@ class _Job:
         self.card, self.xp, self.ndim = card, card.cupy, block.pixels.ndim - 1
         dtype, (count, *shape) = block.pixels.dtype, block.pixels.shape
         sides = block.objects.sizes if block.objects else np.tile(shape, (count, 1))
-        if sides.prod(1).max() > layout.MOST_VOXELS:
+        if sides.prod(1).max() > plan.MOST_VOXELS:
             raise ValueError(
-                f"a GPU takes regions of up to {layout.MOST_VOXELS:,} pixels; use the device cpu."
+                f"a GPU takes regions of up to {plan.MOST_VOXELS:,} pixels; use the device cpu."
             )
         self.pixels = self.xp.ascontiguousarray(
             block.pixels, dtype if dtype == np.int16 else working_type(dtype)
@@ -84,9 +84,7 @@ class _Job:
 
     def _boxes(self, some: slice) -> tuple[Launch, list[Any], int]:
         """A block for each chunk, the arguments that every kernel starts with, and the voxels."""
-        table, voxels, blocks = layout.box_table(
-            self.starts[some], self.ids[some], self.sides[some]
-        )
+        table, voxels, blocks = plan.box_table(self.starts[some], self.ids[some], self.sides[some])
         arguments = [self.xp.asarray(table, order="C"), Frame(len(table), *self.plane)]
         return Launch(blocks, (THREADS, 1), 0), arguments, voxels
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cuda import plan
 from gputex.backends.cuda.card import card
+from gputex.backends.cuda.plans import launch
 from gputex.core.arrays import Array
 
 Formulas = Callable[[dict[str, Array]], list[Array]]
@@ -126,5 +126,5 @@ def evaluate(
     for inputs, *sizes in zip(values, means, averaged, strict=True):
         arguments += [*(on.cupy.ascontiguousarray(a, np.float64) for a in inputs.values()), *sizes]
     out = on.cupy.empty((tiles, int(np.dot(means, counts)))) if out is None else out
-    on.run(code, "formulas", plan.each(tiles * sum(means)), *arguments, tiles, *on.rows_of(out))
+    on.run(code, "formulas", launch.each(tiles * sum(means)), *arguments, tiles, *on.rows_of(out))
     return out

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gputex.backends.block import Block, working_type
-from gputex.backends.cuda import plan
 from gputex.backends.cuda.card import Card
+from gputex.backends.cuda.plans import labels as plan
+from gputex.backends.cuda.plans.launch import WARP
 from gputex.backends.cuda.rules import pack
 from gputex.backends.cuda.source import c_type
 from gputex.core.arrays import Array
@@ -162,7 +163,7 @@ class Prepared:
         return self._facts()
 
     def _survey(self, slot: int, reach: int, inputs: Inputs, facts: Array) -> None:
-        shape, launch = plan.patches(self._job(reach), plan.WARP, run=32)
+        shape, launch = plan.patches(self._job(reach), WARP, run=32)
         arguments = *inputs._replace(facts=facts), shape, slot, facts[slot : slot + 2]
         self.card.launch("survey", c_type(inputs.pixels.dtype), launch, *arguments)
 

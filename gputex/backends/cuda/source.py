@@ -6,42 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from gputex.backends.cuda.plans import families, labels, pairs, windows
+
 OPTIONS = ("-std=c++17", "--fmad=false")
 """Fused multiply-add would round differently from NumPy."""
 
 C_TYPES = {"uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64"}
 C_TYPES |= {"int16": "i16", "float32": "float", "float64": "double"}
-_PIXELS = ("u8", "u16", "float", "double")
-_PACKED = ["PackedBins", "PackedBinary", "PackedTernary<u8>"]
-_PACKED += [f"Masked<{rule}>" for rule in _PACKED]
-_WIDE = ["PackedTernary<u16>", "Masked<PackedTernary<u16>>"]
-_SQUARE = [f"{rule}<{pixel}>" for rule in ("Bins", "Binary", "Ternary") for pixel in _PIXELS]
-_ROUND = [
-    f"{rule}<{pixel}>" for rule in ("Circle", "Completed", "MedianRings") for pixel in _PIXELS
-]
-
-VARIANTS = {
-    "labels": [*_PACKED, *_WIDE, *_SQUARE, *_ROUND],
-    "histogram": [*_PACKED, *_WIDE, *_SQUARE, *_ROUND],
-    "haralick": [*_PACKED, *_SQUARE],
-    "cooccurrence": ["u8", "u16"],
-    "matrix_sums": [""],
-    "fractions": ["u8", "u16", "u32", "u64"],
-    "erode": ["u8", "float", "double"],
-    "survey": list(_PIXELS),
-    "variances": list(_PIXELS),
-    "extents": [*_PIXELS, "i16"],
-    "quantise": [*_PIXELS, "i16"],
-    "statistics": [*_PIXELS, "i16"],
-    "neighbours": [""],
-    "distances": [""],
-    "zones": [""],
-    "family_sums": [""],
-    "median": list(_PIXELS),
-    "moments": [""],
-    "sliding": ["u8", "u16", "u32"],
-    "boxes": ["u8", "u16", "u32"],
-}
+VARIANTS = labels.VARIANTS | pairs.VARIANTS | windows.VARIANTS | families.VARIANTS
 """The template argument of each variant of each kernel. ``NAME.cu`` holds the kernel ``NAME``."""
 
 

@@ -1,13 +1,14 @@
 """The sums of every window of a label image, for all offsets at once."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
 
 from gputex.backends import sums
 from gputex.backends.cells import Cells, Offsets
-from gputex.backends.cuda import plan
 from gputex.backends.cuda.card import Card
+from gputex.backends.cuda.plans import windows as plan
 from gputex.backends.cuda.source import c_type
 from gputex.backends.grid import WEIGHT_UNIT, Windows, fixed_weights, log_gains, log_unit
 from gputex.core.arrays import Array
@@ -16,6 +17,18 @@ _POWERS = ("pairs", "s1", "s2", "s3", "s4")
 _WHOLE = ("d1", "d2")
 _KEYS = "sdxc"
 """The histograms that slide, in the order of ``Key`` in ``sliding.cu``."""
+
+
+def box_sums(card: Card, values: Array, windows: Windows) -> Array:
+    """Return each window's sum of ``(H, W, ...)`` unsigned values. Each axis is one launch."""
+    values = card.cupy.ascontiguousarray(values)
+    for axis, size, step in zip((0, 1), *windows, strict=True):
+        front, (length, *back) = values.shape[:axis], values.shape[axis:]
+        boxes, launch = plan.boxes((math.prod(front), length, math.prod(back)), size, step)
+        out = card.cupy.empty((*front, boxes.windows, *back), values.dtype)
+        card.launch("boxes", c_type(values.dtype), launch, values, boxes, out)
+        values = out
+    return values
 
 
 def window_sums(

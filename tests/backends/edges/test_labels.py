@@ -1,10 +1,11 @@
-"""Each kernel at awkward sizes and alignments. The sanitizers, emulated and real, run this file."""
+"""The kernels that label pixels, each with everything that counts its labels."""
 
 import numpy as np
 import pytest
 
 import gputex
 from tests import samples
+from tests.backends.edges.compare import compare
 from tests.samples import assert_close
 
 SHAPES = [
@@ -18,13 +19,6 @@ SHAPES = [
     (1, 37, 2064),
     (1, 2100, 6),
 ]
-
-
-def compare(cupy, function, stack, spec, skip=0, **options):
-    """On the card, the stack starts ``skip`` pixels into its memory and ends where that does."""
-    memory = cupy.asarray(np.concatenate([np.zeros(skip, stack.dtype), stack.ravel()]))
-    found = function(memory[skip:].reshape(stack.shape), spec, **options)
-    assert_close(found.get(), function(stack, spec, device="cpu", **options))
 
 
 @pytest.mark.parametrize("spec", ["ulbp", "oltp", "ts", "gray"])
@@ -91,16 +85,6 @@ def test_objects(dtype, keep, cupy):
     compare(cupy, values, image, spec, 1, keep=keep, mask=None if keep else mask)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
-def test_families(dtype, cupy):
-    for shape in [(1, 1, 1, 1), (3, 1, 7, 1), (2, 5, 9, 33), (1, 2, 3, 700)]:
-        stack, mask = samples.tiles(shape, dtype), samples.mask(shape, holes=0.1)
-        stack[:, :, : shape[2] // 2] = stack.flat[0]  # long runs and large zones, which are listed
-        spec = "ibsi:width=" + ("9" if dtype == "uint8" else "2000")
-        compare(cupy, gputex.features, stack[:, None], spec, 1, ndim=3, mask=mask[:, None])
-        compare(cupy, gputex.features, stack[:, :1], f"{spec}:merge=true", keep=(0, 200))
-
-
 def test_variances(cupy):
     for shape in [(1, 5, 5), (9, 17, 21), (1, 47, 150)]:
         compare(cupy, gputex.features, samples.tiles(shape), "lbpv:points=12:radius=2", 1)
@@ -117,33 +101,5 @@ def test_scalar_rules(function, spec, cupy):
         compare(cupy, function, stack, spec, 1, mask=samples.mask(shape, holes=0.002))
 
 
-@pytest.mark.parametrize("levels", [2, 3, 32, 62, 63, 64, 65, 66, 129])
-def test_both_layouts_of_a_fused_matrix(levels, cupy):
-    stack = np.random.default_rng(levels).integers(0, 256, (2, 50, 45), np.uint8)
-    compare(cupy, gputex.haralick, stack, f"gray:levels={levels}", full=True)
-
-
 def test_a_histogram_too_long_for_shared_memory(cupy):
     compare(cupy, gputex.histogram, samples.tiles((2, 20, 90), "uint16"), "lbp:points=16:radius=2")
-
-
-@pytest.mark.parametrize("spec", ["oltp", "gray"])
-def test_far_offsets(spec, cupy):
-    offsets = [(0, 1), (-3, 2), (5, -140), (-150, 0), (0, -200), (-900, 900)]
-    for function in (gputex.cooccurrence, gputex.haralick):
-        compare(cupy, function, samples.tiles((1, 160, 150)), spec, offsets=offsets)
-
-
-@pytest.mark.parametrize(
-    ("spec", "window", "step"),
-    [
-        ("glcm:levels=8", 5, 1),
-        ("glcm", 18, 3),
-        ("ulbpm", 7, 2),
-        ("riu2", 20, 1),
-        ("riu2", 5, 4),
-        ("glcm:levels=9:distances=2+6:only=inverse_variance+information_correlation_1+idm", 6, 1),
-    ],
-)
-def test_sliding(spec, window, step, cupy):
-    compare(cupy, gputex.feature_map, samples.tiles((70, 41)), spec, window=window, step=step)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.backends.cuda.plans.launch import PIXEL_TYPES
 from gputex.backends.families import SIZE_FAMILIES, Requests, directions
 
 CHUNK = 1024
@@ -15,6 +16,16 @@ MOST_VOXELS = 2**28
 VOXEL_BYTES = 14
 """A level, a parent, an area and a depth."""
 _TONE_COLUMNS = 27
+
+VARIANTS = {
+    "extents": [*PIXEL_TYPES, "i16"],
+    "quantise": [*PIXEL_TYPES, "i16"],
+    "statistics": [*PIXEL_TYPES, "i16"],
+    "neighbours": [""],
+    "distances": [""],
+    "zones": [""],
+    "family_sums": [""],
+}
 
 
 # The next three are the kernels' structs of the same names.
