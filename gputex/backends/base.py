@@ -40,6 +40,10 @@ class Backend(ABC):
     def each(self, function: Callable[[Item], None], items: list[Item]) -> None:
         """Run independent jobs, side by side if this backend gains by it."""
 
+    def fit(self, function: Callable[[slice], None], batch: slice) -> None:
+        """Call the function on a batch or, if memory is short, on ever smaller parts of it."""
+        function(batch)
+
     @abstractmethod
     def gather(
         self,

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array, namespace
-from gputex.core.pixels import Pixels
 from gputex.core.slices import batches, even_share, read_mirrored
 
 
@@ -70,13 +69,6 @@ class Block:
             None if outline is None else change(outline),
             self.ceiling,
         )
-
-    def keeping(self, low: float, high: float) -> "Block":
-        """Without the values outside a closed range."""
-        outline = self.pixels == self.pixels  # NaN is no data, and not a value that is dropped
-        outline = outline if self.mask is None else outline & self.mask
-        mask = Pixels(self.pixels, outline).keeping((low, high)).valid
-        return Block(self.pixels, mask, outline, high)
 
     def shape(self, reach: int) -> tuple[int, ...]:
         """The shape of the labels of a rule with this reach."""

@@ -1,10 +1,11 @@
 """``local_binary_pattern``."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from gputex.backends import Counting
 from gputex.backends.block import Block
 from gputex.core.arrays import Array, namespace
 from gputex.patterns import rules
@@ -63,12 +64,11 @@ def local_binary_pattern(image: Any, P: int, R: float, method: str = "default") 
         pixels
     )
     stack = Stack(padded)
-    backend = stack.backend("auto" if P <= 32 else "cpu", cost=P)
 
-    def compute(block: Block) -> Array:
-        out = backend.xp.empty(block.shape(rule.reach))
+    def compute(counting: Counting, block: Block) -> Array:
+        out = counting.xp.empty(block.shape(rule.reach))
         if method == "var":
-            pieces = backend.counting.over_pieces(
+            pieces = counting.over_pieces(
                 block,
                 rule.reach,
                 lambda p: _variance(block[p.around(rule.reach)].pixels, rule.taps),
@@ -76,11 +76,12 @@ def local_binary_pattern(image: Any, P: int, R: float, method: str = "default") 
             for piece, values in pieces:
                 out[piece] = values
             return out
-        codes = backend.counting.labels(block, rule, rule.label_type(masked=False))
+        codes = counting.labels(block, rule, rule.label_type(masked=False))
         out[...] = _least_turn(codes, int(P)) if method == "ror" else codes
         return out
 
-    codes = stack.apply(backend, compute, pixels.shape, np.float64)
+    job = partial(stack.apply, function=compute, shape=pixels.shape, dtype=np.float64)
+    codes = stack.run(job, "auto" if P <= 32 else "cpu", cost=P)
     return like(codes if missing is None else xp.where(missing, 0, codes), image)
 
 

@@ -33,6 +33,15 @@ def to_host(array: Array) -> np.ndarray:
     return array.get() if is_cupy(array) else np.asarray(array)
 
 
+def wait_for(*arrays: Array, but_on: int | None = None) -> None:
+    """Wait for this thread's current stream on each card, but one, that holds one of the arrays."""
+    for array in arrays:
+        if is_cupy(array) and array.device.id != but_on:
+            cuda = sys.modules["cupy"].cuda
+            with cuda.Device(array.device.id):
+                cuda.get_current_stream().synchronize()
+
+
 def unbroadcast(array: Array) -> Array:
     """The view that has length 1 along each axis on which the array only repeats itself."""
     if all(array.strides):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,39 +14,64 @@ _LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65536ths
 
 
 class Pixels(NamedTuple):
+    """Values of any shape, and which of them count."""
+
     values: np.ndarray
     valid: np.ndarray | None = None
-    """False where the file says that there is no data; None if it says so nowhere."""
+    """False where there is no data; None if there is data everywhere."""
+    outline: np.ndarray | None = None
+    """What was valid before `keeping` dropped some values; None if it has not been called."""
 
     @classmethod
     def joined(cls, parts: Sequence["Pixels"]) -> "Pixels":
-        """Stacks of one size, one after another."""
-        values = np.concatenate([part.values for part in parts])
-        if all(part.valid is None for part in parts):
-            return cls(values)
-        masks = [np.ones(v.shape, bool) if valid is None else valid for v, valid in parts]
-        return cls(values, np.concatenate(masks))
+        """Return stacks of one size, one after another. All or none must have an outline."""
+        values, valid, outline = np.concatenate([part.values for part in parts]), None, None
+        if any(part.valid is not None for part in parts):
+            valid = np.concatenate([part.mask() for part in parts])
+        if parts[0].outline is not None:
+            outline = np.concatenate([cast(np.ndarray, part.outline) for part in parts])
+        return cls(values, valid, outline)
+
+    def mask(self) -> np.ndarray:
+        """Return where the values are valid, as an array even if all are."""
+        return np.ones(self.values.shape, bool) if self.valid is None else self.valid
 
     def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Pixels":
-        """With the same change to the values and their mask."""
-        return Pixels(change(self.values), None if self.valid is None else change(self.valid))
+        """Return the pixels with the same change to the values and their masks."""
+        values, valid, outline = self
+        return Pixels(
+            change(values),
+            None if valid is None else change(valid),
+            None if outline is None else change(outline),
+        )
 
     def at(self, index: Any) -> "Pixels":
-        """A part of them."""
-        return Pixels(self.values[index], None if self.valid is None else self.valid[index])
+        """Return a part of the pixels."""
+        return self.changed(itemgetter(index))
 
     def within(self, mask: np.ndarray | None) -> "Pixels":
-        """The same, with no data outside a mask."""
+        """Return the pixels with no data outside a mask."""
         if mask is None:
             return self
-        return Pixels(self.values, mask if self.valid is None else mask & self.valid)
+        valid = mask if self.valid is None else mask & self.valid
+        return Pixels(self.values, valid, None if self.outline is None else mask & self.outline)
+
+    def without_nan(self) -> "Pixels":
+        """Return the pixels with NaN marked as no data."""
+        if self.values.dtype.kind == "f" and (missing := np.isnan(self.values)).any():
+            return self.within(~missing)
+        return self
 
     def keeping(self, ends: tuple[float, float] | None) -> "Pixels":
-        """The same, with no data outside a closed range."""
+        """Return the pixels with no data outside a closed range. NaN is not in their outline."""
         if ends is None:
             return self
+        outline = self.values == self.values
+        if self.valid is not None:
+            outline &= self.valid
         with np.errstate(over="ignore"):
-            return self.within((self.values >= ends[0]) & (self.values <= ends[1]))
+            valid = outline & (self.values >= ends[0]) & (self.values <= ends[1])
+        return Pixels(self.values, valid, outline)
 
     def filled(self) -> np.ndarray:
         """The values as float64, with NaN where there is no data."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends import select
 from gputex.core.slices import batches
 from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.files.paths import PathLike, Paths, printable
@@ -92,7 +93,8 @@ def write_map(
             folders = [output, *filter(None, [contact_sheet])]
             job = BatchJob(paths, folders, (".tif", ".png")[: len(folders)], pool, masks)
             side = max(math.isqrt(job.size * PIXELS_PER_BYTE), min(window, 1 << 20))
-            device = MapPlan((side, side), chosen, window, step).backend(device, threads).name
+            whole = MapPlan((side, side), chosen, window, step)
+            device = select(device, work=whole.work, kernels=whole.kernels, threads=threads).name
             ready = job.channels(reading, listed)
             ranges = job.gray_ranges(chosen, reading, ready)
             mapper = replace(mapper, listed=ready, ranges=ranges, device=device)
@@ -223,7 +225,8 @@ class _Map:
         threads: int | None,
     ) -> None:
         self.plan, self.raster, self.tally = plan, raster, np.zeros(2, int)
-        backend, chosen = plan.backend(device, threads), plan.features
+        backend = select(device, work=plan.work, kernels=plan.kernels, threads=threads)
+        chosen = plan.features
         self.jobs = [
             MapJob(plan, partial(self._read, k), backend) for k in range(len(raster.types))
         ]

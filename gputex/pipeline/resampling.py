@@ -39,9 +39,7 @@ class Axis(NamedTuple):
 
 def resample(pixels: Pixels, axes: Sequence[Axis], is_whole: bool) -> Pixels:
     """From the box of the axes' spans. A voxel counts only if all that contribute to it do."""
-    values, valid = pixels
-    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-        valid = pixels.within(~missing).valid
+    values, valid, _ = pixels.without_nan()
     out = np.empty([len(axis.positions) for axis in axes], values.dtype)
     for some, mixed in _slabs(values if valid is None else np.where(valid, values, 0), axes):
         out[some] = np.rint(mixed.round(_TIE_DIGITS)) if is_whole else mixed

@@ -178,7 +178,7 @@ class Volumes:
         return self._whole[volume, channel]
 
     def _extent(self, pixels: Pixels, axes: Sequence[Axis]) -> np.ndarray:
-        values, counted = pixels.keeping(self.reading.keep)
+        values, counted, _ = pixels.keeping(self.reading.keep)
         assert counted is not None
         counted = counted & ~np.isnan(values) if values.dtype.kind == "f" else counted
         plane = counted.sum(0)

@@ -1,11 +1,14 @@
 """Labels, histograms, co-occurrence matrices and Haralick features of one pattern."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from operator import index
 from typing import Any
 
 import numpy as np
 
+from gputex.backends import Counting
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets
 from gputex.core.arrays import Array, join
@@ -61,13 +64,13 @@ def encode(
     if dtype != rule.label_type(masked=True) and stack.has_gaps():
         dtype = rule.label_type(masked=True)
     lost = 2 * rule.reach if border == "valid" else 0
-    backend = stack.backend(device, threads, pattern.cost, pattern.kernels)
-    return stack.apply(
-        backend,
-        lambda block: backend.counting.labels(block.bordered(rule.reach, border), rule, dtype),
-        (stack.shape[-2] - lost, stack.shape[-1] - lost),
-        dtype,
-    )
+    shape = stack.shape[-2] - lost, stack.shape[-1] - lost
+
+    def label(counting: Counting, block: Block) -> Array:
+        return counting.labels(block.bordered(rule.reach, border), rule, dtype)
+
+    job = partial(stack.apply, function=label, shape=shape, dtype=dtype)
+    return stack.run(job, device, threads, pattern.cost, pattern.kernels)
 
 
 @over_chunks
@@ -102,15 +105,14 @@ def histogram(
     array([0, 0, 0, 0, 0, 0, 0, 0, 9, 0])
     """
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
-    backend = stack.backend(device, threads, pattern.cost, pattern.kernels)
     for part in pattern.parts:  # an empty stack is checked too
         part.rule(stack.dtype)
-    return stack.apply(
-        backend,
-        lambda block: join(counts(backend.counting, block, [pattern], border)),
-        (pattern.bins,),
-        np.int64,
-    )
+
+    def count(counting: Counting, block: Block) -> Array:
+        return join(counts(counting, block, [pattern], border))
+
+    job = partial(stack.apply, function=count, shape=(pattern.bins,), dtype=np.int64)
+    return stack.run(job, device, threads, pattern.cost, pattern.kernels)
 
 
 @over_chunks
@@ -153,12 +155,12 @@ def cooccurrence(
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
     rule, steps = pair_rule(pattern, stack.dtype), read_offsets(offsets)
     shape = len(steps), rule.size, rule.size
-    backend = stack.backend(device, threads, pattern.cost + len(steps), pattern.kernels)
 
-    def count(block: Block) -> Array:
-        return backend.counting.matrices(block.bordered(rule.reach, border), rule, steps, symmetric)
+    def count(counting: Counting, block: Block) -> Array:
+        return counting.matrices(block.bordered(rule.reach, border), rule, steps, symmetric)
 
-    return stack.apply(backend, count, shape, np.int64)
+    job = partial(stack.apply, function=count, shape=shape, dtype=np.int64)
+    return stack.run(job, device, threads, pattern.cost + len(steps), pattern.kernels)
 
 
 @over_chunks
@@ -210,21 +212,15 @@ def haralick(
             chosen = several(formulas.read_name)(names)
         except ValueError as wanted:
             raise ValueError(f"names must be {wanted}, not {names!r}.") from None
-    backend = stack.backend(device, threads, pattern.cost + len(steps), pattern.kernels)
-    return stack.apply(
-        backend,
-        lambda block: haralick_of(
-            backend.counting,
-            block.bordered(rule.reach, border),
-            rule,
-            steps,
-            chosen,
-            bool(symmetric),
-        ),
-        (len(steps), len(chosen)),
-        np.float64,
-        scratch=3 * len(steps) * len(chosen),
-    )
+    shape = len(steps), len(chosen)
+
+    def describe(counting: Counting, block: Block) -> Array:
+        block = block.bordered(rule.reach, border)
+        return haralick_of(counting, block, rule, steps, chosen, bool(symmetric))
+
+    scratch = 3 * math.prod(shape)
+    job = partial(stack.apply, function=describe, shape=shape, dtype=np.float64, scratch=scratch)
+    return stack.run(job, device, threads, pattern.cost + len(steps), pattern.kernels)
 
 
 def pair_rule(pattern: Pattern, dtype: np.dtype) -> Rule:

@@ -1,11 +1,12 @@
 """Distances between feature vectors, in batches of bounded size on either device."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gputex.backends import Backend, select
+from gputex.backends import Backend, backend_of, run_on
 from gputex.backends.sums import row_totals
 from gputex.backends.threads import spread
 from gputex.core.arrays import Array, namespace, on_gpu
@@ -50,8 +51,8 @@ def g_statistic(samples: Any, models: Any, *, device: str = "auto") -> Array:
 
 def pairwise(samples: Any, models: Any, metric: str, *, device: str = "auto") -> Array:
     """The distance from each sample to each model, shaped as by :func:`g_statistic`."""
-    job = _Comparison(samples, models, metric, device)
-    table = job.reduce(lambda distances: distances, len(job.models))
+    job = _Comparison(samples, models, metric)
+    table = job.reduce(lambda distances: distances, len(job.models), device)
     return like(table.reshape(job.shape), samples)[()]
 
 
@@ -59,7 +60,7 @@ def nearest(
     samples: Any, models: Any, metric: str, k: int = 1, *, device: str = "auto"
 ) -> tuple[Array, Array]:
     """``(samples, k)`` distances to the nearest models, and their indices; the first wins ties."""
-    job = _Comparison(samples, models, metric, device)
+    job = _Comparison(samples, models, metric)
     if not 1 <= k <= len(job.models):
         raise ValueError(f"k must be from 1 to the number of models, {len(job.models)}, not {k}.")
 
@@ -68,8 +69,8 @@ def nearest(
         order = _least(distances, k)
         return xp.concatenate([xp.take_along_axis(distances, order, 1), order], axis=1)
 
-    found = job.reduce(best, 2 * k)
-    with job.backend:
+    found = job.reduce(best, 2 * k, device)
+    with backend_of(found):
         return like(found[:, :k], samples), like(found[:, k:].astype(np.int64), samples)
 
 
@@ -87,7 +88,7 @@ def _least(distances: Array, k: int) -> Array:
 
 
 class _Comparison:
-    def __init__(self, samples: Any, models: Any, metric: str, device: str) -> None:
+    def __init__(self, samples: Any, models: Any, metric: str) -> None:
         if metric not in METRICS:
             raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}.")
         samples, models = as_array(samples), as_array(models)
@@ -101,13 +102,9 @@ class _Comparison:
         if not {samples.dtype.kind, models.dtype.kind} <= set("buif"):
             raise ValueError("samples and models must be real numbers.")
         self.metric, self.shape = metric, samples.shape[:-1] + models.shape[:-1]
-        with select("auto", samples):  # a copy is made on their own card
+        with backend_of(samples):  # a copy is made on their own card
             self.samples = samples.reshape(-1, samples.shape[-1])
-        models = models if models.ndim == 2 else models[None]
-        work = self.samples.size * len(models)
-        self.backend: Backend = select(device, samples, models, work=work, kernels=16)
-        with self.backend as backend:
-            self.models = self._checked(backend.put(models))
+        self.models = models if models.ndim == 2 else models[None]
 
     def _checked(self, values: Array) -> Array:
         values = values.astype(np.float64)
@@ -118,19 +115,24 @@ class _Comparison:
             )
         return values
 
-    def reduce(self, keep: Callable[[Array], Array], columns: int) -> Array:
+    def reduce(self, keep: Callable[[Array], Array], columns: int, device: str) -> Array:
         """``(samples, columns)``: what is kept of each sample's distances to all models."""
-        backend, (count, bins) = self.backend, self.models.shape
+        job, work = partial(self._reduce, keep, columns), self.samples.size * len(self.models)
+        return run_on(device, job, self.samples, self.models, work=work, kernels=16)
+
+    def _reduce(self, keep: Callable[[Array], Array], columns: int, backend: Backend) -> Array:
+        count, bins = self.models.shape
         on_cpu = backend.xp is np
         # The size of the temporary arrays, which SciPy's distances do without.
         terms = 2**16 if on_cpu and self.metric in ("g", "chi2") else 2**22 if on_cpu else 2**24
         with backend:
-            model_parts = _g_parts(self.models) if self.metric == "g" else None
+            models = self._checked(backend.put(self.models))
+            model_parts = _g_parts(models) if self.metric == "g" else None
 
         def rows(samples: Array) -> Array:
             table = backend.xp.empty((len(samples), count))
             for some in batches(count, terms // samples.size):
-                table[:, some] = _between(samples[:, None], self.models[some], self.metric)
+                table[:, some] = _between(samples[:, None], models[some], self.metric)
             if model_parts is not None:
                 table = _g(table, _g_parts(samples), model_parts)
             return keep(table)

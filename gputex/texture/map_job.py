@@ -4,21 +4,23 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gputex.backends import Backend, select, tile_stats
+from gputex.backends import Backend, run_on, tile_stats
 from gputex.backends.block import Block
 from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
-from gputex.core.pixels import tile_view
+from gputex.core.pixels import Pixels, tile_view
 from gputex.core.slices import batches, even_share, read_mirrored
 from gputex.descriptors import Feature, FeatureSet
 
-Reader = Callable[[slice, slice], tuple[Array, Array | None]]
-"""Gives the grey pixels of a rectangle of an image, and their mask or None."""
+Result = TypeVar("Result")
+Reader = Callable[[slice, slice], Pixels]
+"""Gives the grey pixels of a rectangle of an image, on the host or on a card."""
 Rectangle = tuple[slice, slice]
 
 MAX_WINDOW = 1024
@@ -80,10 +82,28 @@ class MapPlan:
         )
         return rows, columns
 
-    def backend(self, device: str, threads: int | None, near: Array = None) -> Backend:
-        """The backend for the whole map. ``near`` is an array whose card is to be used."""
-        work, kernels = math.prod(self.shape) * VALUE_WORK, self.features.kernels + SLIDING_KERNELS
-        return select(device, near, work=work, kernels=kernels, threads=threads)
+    @property
+    def work(self) -> int:
+        """The work of the whole map, in labels of a 3×3 pattern."""
+        return math.prod(self.shape) * VALUE_WORK
+
+    @property
+    def kernels(self) -> int:
+        """About how many kernels the map compiles at its first run on a card."""
+        return self.features.kernels + SLIDING_KERNELS
+
+    def run(
+        self,
+        job: Callable[[Backend], Result],
+        device: str,
+        threads: int | None,
+        image: Array = None,
+        mask: Array = None,
+    ) -> Result:
+        """Return ``job(backend)``, on the backend that suits the whole map."""
+        return run_on(
+            device, job, image, mask=mask, work=self.work, kernels=self.kernels, threads=threads
+        )
 
 
 class MapJob:
@@ -111,7 +131,8 @@ class MapJob:
         wide = even_share(length, max(2 * math.isqrt(positions), least))
         tall = even_share(height, max(positions // wide, least))
 
-        def fill(piece: Rectangle) -> None:
+        def fill(columns: slice, rows: slice) -> None:
+            piece = rows, columns
             block = Block(*read_mirrored(self._read, plan.under(piece), plan.size))
             ys, xs = (
                 slice(a.start - b.start, a.stop - b.start) for a, b in zip(piece, part, strict=True)
@@ -125,9 +146,12 @@ class MapJob:
                 start += feature.length
             done((ys.stop - ys.start) * (xs.stop - xs.start))
 
+        def fill_piece(piece: Rectangle) -> None:
+            backend.fit(partial(fill, piece[1]), piece[0])
+
         with backend:
             out = (np if to_host else backend.xp).empty((height, length, features.width))
-            backend.each(fill, plan.cut(part, tall, wide))
+            backend.each(fill_piece, plan.cut(part, tall, wide))
         return out
 
     def extent(self, part: Rectangle | None = None) -> tuple[float, float]:
@@ -143,7 +167,7 @@ class MapJob:
 
     def _read(self, rows: slice, columns: slice) -> tuple[Array, Array | None]:
         with self._reading:
-            pixels, mask = self.read(rows, columns)
+            pixels, mask, _ = self.read(rows, columns)
         put = self.backend.put
         return put(pixels)[None], None if mask is None else put(mask).astype(bool)[None]
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gputex.backends import Backend
 from gputex.core.arrays import Array, on_gpu
 from gputex.core.docstrings import shared_parameters
-from gputex.core.pixels import to_gray
+from gputex.core.pixels import Pixels, to_gray
 from gputex.core.slices import mirror_source
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
 from gputex.texture.lazy import is_lazy, with_channels
@@ -72,10 +73,13 @@ def feature_map(
     stack = Stack(image, mask, channel_axis)
     plan = MapPlan(stack.shape, chosen, window, step)
     _check(stack, chosen)
-    job = MapJob(plan, _reader(stack), plan.backend(device, threads, stack.pixels))
-    if chosen.has_own_range:
-        chosen = chosen.with_own_range(job.extent())
-    return like(job.compute(chosen, plan.whole, to_host=not on_gpu(stack.pixels)), image)
+
+    def compute(backend: Backend) -> Array:
+        job = MapJob(plan, _reader(stack), backend)
+        binned = chosen.with_own_range(job.extent()) if chosen.has_own_range else chosen
+        return job.compute(binned, plan.whole, to_host=not on_gpu(stack.pixels))
+
+    return like(plan.run(compute, device, threads, stack.pixels, stack.mask), image)
 
 
 def _check(stack: Stack, chosen: FeatureSet) -> None:
@@ -87,12 +91,12 @@ def _check(stack: Stack, chosen: FeatureSet) -> None:
 def _reader(stack: Stack, top: int = 0, left: int = 0) -> Reader:
     """Reads from an image, or from the part of one that starts at this corner."""
 
-    def read(rows: slice, columns: slice) -> tuple[Array, Array | None]:
+    def read(rows: slice, columns: slice) -> Pixels:
         where = np.s_[
             rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
         ]
         pixels = to_gray(stack.pixels[where], -1) if stack.is_colour else stack.pixels[where]
-        return pixels, None if stack.mask is None else stack.mask[where]
+        return Pixels(pixels, None if stack.mask is None else stack.mask[where])
 
     return read
 
@@ -125,7 +129,7 @@ def _lazy_map(image: Any, mask: Any, plan: MapPlan, device: str, threads: int | 
 
 def _extent(plan: MapPlan, where: Rectangle, pixels: Array, mask: Array | None) -> Range:
     read = _reader(Stack(pixels, mask, -1), where[0].start, where[1].start)
-    return MapJob(plan, read, plan.backend("cpu", 1)).extent(where)
+    return plan.run(lambda backend: MapJob(plan, read, backend).extent(where), "cpu", 1)
 
 
 def _chunk(
@@ -141,4 +145,4 @@ def _chunk(
     chosen, read = plan.features, _reader(Stack(pixels, mask, -1), where[0].start, where[1].start)
     if extents:
         chosen = chosen.with_own_range((min(e[0] for e in extents), max(e[1] for e in extents)))
-    return MapJob(plan, read, plan.backend(device, threads)).compute(chosen, part)
+    return plan.run(lambda on: MapJob(plan, read, on).compute(chosen, part), device, threads)

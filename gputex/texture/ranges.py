@@ -144,9 +144,8 @@ def sampled_pixels(stack: Stack) -> Iterator[tuple[Pixels, float]]:
     parts = chunks(stack.shape, SAMPLE_VALUES // 4) if stack.pixels.size else []
     chosen = spread_evenly(parts, _CHUNKS)
     for where in chosen:
-        with stack.own_backend():
-            values = to_host(stack.pixels[where])
-            valid = None if stack.mask is None else to_host(stack.mask[where]).astype(bool)
+        values = to_host(stack.pixels[where])
+        valid = None if stack.mask is None else to_host(stack.mask[where]).astype(bool)
         if stack.is_colour:
             values = to_gray(values.reshape(1, -1, values.shape[-1]), -1).reshape(values.shape[:-1])
         yield Pixels(values, valid).keeping(stack.keep), len(parts) / len(chosen)

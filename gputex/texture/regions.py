@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,8 +86,8 @@ def region_features(
     runs = Runs.of(labels)
     if problem := runs.problem():
         raise ValueError(f"the label image {problem}")
-    backend = stack.backend(device, threads, chosen.cost, chosen.kernels)
-    values = object_features(backend, stack, labels, runs, chosen)
+    job = partial(object_features, stack=stack, labels=labels, runs=runs, chosen=chosen)
+    values = stack.run(job, device, threads, chosen.cost, chosen.kernels)
     return RegionFeatures(like(runs.ids, image), like(values, image))
 
 
@@ -112,23 +113,30 @@ def object_features(
         jobs = list(zip(chosen.jobs, chosen.job_columns, strict=True))
         together = [each for each in jobs if at_once and each[0].takes_objects(labels.ndim)]
         by_boxes = [each for each in jobs if each not in together]
-        # Histograms hold twice their result on the way, and are always one batch.
-        room = max(4 * counting.batch_bytes, 2 * values.nbytes)
-        for batch in batches(len(ids), room // (8 * chosen.scratch)) if together else ():
+
+        def measure_together(batch: slice) -> None:
             boxes = ids[batch], corners[batch], sizes[batch], shapes[batch].prod(1)
             block = replace(whole, objects=Objects(regions, *boxes), stats={})
             for job, columns in together:
                 job.write(counting, block, "valid", values[batch, columns])
-        for shape, members in _groups(shapes) if by_boxes else ():
-            item_bytes = max(16 * math.prod(shape), 8 * (chosen.width + chosen.scratch))
-            for batch in batches(len(members), counting.batch_bytes // item_bytes):
-                some = members[batch]
-                block, rows = (
-                    _cut(backend, whole, regions, ids[some], corners[some], shape),
-                    backend.put(some),
-                )
-                for job, columns in by_boxes:
-                    values[rows, columns] = job.compute(counting, block, "valid")
+
+        def measure_boxes(shape: tuple[int, ...], members: np.ndarray, batch: slice) -> None:
+            some = members[batch]
+            block = _cut(backend, whole, regions, ids[some], corners[some], shape)
+            rows = backend.put(some)
+            for job, columns in by_boxes:
+                values[rows, columns] = job.compute(counting, block, "valid")
+
+        if together:
+            # Histograms hold twice their result on the way, and start as one batch.
+            budget = max(4 * counting.batch_bytes, 2 * values.nbytes)
+            for batch in batches(len(ids), budget // (8 * chosen.scratch)):
+                backend.fit(measure_together, batch)
+        if by_boxes:
+            for shape, members in _groups(shapes):
+                item_bytes = max(16 * math.prod(shape), 8 * (chosen.width + chosen.scratch))
+                for batch in batches(len(members), counting.batch_bytes // item_bytes):
+                    backend.fit(partial(measure_boxes, shape, members), batch)
     return values
 
 

@@ -4,18 +4,19 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gputex.backends import Backend, select
+from gputex.backends import Backend, Counting, backend_of, run_on
 from gputex.backends.block import Block
 from gputex.core.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.core.checks import kept_range
-from gputex.core.pixels import channels_last, check_type, may_end_in_channels, to_gray
+from gputex.core.pixels import Pixels, channels_last, check_type, may_end_in_channels, to_gray
 from gputex.core.slices import bounding_box
 from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
 
+Result = TypeVar("Result")
 BORDERS = ("valid", "reflect")
 
 
@@ -31,6 +32,8 @@ class Stack:
         keep: Sequence[float] | None = None,
     ) -> None:
         self.ndim, self.keep = check_ndim(ndim), None if keep is None else kept_range(keep)
+        self.outline: Array = None
+        self.ceiling = self.keep[1] if self.keep else math.inf
         if is_picture(tiles):  # they say themselves what their channels are
             tiles, channel_axis = of_pictures(tiles), None
         self.source, pixels = tiles, as_array(tiles)
@@ -44,6 +47,24 @@ class Stack:
             hidden = arrange(tiles.mask, None, channel_axis, ndim)[0]
             hidden = hidden.any(-1) if self.is_colour else hidden
             self.mask = ~hidden if self.mask is None else np.logical_and(~hidden, self.mask)
+
+    @classmethod
+    def of_tiles(cls, tiles: Pixels, ceiling: float = math.inf) -> Self:
+        """Return ``(n, H, W)`` or ``(n, D, H, W)`` grey tiles as a stack, however narrow they are.
+
+        Values above the ``ceiling`` have been dropped from them.
+        """
+        check_type(tiles.values)
+        stack = cls.__new__(cls)
+        stack.pixels, stack.mask, stack.outline = tiles
+        stack.source, stack.dtype, stack.shape = (
+            tiles.values,
+            tiles.values.dtype,
+            tiles.values.shape,
+        )
+        stack.count, stack.front, stack.ndim = stack.shape[0], stack.shape[:1], len(stack.shape) - 1
+        stack.is_colour, stack.keep, stack.ceiling = False, None, ceiling
+        return stack
 
     def _fit(self, mask: Array) -> Array:
         try:
@@ -71,6 +92,7 @@ class Stack:
         """The same part of every tile."""
         part, where = copy.copy(self), (*[slice(None)] * len(self.front), *box)
         part.pixels, part.mask = self.pixels[where], None if self.mask is None else self.mask[where]
+        part.outline = None if self.outline is None else self.outline[where]
         part.shape = part.pixels.shape[: len(self.shape)]
         return part
 
@@ -78,7 +100,8 @@ class Stack:
         """Without the margins that a mask on the host leaves out. Sides stay at ``least``."""
         if self.mask is None or on_gpu(self.mask) or not self.count:
             return self
-        masks, sides = unbroadcast(self.mask), self.shape[-self.ndim :]
+        masks = unbroadcast(self.mask if self.outline is None else self.outline)
+        sides = self.shape[-self.ndim :]
         masks = masks.reshape(-1, *masks.shape[-self.ndim :])
         joint = np.broadcast_to(masks[0] if len(masks) == 1 else masks.any(0), sides)
         return self.within(bounding_box(joint, least))
@@ -89,31 +112,38 @@ class Stack:
             return True
         if self.dtype.kind != "f" or not self.pixels.size:
             return False
-        with self.own_backend():
+        with backend_of(self.pixels):
             return math.isnan(self.pixels.min())
 
-    def own_backend(self) -> Backend:
-        """The backend in whose memory the pixels are."""
-        return select("auto", self.pixels)
-
-    def backend(
-        self, device: str, threads: int | None = None, cost: float = 1, kernels: int = 10
-    ) -> Backend:
-        """The backend for a job that takes ``cost`` times the work of a 3×3 pattern."""
+    def run(
+        self,
+        job: Callable[[Backend], Result],
+        device: str,
+        threads: int | None = None,
+        cost: float = 1,
+        kernels: int = 10,
+    ) -> Result:
+        """Return ``job(backend)``, for a job of ``cost`` times the work of a 3×3 pattern."""
         work = math.prod(self.shape) * cost
-        return select(device, self.pixels, work=work, kernels=kernels, threads=threads)
+        return run_on(
+            device, job, self.pixels, mask=self.mask, work=work, kernels=kernels, threads=threads
+        )
 
     def block(self, backend: Backend, batch: slice) -> Block:
         """These tiles, grey, in the backend's memory."""
         pixels = backend.put(self._take(self.pixels, batch))
         if self.is_colour:
             pixels = to_gray(pixels, -1)
-        block = Block(pixels)
-        if self.mask is not None:
-            mask = self._take(self.mask, batch)
-            counted = backend.put(unbroadcast(mask)).astype(bool, copy=False)
-            block.mask = backend.xp.broadcast_to(counted, mask.shape)
-        return block.keeping(*self.keep) if self.keep else block
+        masks = (self._masks(backend, each, batch) for each in (self.mask, self.outline))
+        return Block(*Pixels(pixels, *masks).keeping(self.keep), self.ceiling)
+
+    def _masks(self, backend: Backend, masks: Array | None, batch: slice) -> Array | None:
+        """Return some tiles' masks in the backend's memory. One for all tiles is copied once."""
+        if masks is None:
+            return None
+        masks = self._take(masks, batch)
+        counted = backend.put(unbroadcast(masks)).astype(bool, copy=False)
+        return backend.xp.broadcast_to(counted, masks.shape)
 
     def _take(self, array: Array, batch: slice) -> Array:
         """Tiles by their number. A reshape is made only if it would not copy the stack."""
@@ -123,13 +153,13 @@ class Stack:
         sized = [(n, step) for n, step in zip(self.front, array.strides, strict=False) if n > 1]
         if all(outer == n * inner for (_, outer), (n, inner) in pairwise(sized)):
             return array.reshape(self.count, *array.shape[axes:])[batch]
-        with select("auto", array) as own:
+        with backend_of(array) as own:
             return array[own.xp.unravel_index(own.xp.arange(batch.start, batch.stop), self.front)]
 
     def apply(
         self,
         backend: Backend,
-        function: Callable[[Block], Array],
+        function: Callable[[Counting, Block], Array],
         shape: tuple[int, ...],
         dtype: Any,
         scratch: int = 0,
@@ -143,7 +173,7 @@ class Stack:
             tile_bytes = self.pixels.nbytes // max(self.count, 1)
             item_bytes = max(tile_bytes, math.prod(shape) * np.dtype(dtype).itemsize + 8 * scratch)
             out = backend.gather(
-                lambda batch: function(self.block(backend, batch)),
+                lambda batch: function(backend.counting, self.block(backend, batch)),
                 (self.count, *shape),
                 np.dtype(dtype),
                 item_bytes,

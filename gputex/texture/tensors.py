@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends import select
+from gputex.backends import backend_of
 from gputex.core.arrays import Array, is_cupy, on_gpu, to_host
 
 _SIZES_DIFFER = "the tiles differ in size; pass one size at a time, or use TextureFeatures."
@@ -25,12 +25,12 @@ def as_array(value: Any) -> Array:
         value = value.float() if _is_short_float(value) else value
         value = value if value.is_cuda else value.cpu()
     elif _is_short_float(value):
-        with select("auto", value):
+        with backend_of(value):
             value = value.astype(np.float32)
     if is_cupy(value):
         return value
     if on_gpu(value):
-        with select("cuda", value) as backend:
+        with backend_of(value) as backend:
             return backend.xp.from_dlpack(value)
     try:
         return np.asarray(value)
@@ -47,7 +47,7 @@ def as_labels(value: Any) -> Array:
         raise ValueError(f"a mask or label image is an array of numbers, not {value!r:.60}.")
     if array.dtype.kind != "f":
         return array
-    with select("auto", array) as backend:
+    with backend_of(array) as backend:
         return backend.xp.where(backend.xp.isnan(array), 0, array)
 
 
@@ -68,7 +68,7 @@ def of_pictures(value: Any, as_labels: bool = False) -> np.ndarray:
         return stack([of_pictures(each, as_labels) for each in value])
     if as_labels:
         return opened_page(value).labels()
-    values, valid = opened_page(value).read()
+    values, valid, _ = opened_page(value).read()
     return values if valid is None else np.ma.array(values, mask=~valid)
 
 
@@ -86,7 +86,7 @@ def like(result: Array, source: Any) -> Any:
         return sys.modules["torch"].from_numpy(result) if _is_torch(source) else result
     if is_cupy(source) and is_cupy(result) and result.device.id == source.device.id:
         return result
-    with select("cuda", source) as backend:
+    with backend_of(source) as backend:
         result = backend.put(result)
         return sys.modules["torch"].from_dlpack(result) if _is_torch(source) else result
 

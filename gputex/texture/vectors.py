@@ -81,8 +81,8 @@ def features(
     for feature in chosen:
         stack.check_size(feature.reach, feature, border)
         check_range(stack, feature)
-    backend = stack.backend(device, threads, chosen.cost, chosen.kernels)
-    return tile_features(backend, stack, chosen, border)
+    job = partial(tile_features, stack=stack, chosen=chosen, border=border)
+    return stack.run(job, device, threads, chosen.cost, chosen.kernels)
 
 
 def features_for(features: Features, ndim: int) -> FeatureSet:
@@ -92,7 +92,7 @@ def features_for(features: Features, ndim: int) -> FeatureSet:
 
 
 def tile_features(backend: Backend, stack: Stack, chosen: FeatureSet, border: str = "valid") -> Any:
-    """The same, for arguments that have been checked."""
+    """Return the features of a stack, for arguments that have been checked."""
     stack = stack.cropped(chosen.min_side) if stack.ndim == 3 else stack
-    compute = partial(chosen.compute, backend.counting, border=border)
+    compute = partial(chosen.compute, border=border)
     return stack.apply(backend, compute, (chosen.width,), np.float64, chosen.scratch)

@@ -80,7 +80,7 @@ def test_batches_shrink_when_the_card_is_full(emulator):
     arrays.memory["largest"] = 3 * TILES[0].nbytes
     assert_array_equal(gputex.features(TILES, "riu2", device="cuda"), expected)
     arrays.memory["largest"] = 100
-    with pytest.raises(MemoryError, match="smaller tiles"):
+    with pytest.raises(MemoryError, match=r"too little free memory.*auto or cpu"):
         gputex.features(TILES, "riu2", device="cuda")
 
 
@@ -155,7 +155,7 @@ def test_a_strided_array_is_gathered_on_its_own_card(emulator):
 
 def test_a_volume_too_large_is_refused_before_a_kernel_indexes_it(emulator, monkeypatch):
     monkeypatch.setattr(family_plan, "MOST_VOXELS", TILES.size - 1)
-    with arrays.recorded() as steps, pytest.raises(ValueError, match="use the device cpu"):
+    with arrays.recorded() as steps, pytest.raises(MemoryError, match="auto or cpu"):
         gputex.features(TILES, "glszm:range=tile", ndim=3, device="cuda")
     assert "extents<u8>" not in steps
 
@@ -164,7 +164,7 @@ def test_auto_decides_from_the_job_alone(emulator):
     def chosen(tiles, spec, threads=1):
         stack = Stack(np.broadcast_to(np.uint8(0), (tiles, 64, 64)))
         chosen = parse_features(spec)
-        return stack.backend("auto", threads, chosen.cost, chosen.kernels).name
+        return stack.run(lambda backend: backend.name, "auto", threads, chosen.cost, chosen.kernels)
 
     # 2,000 tiles of clbp take a core about a second, and its first compile takes three.
     jobs = [(2000, "clbp"), (50_000, "clbp"), (50_000, "clbp", 16), (10**6, "oltp"), (64, "oltp")]

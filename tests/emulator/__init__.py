@@ -13,6 +13,14 @@ from gputex.backends.cuda import card, probe
 from tests.emulator import arrays, kernels
 
 
+class CompileException(Exception):
+    pass
+
+
+class CUDAError(RuntimeError):
+    pass
+
+
 class Device:
     compute_capability = "75"
 
@@ -104,8 +112,11 @@ vars(cupy).update(
         get_elapsed_time=arrays.get_elapsed_time,
         get_current_stream=arrays.get_current_stream,
         memory=SimpleNamespace(OutOfMemoryError=arrays.OutOfMemoryError),
-        nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
+        compiler=SimpleNamespace(CompileException=CompileException),
+        driver=SimpleNamespace(CUDADriverError=CUDAError),
+        nvrtc=SimpleNamespace(getVersion=lambda: (13, 0), NVRTCError=CUDAError),
         runtime=SimpleNamespace(
+            CUDARuntimeError=CUDAError,
             getDevice=arrays.current_device,
             getDeviceCount=lambda: 2,
             getDeviceProperties=lambda index: {
@@ -130,6 +141,6 @@ def installed():
         patch.setattr(probe, "driver_version", lambda: 13000)
         patch.setattr(probe, "_started", probe.Started())
         patch.setattr(card, "_cards", _cards)
-        patch.setattr(arrays, "memory", {"largest": np.inf, "refusals": 0})
+        patch.setattr(arrays, "memory", {"largest": np.inf, "refusals": 0, "peak": 0})
         patch.setattr(arrays, "uploads", deque(maxlen=10_000))
         yield cupy

@@ -23,8 +23,9 @@ HUGE = 2**27
 NO_LAUNCH = {"as_strided", "ascontiguousarray", "astype", "zeros"}
 """Steps that take no kernel, unless an array must be converted."""
 state = threading.local()
-memory = {"largest": np.inf, "refusals": 0}
-"""The largest array that can be allocated, in bytes, and how many to refuse whatever their size."""
+memory = {"largest": np.inf, "refusals": 0, "peak": 0}
+"""The largest array that can be allocated, in bytes; how many to refuse whatever their size; and
+the largest that was allocated."""
 uploads = []
 """The bytes of each copy from the host."""
 
@@ -39,6 +40,7 @@ def busy_cards():
 
 
 def note(step):
+    get_current_stream().finish_copies()  # the step follows them in its stream
     if step != "wait":
         busy_cards().add(current_device())
     if hasattr(state, "steps"):
@@ -60,7 +62,7 @@ def current_device():
 
 
 class Stream:
-    """Copies from the host stay in flight until the stream is waited for."""
+    """Copies from the host stay in flight until the stream is waited for or takes a step."""
 
     def __init__(self, non_blocking=False):
         self.device, self.in_flight = current_device(), []
@@ -75,6 +77,9 @@ class Stream:
 
     def synchronize(self):
         busy_cards().discard(current_device())
+        self.finish_copies()
+
+    def finish_copies(self):
         while self.in_flight:
             target, source = self.in_flight.pop(0)
             target[...] = source
@@ -108,6 +113,8 @@ def wrap(value):
     if value.base is None and (value.nbytes > memory["largest"] or memory["refusals"]):
         memory["refusals"] = max(0, memory["refusals"] - 1)
         raise OutOfMemoryError(f"{value.nbytes} bytes")
+    if value.base is None:
+        memory["peak"] = max(memory["peak"], value.nbytes)
     return ndarray(np.asarray(value))
 
 

@@ -179,7 +179,7 @@ def test_transparency_is_no_data_in_files_and_in_pillow_images(data):
         expected = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
         shown = expected[..., -1] > 0 if expected.shape[2] in (2, 4) else None
         with open_image(path) as image, Image.open(path) as picture:
-            values, valid = image[0].read()
+            values, valid, _ = image[0].read()
             assert_array_equal(valid, shown, path.name)
             if path.name != "tbbn0g04.png":  # Pillow stretches its pixels, but not its clear value
                 found = gputex.histogram(picture, "gray")
@@ -196,7 +196,7 @@ def test_a_pillow_image_gives_the_features_of_its_file(tmp_path, mode):
         path, exif=exif, compression="tiff_lzw"
     )
     with open_image(path) as image:
-        values, valid = image[0].read()
+        values, valid, _ = image[0].read()
     expected = gputex.encode(values, "lbp", mask=valid)
     with Image.open(path) as opened:
         assert_array_equal(gputex.encode(opened, "lbp"), expected)

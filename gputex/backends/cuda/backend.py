@@ -63,26 +63,32 @@ class CudaBackend(Backend):
         out = (np if to_host else self.xp).empty(shape, dtype)
         crowded: list[slice] = []
 
-        def fill(batch: slice) -> None:
-            """Halve this batch's parts until they fit. The next batch starts at full size again."""
-            start, most = batch.start, batch.stop - batch.start
-            while most and start < batch.stop:
-                part = slice(start, min(start + most, batch.stop))
-                try:
-                    self.store(out[part], compute(part))
-                    start = part.stop
-                except self.xp.cuda.memory.OutOfMemoryError:
-                    most = (part.stop - start) // 2
-            if not most:
-                crowded.append(slice(start, batch.stop))
+        def fill(part: slice) -> None:
+            self.store(out[part], compute(part))
 
-        (self._transfer if to_host else self).each(fill, whole)
-        while crowded:  # the other lanes may have held the memory, so these are tried alone
-            left = len(crowded) - 1
-            fill(crowded.pop())
-            if len(crowded) > left:
-                raise MemoryError(
-                    f"{self.name} has too little free memory for one tile; "
-                    "use smaller tiles, or the device cpu."
-                )
+        def fill_or_wait(batch: slice) -> None:
+            if left := self._fit_some(fill, batch):
+                crowded.append(left)
+
+        (self._transfer if to_host else self).each(fill_or_wait, whole)
+        for batch in crowded:  # the other lanes may have held the memory, so these are tried alone
+            self.fit(fill, batch)
         return out
+
+    def fit(self, function: Callable[[slice], None], batch: slice) -> None:
+        if self._fit_some(function, batch):
+            raise MemoryError("it has too little free memory")
+
+    def _fit_some(self, function: Callable[[slice], None], batch: slice) -> slice | None:
+        """Halve the batch's parts until they fit. Return what is left if one item does not."""
+        start, most = batch.start, batch.stop - batch.start
+        while start < batch.stop:
+            part = slice(start, min(start + most, batch.stop))
+            try:
+                function(part)
+                start = part.stop
+            except self.xp.cuda.memory.OutOfMemoryError:
+                most = (part.stop - start) // 2
+                if not most:
+                    return slice(start, batch.stop)
+        return None

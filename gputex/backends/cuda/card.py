@@ -30,6 +30,7 @@ class Card:
         self.memory: int = facts["totalGlobalMem"]
         self.limits = Limits(facts["sharedMemPerBlockOptin"], facts["multiProcessorCount"])
         self._function = cache(self._compile)
+        self._failures: dict[tuple[str, str], Exception] = {}
         self.lanes = threading.local()  # each transfer thread's stream
         self.constant = lru_cache(maxsize=1024)(self._upload)
 
@@ -55,9 +56,15 @@ class Card:
         return pitch, self.cupy.lib.stride_tricks.as_strided(out, (length,), (out.itemsize,))
 
     def _compile(self, code: str, name: str) -> Any:
+        if error := self._failures.get((code, name)):  # failing again would take seconds again
+            raise error.with_traceback(None)
         before = _cache_date()
-        module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])
-        function = module.get_function(name)
+        try:
+            module = self.cupy.RawModule(code=code, options=OPTIONS, name_expressions=[name])
+            function = module.get_function(name)
+        except self.cupy.cuda.compiler.CompileException as failure:
+            self._failures[code, name] = failure
+            raise
         if _cache_date() != before:  # it was not on disk, so the job's other kernels are not either
             _say_compiling()
         function.max_dynamic_shared_size_bytes = self.limits.shared_bytes

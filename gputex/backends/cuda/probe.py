@@ -45,11 +45,13 @@ def setup_problem() -> str | None:
     try:
         cards = card_count()
     except ImportError as error:
-        cause = "is not installed" if error.name == "cupy" else f"fails to load ({_line(error)})"
+        cause = (
+            "is not installed" if error.name == "cupy" else f"fails to load ({first_line(error)})"
+        )
         return f"CuPy {cause}; run: {_install_command()}"
     except RuntimeError as error:
         return (
-            f"CUDA finds no card ({_line(error)}); check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            f"CUDA finds no card ({first_line(error)}); check nvidia-smi and CUDA_VISIBLE_DEVICES, "
             f"and that CuPy suits the driver: {_install_command()}"
         )
     if not cards:
@@ -77,11 +79,19 @@ def card_problem(index: int) -> str | None:
             cupy.arange(2).sum().get()
     except Exception as error:  # CuPy reports a missing library in several ways
         return (
-            f"cuda:{index} cannot run a kernel ({_line(error)}); free its memory if it is full, "
-            f"or add the CUDA libraries: {_install_command()}"
+            f"cuda:{index} cannot run a kernel ({first_line(error)}); free its memory if it is "
+            f"full, or add the CUDA libraries: {_install_command()}"
         )
     _started.cards.add(index)
     return None
+
+
+def card_errors() -> tuple[type[Exception], ...]:
+    """Return what a job raises if it is too large for a card, or the compiler or driver fails."""
+    from cupy import cuda
+
+    compiling = cuda.compiler.CompileException, cuda.nvrtc.NVRTCError
+    return MemoryError, *compiling, cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError
 
 
 def card_count() -> int:
@@ -99,5 +109,6 @@ def _install_command() -> str:
     return f'pip install "cupy-cuda{min(driver_version() // 1000, 13)}x[ctk]"'
 
 
-def _line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
+    """Return the start of an error's message, which for a failed compile is a whole log."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -47,7 +47,7 @@ class Raster:
             first, last = corners[rows].min(axis=0), corners[rows].max(axis=0) + side
             places = tuple((corners[rows] - first).T)
             for k, pixels in enumerate(self._mirrored(*map(slice, first.tolist(), last.tolist()))):
-                for out, plane in zip((values[k], valid[k]), pixels, strict=True):
+                for out, plane in zip((values[k], valid[k]), pixels[:2], strict=True):
                     if plane is not None:
                         out[rows] = sliding_window_view(plane, (side, side))[places]
         return self._chosen(
@@ -72,7 +72,7 @@ class Raster:
 
     def _mirrored(self, *window: slice) -> list[Pixels]:
         found = read_mirrored(lambda *part: list(chain(*self._read(*part))), window, self.shape)
-        return list(map(Pixels, found[::2], found[1::2]))
+        return list(map(Pixels, found[::3], found[1::3]))
 
     def _chosen(self, kept: list[Pixels]) -> list[Pixels]:
         """The channels that were asked for, from those that are kept."""

@@ -100,7 +100,7 @@ def _regrouped(stacks: Stacks) -> Iterator[tuple[np.ndarray, Tiles]]:
     """Small stacks of one shape and type joined, since each call for features costs time."""
     waiting, size = defaultdict(list), 0
     for rows, tiles in stacks:
-        kind = tuple((v.shape[1:], v.dtype, valid is None) for v, valid in tiles)
+        kind = tuple((v.shape[1:], v.dtype, valid is None) for v, valid, _ in tiles)
         waiting[kind].append((rows, tiles))
         if (size := size + sum(each.values.size for each in tiles)) > _VALUES_AT_ONCE:
             yield from map(_joined, waiting.values())

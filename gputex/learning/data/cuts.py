@@ -61,7 +61,7 @@ def _middle_slices(
     room.claim(volumes.need(places, channels))
     stacks = []
     for row, region in enumerate(volumes.regions(cut.page, places, channels)):
-        values, valid = region.channels[0]
+        values, valid, _ = region.channels[0]
         z = len(values) // 2 if valid is None else int(valid.sum((1, 2)).argmax())
         stacks.append((np.array([row]), [each.at(np.s_[z : z + 1]) for each in region.channels]))
     return stacks
@@ -84,7 +84,7 @@ def _objects(
         rows = np.flatnonzero(sides == side)
         starts = corners[rows] + (sizes[rows] - side) // 2
         own = cut(labels) == objects[rows, None, None]
-        tiles = [Pixels(cut(v), None if m is None else cut(m)).within(own) for v, m in whole]
+        tiles = [pixels.changed(cut).within(own) for pixels in whole]
         stacks.append((rows, tiles))
     return stacks
 

@@ -36,7 +36,7 @@ def features_of(tiles: Tiles, columns: Columns, ranges: GrayRanges, device: str)
         grey, colours = grey_of(tiles), [each.values for each in tiles]
         tiles = [grey, *(Pixels(DERIVED[name](colours, 1), grey.valid) for name in TINTS)]
     found = []
-    for k, ((values, valid), measure) in enumerate(zip(tiles, columns, strict=True)):
+    for k, ((values, valid, _), measure) in enumerate(zip(tiles, columns, strict=True)):
         chosen = ranges.fill(measure.features, values.dtype, k)
         # The extra axis says that narrow tiles are not channels.
         mask = None if valid is None else valid[:, None]

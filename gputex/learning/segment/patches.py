@@ -108,7 +108,7 @@ class Codebook:
         for index, pattern in enumerate(self.patterns):
             cut = self.reach - pattern.reach
             inside = np.s_[..., cut : height - cut, cut : width - cut]
-            pixels, mask = planes[self.planes[index]].at(inside)
+            pixels, mask, _ = planes[self.planes[index]].at(inside)
             labels = encode(pixels, pattern, mask=mask, device=self.device)
             table = np.append(first + np.arange(pattern.size), self.columns).astype(codes.dtype)
             codes[..., index] = table.take(labels)

@@ -44,7 +44,7 @@ def read_paints(page: Page, rows: slice) -> np.ndarray:
     if page.dtype.kind != "u":
         raise ImageError(page.path, "holds fractions, but labels are whole numbers.")
     channels = page.read_channels(range(3), rows)
-    colours = np.dstack([values if valid is None else values * valid for values, valid in channels])
+    colours = np.dstack([each.values * each.mask() for each in channels])
     return _packed(colours >> 8 * (colours.itemsize - 1))
 
 

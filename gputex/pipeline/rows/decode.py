@@ -137,7 +137,7 @@ class _Reader:
             for k, (pixels, measure) in enumerate(zip(region.channels, measures, strict=True)):
                 keys = [owner, volume, 0, 0, region.number, k, NONE, NONE if time is None else time]
                 row = np.array([[*keys, *(region.extents[k] if region.extents else ())]], float)
-                values, valid = _at_least(pixels, settings.features.min_side).at(None)
+                values, valid, _ = _at_least(pixels, settings.features.min_side).at(None)
                 found.append(Batch(tally.binned(measure, values, k), values, row, None, valid))
                 tally.count(pixels, k)
                 tally.prints += fingerprint(values) if settings.fingerprints and not k else 0
