@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-from typing import Any
 
 import click
 
@@ -28,13 +27,11 @@ def reuse_memory() -> None:
     _tune_malloc(_M_MMAP_THRESHOLD, 30 << 20)
 
 
-def start_helpers(chosen: dict[str, Any]) -> None:
-    """Put a pool among the options, so that a helper starts while this process loads SciPy."""
-    from gputex.pipeline.workers.pool import Pool
+def start_a_worker() -> None:
+    """Start the job's first worker now, so that it loads its libraries while this process does."""
+    from gputex.pipeline.workers.processes import early_worker
 
-    pool = Pool(chosen.pop("workers", None), chosen.pop("memory", None))
-    chosen["pool"] = click.get_current_context().with_resource(pool)
-    pool.warm_up("gputex.pipeline.rows.compute")
+    click.get_current_context().with_resource(early_worker())
 
 
 def _tune_malloc(setting: int, value: int) -> None:

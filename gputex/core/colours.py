@@ -5,6 +5,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from gputex.core.pixels import Pixels
+
 Derive = Callable[[Sequence[np.ndarray], float], np.ndarray]
 """Takes the three colours, and the value of white."""
 
@@ -53,6 +55,19 @@ DERIVED: dict[str, Derive] = {
     "eosin": partial(_stain, 1),
     "dab": partial(_stain, 2),
 }
+
+
+def with_one_mask(colours: Sequence[Pixels]) -> list[Pixels]:
+    """Return the colours with the mask of what is mixed from them: data in one colour is enough."""
+    masks = [colour.valid for colour in colours if colour.valid is not None]
+    valid = np.logical_or.reduce(masks) if len(masks) == len(colours) else None
+    return [Pixels(colour.values, valid) for colour in colours]
+
+
+def derive(name: str, colours: Sequence[Pixels], white: float = 1) -> Pixels:
+    """Return a tint or a stain, from red, green and blue. Only stains depend on ``white``."""
+    values = DERIVED[name]([colour.values for colour in colours], white)
+    return Pixels(values, with_one_mask(colours)[0].valid)
 
 
 @cache

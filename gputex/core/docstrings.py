@@ -70,23 +70,10 @@ _SHARED = inspect.cleandoc("""
         The side of square tiles. Partial tiles at the right and bottom are left out.
     stride : int, optional
         The step between tiles; by default their side.
-    level : int, optional
-        The level of a pyramid to read; 0 is the full resolution.
-    mpp : float, optional
-        The size of pixel to read at, in micrometres. If no level is within 5% of it, the next
-        finer one is averaged down.
-    tissue : bool
-        Count only the tissue of a slide, which is found on a low level. Glass is not decoded.
-    axes : str, optional
-        The axes of arrays that do not name theirs, such as ``"YXC"``.
-    nodata : float or "none", optional
-        The value that means no data, in place of whatever the files declare.
     workers : int, optional
         How many processes decode; by default one for each core that `memory` allows.
     memory : int or str, optional
         The most for decoding, such as ``"8GB"``; by default a quarter of what is available.
-    max_pixels : int
-        The most pixels of one file that may be decoded at once.
     progress : bool
         Whether to show a bar.
     seed : int

@@ -13,14 +13,14 @@ from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.experiments.results import Results, Run
 from gputex.experiments.tables import Table
 from gputex.files.paths import printable
-from gputex.files.read.reading import check_flat
 from gputex.learning.classify.fitting import Discriminant, fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
-from gputex.learning.data.layout import open_layout
+from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.planes import features_of
 from gputex.learning.data.variants import variants
 from gputex.pipeline.channels import Columns
+from gputex.pipeline.options import check_flat
 from gputex.pipeline.report import say
 from gputex.plotting import papers
 from gputex.plotting.papers import Picture
@@ -90,7 +90,7 @@ def robustness(
         return load_dataset(layout, chosen, tile, versions)
 
     versions = 2 + max(len(sweep.strengths) for sweep in _SWEEPS)
-    with open_layout(folder, device=run.device, **options) as layout:
+    with open_labelled(folder, device=run.device, **options) as layout:
         return _sweep(load_splittable(layout, load, tile), run)
 
 

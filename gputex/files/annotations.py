@@ -92,19 +92,19 @@ class Annotations:
                 f"the pattern {self.pattern.pattern} is in no image's path, such as "
                 f"{unmatched.names[0]}; change `match=`."
             )
-        doubts = [f"The pattern is not in the path of {unmatched.of('file')}."] * bool(unmatched)
+        warnings = [f"The pattern is not in the path of {unmatched.of('file')}."] * bool(unmatched)
         if table is None:
-            return doubts
+            return warnings
         if count and rowless.count == count:
             raise ValueError(
                 f"no row of {table.name} is for any image, such as {rowless.names[0]}{table.hint}; "
                 "give it a column path with such names, or name a group of `match=` after a column."
             )
         spare = Some(shown for key, shown in table.shown.items() if key not in served)
-        doubts += [f"{table.name} has no row for {rowless.of('file')}."] * bool(rowless)
-        doubts += [f"{table.name} has no file for {spare.of('row')}."] * bool(spare)
+        warnings += [f"{table.name} has no row for {rowless.of('file')}."] * bool(rowless)
+        warnings += [f"{table.name} has no file for {spare.of('row')}."] * bool(spare)
         twice = table.duplicates
-        return doubts + [f"{table.name} has a duplicate of {twice.of('row')}."] * bool(twice)
+        return warnings + [f"{table.name} has a duplicate of {twice.of('row')}."] * bool(twice)
 
     def check_objects(
         self, found: Iterable[tuple[str, Iterable[int]]], root: str | None

@@ -16,7 +16,7 @@ from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.data.copies import NO_COPIES, Copies
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
-from gputex.learning.data.layout import open_layout
+from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.samples import Samples
 from gputex.learning.data.splits import Split
 from gputex.learning.data.stored import is_table, load_table
@@ -28,7 +28,7 @@ RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm
 VOLUME_RIVALS = ("oltp,ulbpm", "gray:levels=16,glcm:levels=32", "ibsi:levels=32")
 _MOST_NEIGHBOURS = 50_000  # past this, the nearest sample is tried only if it is asked for
 _MOST_ALONE = 4
-_FOR_TABLES = {"match", "metadata", "device", "pool", "workers", "memory"}
+_FOR_TABLES = {"match", "metadata", "device", "workers", "memory"}
 
 
 @dataclass
@@ -128,7 +128,7 @@ def _of_images(
         usual = data.usual_copies(columns, seed, device) if recipe.is_default else NO_COPIES
         return _lesson(data, recipe, columns, usual)
 
-    with open_layout(folder, **options) as layout:
+    with open_labelled(folder, **options) as layout:
         ndim = layout.reading.ndim
         data = load_splittable(layout, load, tile)
         return data, list(map(lesson, recipes_for(data.tile)))

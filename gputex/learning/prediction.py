@@ -1,6 +1,9 @@
 """A model's verdicts on image files: the work of ``gputex predict``."""
 
+import time
 from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +16,16 @@ from gputex.files.paths import PathLike, Paths
 from gputex.learning.data.dataset import feature_matrix
 from gputex.learning.data.planes import features_of
 from gputex.learning.model import Model, as_model
-from gputex.pipeline import Report
+from gputex.pipeline import Report, extraction
 from gputex.pipeline.channels import Columns, is_several
-from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.listing import list_images
+from gputex.pipeline.options import Options
+from gputex.pipeline.plan import make_plan
 from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.rows.form import checked_features
+from gputex.pipeline.rows.table import stored_table
+from gputex.pipeline.rows.task import RowsTask
+from gputex.pipeline.runner import open_pool
 from gputex.texture.ranges import Range
 
 _VERDICT = [pa.field("predicted", pa.string()), pa.field("confidence", pa.float64())]
@@ -54,7 +63,7 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     >>> table["predicted"].to_pylist()
     ['weave']
     """
-    model = as_model(model)
+    started, model = time.perf_counter(), as_model(model)
     if model.classifier is None or model.features is None:
         raise ValueError(
             "this model was trained on strokes, so it classifies pixels; use `gputex segment`."
@@ -62,18 +71,18 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     if model.has_objects and options.get("masks") is None:
         raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
     options = {"tile": model.tile, "match": model.match, **model.read_with(options)}
-    options["wide"] = is_several(model.channel)
-    job = Extraction(
-        paths,
-        model.features,
-        extra=model.columns[len(model.columns) - len(model.extra) :],
-        ranges=model.ranges,
-        watched=model.value_ranges,
-        **options,
+    checked = Options.of(**options | {"wide": is_several(model.channel)})
+    chosen, classes = (
+        checked_features(model.features, checked),
+        pa.array(model.classes, pa.string()),
     )
-    classes, report = pa.array(model.classes, pa.string()), job.report
-    with job.computed() as rows:
-        features = job.settings.columns
+    extra = model.columns[len(model.columns) - len(model.extra) :]
+    with ExitStack() as stack:
+        pool = stack.enter_context(open_pool(checked))
+        plan = make_plan(checked, list_images(paths, checked, pool), pool)
+        task = RowsTask(replace(plan, ranges=model.ranges), chosen, extra, model.value_ranges)
+        store, report = stack.enter_context(extraction.computed(task, pool))
+        features, rows = task.form.columns, stored_table(store, task.form)
         keys = rows.schema.names[: -features.width]
         schema, done = pa.schema([*map(rows.schema.field, keys), *_VERDICT]), []
         coloured: set[str] = set()
@@ -87,25 +96,26 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
             if model.extra:
                 coloured.update(batch["path"].filter(_shows_colour(values, features)).to_pylist())
         unsuited, unusual = {}, []
-        for name, facts in job.store.facts():
-            if problem := model.check_pixels(facts.pixel_type):
+        for name, stats in store.stats():
+            if problem := model.check_pixels(stats.pixel_type):
                 unsuited[name] = problem
-            elif model.value_ranges and facts.outside > _FAR_OUTSIDE * facts.counted:
-                unusual.append(f"{name} ({facts.outside / facts.counted:.0%})")
+            elif model.value_ranges and stats.outside > _FAR_OUTSIDE * stats.counted:
+                unusual.append(f"{name} ({stats.outside / stats.counted:.0%})")
     table = pa.Table.from_batches(done, schema)
     table = table.filter(~compute.field("path").isin(pa.array(list(unsuited), pa.string())))
     report.failures, report.rows = sorted([*report.failures, *unsuited.items()]), len(table)
     if "object" in keys and (small := table["predicted"].null_count):
-        report.doubts.append(
+        report.warnings.append(
             f"{small:,} of {len(table):,} objects are too small for the features, and get no class."
         )
     if unusual:
-        report.doubts.append(_far_outside(unusual, model.value_ranges))
+        report.warnings.append(_far_outside(unusual, model.value_ranges))
     if model.extra and (grey := sorted(set(table["path"].unique().to_pylist()) - coloured)):
-        report.doubts.append(
+        report.warnings.append(
             "The model uses colour. These images show none, so their classes may be wrong: "
             f"{_some(grey)}."
         )
+    report.seconds = time.perf_counter() - started
     return table, report
 
 

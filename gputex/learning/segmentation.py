@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import Path
@@ -12,12 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends import select
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
 from gputex.core.slices import batches
 from gputex.files.paths import PathLike, Paths, printable
-from gputex.files.read import Channel, ImageError, Reading, open_image
+from gputex.files.read import ImageError, open_image
 from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
 from gputex.files.write import rasters
@@ -30,13 +30,19 @@ from gputex.learning.segment.scoring import Score, Scorer
 from gputex.learning.segment.segmenter import MAX_CLASSES
 from gputex.learning.segment.selftaught import from_clusters
 from gputex.pipeline import Report
-from gputex.pipeline.batch_job import BatchJob, Task, is_one_image, one_item
-from gputex.pipeline.channels import Channels, listed, parse_channels
-from gputex.pipeline.choices import offer
-from gputex.pipeline.devices import PIXELS_PER_BYTE
+from gputex.pipeline.channels import Channels
+from gputex.pipeline.devices import one_device
+from gputex.pipeline.file_task import FILE_WORK, Destination, FileTask, plan_files, write_files
+from gputex.pipeline.inputs import Input
+from gputex.pipeline.listing import is_one_image
+from gputex.pipeline.options import Options
+from gputex.pipeline.plan import Plan
 from gputex.pipeline.progress import pixel_bar
-from gputex.pipeline.source import Item, Source
-from gputex.pipeline.workers.pool import Pool, Room
+from gputex.pipeline.runner import open_pool
+from gputex.pipeline.source import Source
+from gputex.pipeline.task import Effort, Job
+from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.worker import Worker
 from gputex.plotting import segmentation as pictures
 from gputex.plotting.colours import label_colours
 from gputex.plotting.thumbnail import Thumbnail
@@ -46,8 +52,9 @@ PIECE = 1024
 _ORIGIN = "classes"
 _NO_DATA = 255
 _LABEL_WORK = 8  # of all the patterns together, for a pixel
+_VOTING_WORK = 400  # of the votes, the smoothing and the overlay, which stay on the host
 _OVERLAY_SIDE = 1600
-_HELPER_BYTES = 250_000_000  # for one piece and the overlay
+_PIECE_BYTES = 250_000_000  # for one piece and the overlay
 _CHANNEL_BYTES = 30_000_000  # more for each channel
 _CLUSTERED_IMAGES = 8
 
@@ -124,150 +131,153 @@ def segment(
         )
     if not 0 < smoothing < math.inf:
         raise ValueError(f"smoothing must be a number above 0, not {smoothing}.")
-    select(device)  # a missing card is better known at once
-    options["channel"] = channel
+    started = time.perf_counter()
+    options |= {"channel": channel, "masks": masks, "truth": truth, "overwrite": overwrite}
+    options |= {"device": device, "workers": workers, "memory": memory, "progress": progress}
     if not isinstance(model, int | np.integer):
-        options = (model := _for_segmenting(as_model(model))).read_with(options)
-    choice = parse_channels(options.pop("channel", None))
-    reading = Reading.only(options).for_channels((), several=choice is not None)
-    work = _Work(model, listed(choice), reading, smoothing, seed, overwrite, device)
-    if is_one:
-        truth = one_item(image, truth).mask if truth and Path(truth).is_dir() else truth
-        made = [work.write(one_item(image, masks), Path(output), truth, progress)]
-        return _summary(made, made[0].model, made[0].overlay, Report(1), model)
-    with Pool(workers, memory) as pool:
-        job = BatchJob(image, [output], (".png", ".tif", ".overlay.png"), pool, masks, truth)
-        work.channels = job.channels(reading, work.channels)
-        work.device = select(device, work=job.size * PIXELS_PER_BYTE * _LABEL_WORK, kernels=10).name
-        work.model = trained = model if isinstance(model, Model) else work.clusters_of(job)
-        made = job.run(partial(work.write_in, Path(output)), work.device, progress)
-    return _summary(made, trained, Path(output), job.report, model)
+        model = _for_segmenting(as_model(model))
+        options = model.read_with(options)
+    checked = Options.for_rasters(**options)
+    with open_pool(checked, in_this_process=is_one) as pool:
+        plan = plan_files(image, checked, pool, [output])
+        target = Destination.of(output, (".png", ".tif", ".overlay.png"), plan, is_one)
+        if is_one:  # before the search for clusters
+            _claim_outputs(target, plan.images[0], overwrite)
+        trained = model if isinstance(model, Model) else _find_clusters(plan, pool, model, seed)
+        task = SegmentTask(plan, target, trained, isinstance(model, Model), smoothing)
+        made, report = write_files(task, pool, started)
+    return task.summary(made, _overlay_of(target.path) if is_one else Path(output), report)
 
 
-class _Made(NamedTuple):
-    model: Model
-    overlay: Path
+class _Classified(NamedTuple):
     counts: np.ndarray
     """The pixels of each class."""
     scorer: Scorer | None
 
 
-@dataclass
-class _Work:
-    model: Model | int
-    channels: Sequence[Channel] | None
-    reading: Reading
+@dataclass(frozen=True)
+class SegmentTask(FileTask):
+    model: Model
+    has_names: bool
+    """Whether the classes are the user's, and not clusters."""
     smoothing: float
-    seed: int
-    overwrite: bool
-    device: str
 
-    def clusters_of(self, job: BatchJob) -> Model:
-        """The textures in some images from all over a folder."""
-        with ExitStack() as files:
-            found, problem = [], ""
-            for item in job.spread(_CLUSTERED_IMAGES):
-                try:
-                    raster = self._raster(files.enter_context(Source(item, self.reading)))
-                    raster.read(slice(0, 1), slice(0, 1))
-                    found.append(raster)
-                except ImageError as error:  # it is reported in its turn
-                    problem = problem or f"; {error}"
-            if not found:
-                raise ValueError(f"no image could be read to find clusters in{problem or '.'}")
-            return self._clusters(found, self.device)
+    @property
+    def effort(self) -> Effort:
+        return Effort(_LABEL_WORK, _VOTING_WORK, FILE_WORK, kernels=10)
 
-    def write_in(self, folder: Path, task: Task, room: Room | None) -> _Made:
-        """One of a folder's images. A TIFF's classes are a TIFF, which keeps its place."""
-        ending = ".tif" if task.image.name.lower().endswith((".tif", ".tiff")) else ".png"
-        truth = task.labels.path if task.labels else None
-        made = self.write(task.item, folder / f"{task.stem}{ending}", truth, False, room)
-        return made._replace(model=Model([]))  # it need not be sent back
+    def need(self, job: Job, source: Source) -> int:
+        channels = len(self.plan.channels_of(source.page(0)))
+        return _PIECE_BYTES + channels * _CHANNEL_BYTES + 3 * source.decoder_bytes()
 
-    def write(
-        self, item: Item, output: Path, truth: PathLike | None, progress: bool, room: Any = None
-    ) -> _Made:
-        inputs = [item.path, item.mask, truth]
-        target = claim(output, _ORIGIN, self.overwrite, inputs)
-        overlay = claim(target.with_suffix(".overlay.png"), pictures.ORIGIN, self.overwrite, inputs)
-        with ExitStack() as files:
-            source = files.enter_context(Source(item, self.reading))
-            raster, model = self._raster(source), self.model
-            if room:
-                pieces = len(raster.channels) * _CHANNEL_BYTES
-                room.claim(_HELPER_BYTES + pieces + 3 * raster.page.block_bytes)
-            shape, limit = raster.shape, self.reading.for_labels()
-            device = select(self.device, work=math.prod(shape) * _LABEL_WORK, kernels=10).name
-            known = files.enter_context(open_image(truth, limit))[0] if truth else None
-            names = model.classes if isinstance(model, Model) else _cluster_names(model)
-            scorer = Scorer(known, shape, names) if known else None
-            trained = model if isinstance(model, Model) else self._clusters([raster], device)
-            if problem := trained.check_pixels(pixel_type(raster.page.dtype)):
-                raise ImageError(raster.page.path, problem)
-            assert trained.segmenter
-            voter, raster = prepared(trained.segmenter, raster, device)
-            values, palette = _legend(trained)
-            small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
+    def write(self, image: Input, source: Source, worker: Worker) -> _Classified:
+        model, options = self.model, self.plan.options
+        target, overlay = _claim_outputs(self.output, image, options.overwrite)
+        raster = _raster(self.plan, source)
+        if problem := model.check_pixels(pixel_type(raster.page.dtype)):
+            raise ImageError(raster.page.path, problem)
+        shape, (values, palette) = raster.shape, _legend(model)
+        small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
 
-            def piece(rows: slice, columns: slice) -> np.ndarray:
-                found = voter.classify(raster, rows, columns, self.smoothing, device)
-                first = raster.read(rows, columns)[0]
-                if first.valid is not None:
-                    found[~first.valid] = _NO_DATA
-                counts[:] += np.bincount(found.ravel(), minlength=256)
-                small.add(rows.start, columns.start, np.dstack([first.filled(), values[found]]))
-                bar.update(found.size)
-                return found
+        def piece(rows: slice, columns: slice) -> np.ndarray:
+            found = voter.classify(raster, rows, columns, self.smoothing, worker.device)
+            first = raster.read(rows, columns)[0]
+            if first.valid is not None:
+                found[~first.valid] = _NO_DATA
+            counts[:] += np.bincount(found.ravel(), minlength=256)
+            small.add(rows.start, columns.start, np.dstack([first.filled(), values[found]]))
+            bar.update(found.size)
+            return found
 
-            def bands() -> Iterator[np.ndarray]:
-                for rows in batches(shape[0], PIECE):
-                    band = np.hstack([piece(rows, some) for some in batches(shape[1], PIECE)])
-                    if scorer and known:
-                        scorer.add(known, rows, band)
-                    yield values[band]
+        def bands() -> Iterator[np.ndarray]:
+            for rows in batches(shape[0], PIECE):
+                band = np.hstack([piece(rows, some) for some in batches(shape[1], PIECE)])
+                if scorer and known:
+                    scorer.add(known, rows, band)
+                yield values[band]
 
-            note = json.dumps(
-                describe({"classes": dict(zip(values.tolist(), names, strict=False))})
-            )
-            place = replace(source.place, nodata=float(values[_NO_DATA]))
-            with (
-                sealed_write(target, _ORIGIN) as draft,
-                pixel_bar(math.prod(shape), progress) as bar,
-            ):
-                rasters.write_classes(draft, bands(), shape, palette, note, place)
-        made = _Made(trained, overlay, counts[: len(names)], scorer)
-        pictures.draw_overlay(
-            _summary([made], trained, overlay, Report(), model), small, palette, shape
+        note = json.dumps(
+            describe({"classes": dict(zip(values.tolist(), model.classes, strict=False))})
         )
+        place = replace(source.place, nodata=float(values[_NO_DATA]))
+        with ExitStack() as stack:
+            known = scorer = None
+            if image.truth:
+                known = stack.enter_context(open_image(image.truth, options.reading.for_labels()))[
+                    0
+                ]
+                scorer = Scorer(known, shape, model.classes)
+            assert model.segmenter
+            voter, raster = prepared(model.segmenter, raster, worker.device)
+            draft = stack.enter_context(sealed_write(target, _ORIGIN))
+            shows_bar = options.progress and self.output.is_one_file
+            bar = stack.enter_context(pixel_bar(math.prod(shape), shows_bar))
+            rasters.write_classes(draft, bands(), shape, palette, note, place)
+        made = _Classified(counts[: len(model.classes)], scorer)
+        pictures.draw_overlay(self.summary([made], overlay, Report()), small, palette, shape)
         return made
 
-    def _raster(self, source: Source) -> Raster:
-        raster = Raster(source.only_page(), self.channels or offer(source, None).channels)
-        height, width = raster.shape
-        if min(height, width) < PATCH:
-            reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
-            raise ImageError(raster.page.path, reason)
-        return raster
-
-    def _clusters(self, images: list[Raster], device: str) -> Model:
-        """Grey levels vote, so the clusters are those of the commonest type of pixel."""
-        assert not isinstance(self.model, Model)
-        names, kind = _cluster_names(self.model), mode(pixel_type(r.page.dtype) for r in images)
-        images = [raster for raster in images if pixel_type(raster.page.dtype) == kind]
-        segmenter = from_clusters(images, self.model, self.seed, device)
-        return Model(names, segmenter=segmenter, pixel_type=kind)
+    def summary(self, made: list[_Classified], overlay: Path, report: Report) -> Segmentation:
+        classes = self.model.classes
+        counts = sum((each.counts for each in made), np.zeros(len(classes)))
+        scorers = [each.scorer for each in made if each.scorer]
+        score = reduce(Scorer.join, scorers).score(by_name=self.has_names) if scorers else None
+        values, shares = _legend(self.model)[0][: len(counts)], counts / max(1, counts.sum())
+        return Segmentation(classes, values.tolist(), shares.tolist(), overlay, score, report)
 
 
-def _summary(
-    made: list[_Made], trained: Model, overlay: Path, report: Report, given: Model | int
-) -> Segmentation:
-    counts = sum((each.counts for each in made), np.zeros(len(trained.classes)))
-    scorers = [each.scorer for each in made if each.scorer]
-    score = (
-        reduce(Scorer.join, scorers).score(by_name=isinstance(given, Model)) if scorers else None
-    )
-    values, shares = _legend(trained)[0][: len(counts)], counts / max(1, counts.sum())
-    return Segmentation(trained.classes, values.tolist(), shares.tolist(), overlay, score, report)
+def _overlay_of(target: Path) -> Path:
+    return target.expanduser().with_suffix(".overlay.png")
+
+
+def _claim_outputs(output: Destination, image: Input, overwrite: bool) -> tuple[Path, Path]:
+    """Return where an image's classes and overlay go. A TIFF gives a TIFF, to keep its place."""
+    ending = ".tif" if image.name.lower().endswith((".tif", ".tiff")) else ".png"
+    inputs = [image.path, image.mask, image.truth]
+    target = claim(output.file_for(image, ending), _ORIGIN, overwrite, inputs)
+    return target, claim(_overlay_of(target), pictures.ORIGIN, overwrite, inputs)
+
+
+def _raster(plan: Plan, source: Source) -> Raster:
+    raster = plan.raster_of(source)
+    height, width = raster.shape
+    if min(height, width) < PATCH:
+        reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
+        raise ImageError(raster.page.path, reason)
+    return raster
+
+
+def _find_clusters(plan: Plan, pool: Pool, count: int, seed: int) -> Model:
+    """Return a model of the textures in some images from all over a folder."""
+    search = partial(_clusters_in, plan.for_workers(), _cluster_names(count), seed)
+    found = pool.one(search, plan.spread(_CLUSTERED_IMAGES))
+    if isinstance(found, Failed):
+        raise ValueError(f"an image in which clusters were sought {found.reason}")
+    return found
+
+
+def _clusters_in(
+    plan: Plan, names: list[str], seed: int, images: list[Input], worker: Worker
+) -> Model:
+    """Grey levels vote, so the clusters are those of the commonest type of pixel."""
+    with ExitStack() as files:
+        found, problem, held = [], "", _PIECE_BYTES
+        for image in images:
+            try:
+                source = files.enter_context(closing(Source(image, plan.reading)))
+                held += 2 * source.decoder_bytes()
+                worker.reserve(held)
+                raster = _raster(plan, source)
+                raster.read(slice(0, 1), slice(0, 1))
+                found.append(raster)
+            except ImageError as error:  # it is reported in its turn
+                problem = problem or f"; {error}"
+        if not found:
+            raise ValueError(f"no image could be read to find clusters in{problem or '.'}")
+        kind = mode(pixel_type(raster.page.dtype) for raster in found)
+        alike = [raster for raster in found if pixel_type(raster.page.dtype) == kind]
+        segmenter = from_clusters(alike, len(names), seed, one_device(plan.options.device))
+    return Model(names, segmenter=segmenter, pixel_type=kind)
 
 
 def _cluster_names(count: int) -> list[str]:

@@ -1,24 +1,22 @@
 """From class folders or painted strokes to a model: the work of ``gputex train``."""
 
 from collections.abc import Iterable
-from pathlib import Path
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
-from gputex.core.slices import spread_evenly
 from gputex.descriptors import Features, Invariance, parse_features
 from gputex.files.paths import PathLike
-from gputex.files.read import Reading
-from gputex.files.read.raster import Raster
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.data.copies import NO_COPIES, Copies, Stacks, describe, tagged
 from gputex.learning.data.dataset import Dataset, load_dataset
-from gputex.learning.data.layout import TILE, open_layout
+from gputex.learning.data.labelled import TILE, open_labelled
 from gputex.learning.data.planes import sources_of
 from gputex.learning.data.splits import Kind
 from gputex.learning.data.variants import Change, parse_changes, variants
@@ -27,10 +25,11 @@ from gputex.learning.segment.selftaught import from_strokes
 from gputex.learning.segment.strokes import read_strokes
 from gputex.learning.segment.supervised import from_classes
 from gputex.pipeline import ranges
-from gputex.pipeline.batch_job import one_item
-from gputex.pipeline.channels import Channels, Columns, is_several, listed, parse_channels
-from gputex.pipeline.choices import offer
+from gputex.pipeline.channels import Columns
 from gputex.pipeline.devices import one_device
+from gputex.pipeline.file_task import plan_files
+from gputex.pipeline.options import Options
+from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
 from gputex.texture.ranges import Range
 
@@ -92,7 +91,7 @@ def train(
     changes, device = parse_changes(augment), one_device(options.get("device", "auto"))
     if changes and options.get("volume"):
         raise ValueError("`augment=` changes 2-D images; leave it out with `volume=True`.")
-    with open_layout(folder, **options) as layout:
+    with open_labelled(folder, **options) as layout:
         own_tile, ndim = tile, layout.reading.ndim
         if tile is None and len(layout.lone_images) == len(layout.classes):
             fits = features is None or parse_features(features).min_side <= TILE
@@ -114,11 +113,11 @@ def train(
         fitted,
         segmenter,
         tile,
-        layout.channels if is_several(layout.choice) else layout.choice,
+        layout.channels if layout.plan.options.wide else layout.plan.options.channel,
         min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
         reading=layout.reading.recorded(),
         has_objects=bool(layout.masks),
-        match=options["match"] if layout.listing.annotations.has_channels else None,
+        match=options["match"] if layout.plan.listing.annotations.has_channels else None,
         extra={str(m.channel): str(m.features) for m in columns[len(layout.channels) :]},
         ranges=data.ranges,
         value_ranges=value_ranges,
@@ -127,33 +126,25 @@ def train(
     return model, data
 
 
-def train_strokes(
-    image: PathLike,
-    strokes: PathLike,
-    *,
-    channel: Channels = None,
-    masks: PathLike | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    **options: Any,
-) -> Model:
+def train_strokes(image: PathLike, strokes: PathLike, *, seed: int = 0, **options: Any) -> Model:
     """Learn to segment from an image and a picture, of the same size, of strokes on its classes.
 
-    ``options`` are those of ``Reading``.
+    ``options`` are the keywords of ``Options``.
     """
-    choice = parse_channels(channel)
-    reading = Reading.only(options).for_channels((), several=choice is not None)
-    with Source(one_item(image, masks), reading) as source:
-        raster = Raster(source.only_page(), listed(choice) or offer(source, None).channels)
-        found = read_strokes(strokes, raster.shape, seed, reading.max_pixels)
+    checked = Options.for_rasters(**options)
+    with open_pool(checked, in_this_process=True) as pool:
+        plan = plan_files(image, checked, pool, [])
+    with closing(Source(plan.images[0], plan.reading)) as source:
+        raster, device = plan.raster_of(source), one_device(checked.device)
+        found = read_strokes(strokes, raster.shape, seed, plan.reading.max_pixels)
         segmenter = from_strokes(raster, found.centres, found.labels, found.names, seed, device)
     return Model(
         found.names,
         segmenter=segmenter,
-        channel=tuple(raster.channels) if is_several(choice) else choice,
+        channel=plan.channels if checked.wide else checked.channel,
         pixel_type=pixel_type(raster.page.dtype),
         paints=found.paints,
-        reading=reading.recorded(),
+        reading=plan.reading.recorded(),
     )
 
 
@@ -188,8 +179,7 @@ def _value_ranges(
         return ()
     found = data.ranges.ends
     if not (found and all(found)):
-        size = sum(Path(item.path).stat().st_size for item in data.items)
-        items = spread_evenly(data.items, ranges.sample_size(len(data.items), size))
-        pool, reading = data.layout.pool, data.layout.reading
-        found = ranges.channel_ranges(ranges.sample_files(pool, items, reading, channels, False))
+        used = data.layout.plan.listing.only(data.inputs, "with no rows")
+        plan = replace(data.layout.plan, listing=used)
+        found = ranges.channel_ranges(plan.sample(data.layout.pool, deep_only=False))
     return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=True))

@@ -1,6 +1,10 @@
-"""From folders of images to tables of features."""
+"""From folders of images to tables, label images and maps.
 
-from gputex.pipeline.api import collect, extract, extract_to
-from gputex.pipeline.report import Report
+Every command checks its ``options``, settles a ``plan``, and hands a ``task`` to the ``runner``,
+whose ``workers`` read, compute and write. Names load on first use, so that a worker can be started
+before anything heavy is imported.
+"""
 
-__all__ = ["Report", "collect", "extract", "extract_to"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

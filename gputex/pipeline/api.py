@@ -1,25 +1,35 @@
-"""``extract`` and its relatives.
-
-Helper processes import this package too, so what only the main process needs is imported late.
-"""
-
-from __future__ import annotations
+"""``extract`` and its relatives: from the options to a plan, its rows, and a table."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
 
 from gputex.core.docstrings import shared_parameters
-from gputex.descriptors import DEFAULT_FEATURES, Features
-from gputex.files.paths import PathLike, Paths
-from gputex.files.read import MAX_PIXELS
+from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
+from gputex.files.paths import PathLike, Paths, absolute_paths
+from gputex.files.read.reading import with_reading_options
+from gputex.files.write.ownership import check_not_input
+from gputex.pipeline import extraction
 from gputex.pipeline.channels import Channels
+from gputex.pipeline.listing import Listing, list_images
+from gputex.pipeline.options import Options
+from gputex.pipeline.plan import Plan, make_plan
+from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.report import Report
+from gputex.pipeline.resume import format_1
+from gputex.pipeline.resume.output import Output
+from gputex.pipeline.resume.store import Store
+from gputex.pipeline.rows.form import checked_features
+from gputex.pipeline.rows.table import stored_table
+from gputex.pipeline.rows.task import RowsTask
+from gputex.pipeline.runner import open_pool
+from gputex.pipeline.workers.pool import Pool
 
-if TYPE_CHECKING:
-    import pyarrow as pa
 
-
+@with_reading_options
 @shared_parameters
 def extract(
     paths: Paths,
@@ -32,20 +42,12 @@ def extract(
     masks: PathLike | None = None,
     match: str | None = None,
     metadata: PathLike | None = None,
-    level: int | None = None,
-    mpp: float | None = None,
-    tissue: bool = False,
-    volume: bool = False,
-    spacing: float | None = None,
-    keep: Sequence[float] | str | None = None,
-    axes: str | None = None,
-    nodata: float | str | None = None,
     device: str = "auto",
     workers: int | None = None,
     memory: int | str | None = None,
     scheduler: Any = None,
-    max_pixels: int = MAX_PIXELS,
     progress: bool = False,
+    **reading: Any,
 ) -> pa.Table:
     """Texture features of the images in folders or files.
 
@@ -71,18 +73,13 @@ def extract(
         group named ``channel`` joins the files that differ only in it.
     metadata : path, optional
         A CSV table of more columns, with a row for each file, matched value or object.
-    {level, mpp, tissue}
-    volume : bool
-        Measure each stack of slices in 3-D: a row for each volume, or for each of its objects.
-    spacing : float, optional
-        Resample volumes trilinearly to cubic voxels of this side, in millimetres.
-    {keep, axes, nodata}
     device : {"auto", "cpu", "cuda", "cuda:N", "cuda:all"}
         Where to compute. ``"auto"`` takes a card for a long job.
     {workers, memory}
     scheduler : str or distributed.Client, optional
         A Dask cluster to run on.
-    {max_pixels, progress}
+    {progress}
+    **reading
 
     Returns
     -------
@@ -101,7 +98,8 @@ def extract(
     >>> gputex.extract("photos/", "oltp,ulbpm", tile=64).shape
     (384, 43)
     """
-    table, report = collect(**locals())
+    options = locals().copy()
+    table, report = collect(**options.pop("reading"), **options)
     report.warn()
     return table
 
@@ -118,7 +116,7 @@ def collect(
         Folders and files.
     {features}
     **options
-        Those of `extract`.
+        The options of `extract`.
 
     Returns
     -------
@@ -131,13 +129,16 @@ def collect(
     >>> report.images, report.failures
     (24, [])
     """
-    import pyarrow as pa
-
-    from gputex.pipeline.extraction import Extraction
-
-    job = Extraction(paths, features, **options)
-    with job.computed() as table:
-        return pa.Table.from_batches(table.to_batches(), table.schema), job.report
+    started, checked = time.perf_counter(), Options.of(**options)
+    chosen = checked_features(features, checked)
+    with open_pool(checked) as pool:
+        plan = make_plan(checked, list_images(paths, checked, pool), pool)
+        task = RowsTask(plan.with_ranges(chosen, pool), chosen)
+        with extraction.computed(task, pool) as (store, report):
+            rows = stored_table(store, task.form)
+            table = pa.Table.from_batches(rows.to_batches(), rows.schema)
+    report.seconds = time.perf_counter() - started
+    return table, report
 
 
 @shared_parameters
@@ -147,6 +148,7 @@ def extract_to(
     features: Features = DEFAULT_FEATURES,
     *,
     overwrite: bool = False,
+    missing_ok: bool = False,
     reword: Callable[[str], str] = str,
     **options: Any,
 ) -> Report:
@@ -161,10 +163,12 @@ def extract_to(
     paths : path or iterable of paths
         Folders and files.
     {features, overwrite}
+    missing_ok : bool
+        Count a path that does not exist as a file that failed, and do not refuse the job.
     reword : callable
         Applied to each reason in the table of failures. The command names its flags with it.
     **options
-        Those of `extract`.
+        The options of `extract`.
 
     Returns
     -------
@@ -175,25 +179,40 @@ def extract_to(
     >>> gputex.pipeline.extract_to("features.parquet", "photos/", tile=64).rows
     384
     """
-    from gputex.files.write.ownership import check_not_input
-    from gputex.pipeline.extraction import Extraction
-
-    job = Extraction(paths, features, **options)
-    check_not_input(output, [options.get("metadata")])
-    report = job.report
-    with job.running():
-        from gputex.pipeline.resume.output import Output
-
-        target = Output(output, job.settings, job.inputs, overwrite)
-        images = job.find(target.files)
+    started, checked = time.perf_counter(), Options.of(overwrite=overwrite, **options)
+    chosen, inputs = checked_features(features, checked), absolute_paths(paths)
+    check_not_input(output, [checked.metadata])
+    with open_pool(checked) as pool:
+        target = Output(output, chosen, checked, inputs)
+        listing = list_images(inputs, checked, pool, target.files, missing_ok)
         with target.open() as store:
-            job.prepare(store, images, target.path, check=lambda: target.check_inputs(store))
+            store.list_images(listing, bool(checked.masks))
+            target.check_inputs(store)
+            task = RowsTask(_resumed_plan(store, checked, listing, chosen, pool), chosen)
+            format_1.adopt_rows(store, task.form, pool)
+            extraction.check_form(task.form, store, pool, target.path)
             target.begin(store)
-            job.compute()
-            job.pool.helpers.end_idle()  # their memory is free for writing the table
+            report = extraction.fill(store, task, pool)
             failures = [(name, reword(reason)) for name, reason in report.failures]
-            more = job.listing.annotations.recorded()
-            target.finish(store, job.table(), job.settings, more, failures)
+            target.finish(store, task.form, failures)
     report.errors_table = target.errors if failures else None
-    report.seconds = time.perf_counter() - job.started
+    report.seconds = time.perf_counter() - started
     return report
+
+
+def _resumed_plan(
+    store: Store, options: Options, listing: Listing, features: FeatureSet, pool: Pool
+) -> Plan:
+    """Return a plan that goes on from the stored rows. Rows that it cannot use are dropped."""
+    earlier = tuple(store.note("channels") or ()) or None
+    plan = make_plan(options, listing, pool, earlier)
+    if plan.channels != earlier:
+        store.drop_rows()
+    if features.lacks_range() and store.has_usable_rows():
+        plan = replace(plan, ranges=GrayRanges.of(store.note("gray_ranges")))
+        plan.ranges.announce(plan.channels, "as for the rows so far")
+    elif features.lacks_range():
+        plan = plan.with_ranges(features, pool)
+        store.drop_rows()  # those of files that are gone were binned otherwise
+    store.set_notes(channels=plan.channels, gray_ranges=plan.ranges.ends)
+    return plan

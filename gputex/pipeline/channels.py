@@ -8,7 +8,7 @@ import numpy as np
 
 from gputex.core.checks import whole_number
 from gputex.descriptors import Feature, FeatureSet
-from gputex.files.read import Channel, ImageError, Page
+from gputex.files.read import Channel
 
 Channels: TypeAlias = Channel | Sequence[int | str]
 """One channel, several as a sequence or as text joined by commas, or ``"all"``."""
@@ -16,7 +16,7 @@ Choice: TypeAlias = Channel | tuple[Channel, ...] | Literal["all"]
 
 
 def parse_channels(given: Any) -> Choice:
-    """In the form that is stored and compared."""
+    """Return a choice of channels in the form that is stored and compared."""
     if isinstance(given, str) and "," in given:
         given = given.split(",")
     if isinstance(given, str) or not isinstance(given, Iterable):
@@ -32,7 +32,7 @@ def parse_channels(given: Any) -> Choice:
 
 
 def one_channel(given: Any, job: str) -> Channel:
-    """The same, for a job that takes one."""
+    """Return the channel of a job that takes one."""
     if isinstance(chosen := parse_channels(given), tuple) or chosen == "all":
         raise ValueError(f"{job} takes one channel; give `channel=` one number or name.")
     return chosen
@@ -47,15 +47,8 @@ def listed(choice: Choice) -> tuple[Channel, ...] | None:
     return choice if isinstance(choice, tuple) else None if choice == "all" else (choice,)
 
 
-def check_all(page: Page, choice: Choice, listed: Sequence[Channel] | None) -> None:
-    """Refuse a page that has more channels than "all" was found to mean."""
-    if choice == "all" and listed and len(page.bands) > len(listed):
-        problem = f"has {len(page.bands)} channels, and other images {len(listed)}"
-        raise ImageError(page.path, f"{problem}; list some with `channel=`.")
-
-
 def stored(choice: Choice) -> Any:
-    """As it comes back from JSON."""
+    """Return a choice as it comes back from JSON."""
     return list(choice) if isinstance(choice, tuple) else choice
 
 
@@ -77,8 +70,10 @@ class Measure(NamedTuple):
 
     @property
     def names(self) -> list[str]:
+        if not self.is_named:
+            return list(self.features.names)
         channel = f"ch{self.channel}" if isinstance(self.channel, int) else self.channel or "grey"
-        return [f"{channel}_" * self.is_named + name for name in self.features.names]
+        return [f"{channel}_{name}" for name in self.features.names]
 
 
 class Columns(tuple[Measure, ...]):
@@ -102,7 +97,7 @@ class Columns(tuple[Measure, ...]):
 
     @cached_property
     def features(self) -> FeatureSet:
-        """Those of all the channels, in the order of the columns."""
+        """The features of all the channels, in the order of the columns."""
         return FeatureSet(feature for measure in self for feature in measure.features)
 
     def only(self, keep: Callable[[Channel, Feature], bool]) -> "Columns":

@@ -1,88 +1,65 @@
 """Trying the chosen channels and magnification on the files, before any work starts."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputex.files.find import Found
 from gputex.files.masks import stem_of
 from gputex.files.read import Channel, Image, Reading
 from gputex.files.read.errors import ChoiceError
-from gputex.files.read.views import Joined
+from gputex.pipeline.inputs import Input
 from gputex.pipeline.report import say
-from gputex.pipeline.source import Item, Source, open_source
-from gputex.pipeline.workers.pool import Pool, Room
+from gputex.pipeline.source import open_source
+from gputex.pipeline.workers.pool import Pool
+from gputex.pipeline.workers.worker import Worker
 
 MOST_FILES = 256
 
 
-class Offer(NamedTuple):
+class AvailableChannels(NamedTuple):
     """What one file has."""
 
     channels: tuple[Channel, ...]
     """By name, if each has its own."""
-    notice: str
+    notice: str | None
 
 
-def try_choices(
+def available_channels(
     pool: Pool,
-    spread: Callable[[], Sequence[Item]],
+    images: Sequence[Input],
     reading: Reading,
-    listed: Sequence[Channel] | None,
-    takes_match: bool = True,
-) -> tuple[Channel, ...]:
-    """Those listed, or else all of the first file's. A choice that no file offers is refused."""
-    if listed == (None,) and not (reading.level or reading.mpp or reading.volume):
-        return (None,)
-    items, refusal = spread(), None
-    for some in (items[:1], items[1:]):
-        for found in pool.each(partial(_try, reading, listed), some, MOST_FILES):
-            if isinstance(found, Offer):
+    wanted: Sequence[Channel] | None,
+    takes_match: bool,
+) -> tuple[Channel, ...] | None:
+    """Return the channels of the first image that has those wanted, or None if none opens.
+
+    A choice that every image refuses is refused.
+    """
+    refusal = None
+    for some in (images[:1], images[1:]):
+        for found in pool.each(partial(_try, reading, wanted), some, MOST_FILES):
+            if isinstance(found, AvailableChannels):
                 if found.notice:
                     say(found.notice)
-                return tuple(listed or found.channels)
+                return found.channels
             if isinstance(found, ChoiceError):
                 refusal = refusal or found
     if refusal:
-        raise (takes_match and _is_a_file(items, listed or ())) or refusal
-    return tuple(listed or [0])  # no file can be opened, and each will say why
+        raise (takes_match and _is_a_file(images, wanted or ())) or refusal
+    return None
 
 
-def offer(source: Source, listed: Sequence[Channel] | None) -> Offer:
-    """What an open image has. It is refused if it lacks what was chosen."""
-    image, page = source.image, source.page(0)
-    if image.reading.volume:
-        page = source.volumes.page(0)
-    for channel in listed or ():
-        page.find_channel(channel)
-    names = page.channel_names
-    has_names = len({*map(str.casefold, names)}) == len(page.bands)
-    notice = ""
-    if isinstance(page, Joined) and not names:
-        notice = (
-            f"The {page.channels} pages of {image.path} are taken as its channels; "
-            "`axes='PYX'` would keep them pages."
-        )
-    elif (
-        listed != (None,)
-        and not (image.reading.axes or image.reading.volume)
-        and image.may_be_channels
-    ):
-        notice = _kept_as_pages(image)
-    return Offer(tuple(names if has_names else page.bands), notice)
-
-
-def point_out_pages(pool: Pool, item: Item, reading: Reading) -> None:
+def point_out_pages(pool: Pool, image: Input, reading: Reading) -> None:
     """Say so if one mask serves all the pages of a plain stack, as it would serve channels."""
-    if isinstance(notice := pool.call(partial(_pages_under_one_mask, reading), item, 1), str):
+    if isinstance(notice := pool.one(partial(_pages_under_one_mask, reading), image), str):
         say(notice)
 
 
-def point_out_slices(pool: Pool, scans: Sequence[Found], reading: Reading) -> None:
+def point_out_slices(pool: Pool, scans: Sequence[Input], reading: Reading) -> None:
     """Say so if a medical volume is about to be measured slice by slice."""
     for scan in scans:
-        depth = pool.call(partial(_depth, reading), Item.of(scan._replace(mask=None)), 1)
+        depth = pool.one(partial(_depth, reading), scan.without_mask())
         if isinstance(depth, int) and depth > 1:
             say(
                 f"{scan.name} is a volume, but its rows are slices, each measured in 2-D; to "
@@ -91,12 +68,28 @@ def point_out_slices(pool: Pool, scans: Sequence[Found], reading: Reading) -> No
             return
 
 
-def _depth(reading: Reading, item: Item, _: Room) -> int:
-    return open_source(item, reading).image.page_axes.get("Z", 1)
+def _try(
+    reading: Reading, wanted: Sequence[Channel] | None, image: Input, worker: Worker
+) -> AvailableChannels | ChoiceError:
+    try:
+        source = open_source(image.without_mask(), reading, worker)
+        page = source.volumes.page(0) if reading.volume else source.page(0)
+        source.check_channels(page, wanted or ())
+    except ChoiceError as refusal:
+        return refusal
+    names = page.channel_names
+    has_names = len({*map(str.casefold, names)}) == len(page.bands)
+    is_unclear = wanted != (None,) and source.image.may_be_channels
+    notice = _kept_as_pages(source.image) if is_unclear else None
+    return AvailableChannels(tuple(names if has_names else page.bands), notice)
 
 
-def _pages_under_one_mask(reading: Reading, item: Item, _: Room) -> str | None:
-    source = open_source(item, reading)
+def _depth(reading: Reading, image: Input, worker: Worker) -> int:
+    return open_source(image, reading, worker).image.page_axes.get("Z", 1)
+
+
+def _pages_under_one_mask(reading: Reading, image: Input, worker: Worker) -> str | None:
+    source = open_source(image, reading, worker)
     is_shared = source.masks is not None and len(source.masks) == 1
     return _kept_as_pages(source.image) if is_shared and source.image.may_be_channels else None
 
@@ -108,33 +101,18 @@ def _kept_as_pages(image: Image) -> str:
     )
 
 
-def _is_a_file(items: Sequence[Item], listed: Sequence[Channel]) -> ChoiceError | None:
-    """The refusal of a channel that ends a file's name, but is not in any file."""
-    for item in (item for item in items if not item.channels):
-        for channel in listed:
+def _is_a_file(images: Sequence[Input], wanted: Sequence[Channel]) -> ChoiceError | None:
+    """Return the refusal of a channel that ends a file's name, but is not in any file."""
+    for image in images:
+        for channel in wanted:
             ending = rf"([-_. ]){re.escape(str(channel))}$"
-            found = re.search(ending, stem_of(item.path), re.IGNORECASE)
-            if found and isinstance(channel, str):
+            found = re.search(ending, stem_of(image.path), re.IGNORECASE)
+            if found and isinstance(channel, str) and not image.channel_files:
                 cut = {".": r"\."}.get(found[1], found[1])
                 pattern = rf"{cut}(?P<channel>[^{found[1]}./]+)(\.ome)?\.\w+$"
                 return ChoiceError(
-                    item.path,
+                    image.path,
                     f"has no channel {channel!r}; if each file is one channel, say so with "
                     f"`match='{pattern}'`.",
                 )
     return None
-
-
-def _try(
-    reading: Reading, listed: Sequence[Channel] | None, item: Item, _: Room
-) -> Offer | ChoiceError:
-    item = item._replace(mask=None)
-    try:
-        return offer(open_source(item, reading), listed)
-    except ChoiceError as error:
-        refusal = error
-    try:  # the numbers of a plain stack's pages would be accepted, so the refusal should give them
-        offer(open_source(item, reading.for_channels((), several=True)), listed)
-    except ChoiceError as error:
-        refusal = error
-    return refusal

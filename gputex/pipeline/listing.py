@@ -1,91 +1,160 @@
 """The images of a run, each with its mask and, if its channels are files, with those."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from gputex.core.packed import PackedList
 from gputex.files.annotations import Annotations
-from gputex.files.find import Found, common_root, find_some_images
+from gputex.files.find import Found, common_root, find_some_images, holds_images
 from gputex.files.masks import Fit, Masks, served_stem, stem_of
-from gputex.files.paths import PathLike, absolute_paths, printable
-from gputex.files.read import open_image
+from gputex.files.paths import PathLike, Paths, absolute_paths, printable
+from gputex.files.read import ImageError, open_image
 from gputex.files.read.errors import UnusableError
 from gputex.files.read.formats import MEDICAL_EXTENSIONS
+from gputex.pipeline.inputs import Input
+from gputex.pipeline.options import Options
 from gputex.pipeline.series import mask_names, own_folder, with_series
-from gputex.pipeline.workers.pool import Pool, Room
+from gputex.pipeline.workers.pool import Pool
+from gputex.pipeline.workers.worker import Worker
 
 _MOST_SCANS = 16
 
 
+@dataclass(frozen=True)
 class Listing:
-    """``wide`` joins the files that share a mask, as the channels of one image.
+    """All that the names of the files tell."""
 
-    With ``joins_slices``, the DICOM files of a series are one image.
+    images: Sequence[Input] = ()
+    root: str = ""
+    """The folder that the images' names are relative to."""
+    annotations: Annotations = field(default_factory=lambda: Annotations(None, None))
+    channel_names: tuple[str, ...] = ()
+    """If channels are files, the channels that any image has."""
+    scans: Sequence[Input] = ()
+    """The first few medical images."""
+    empty_links: Sequence[Input] = ()
+    """Links to folders that hold nothing, as when a drive is not mounted."""
+    passed_over: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def only(self, images: Iterable[Input], reason: str) -> Self:
+        """Return the listing of some of the images. The others are passed over for this reason."""
+        kept = PackedList(images)
+        passed_over = Counter(self.passed_over) + Counter({reason: len(self.images) - len(kept)})
+        return replace(self, images=kept, passed_over=passed_over)
+
+
+def is_one_image(paths: Paths) -> bool:
+    """Whether this is one file, whose output is a file too."""
+    inputs = absolute_paths(paths)
+    return len(inputs) == 1 and not holds_images(inputs[0])
+
+
+def list_images(
+    paths: Paths,
+    options: Options,
+    pool: Pool,
+    outputs: Iterable[PathLike] = (),
+    missing_ok: bool = False,
+) -> Listing:
+    """Find the images, but not among the ``outputs``. Inputs that hold no image are refused.
+
+    With ``missing_ok``, a path that does not exist is that file's failure.
     """
+    inputs, annotations = absolute_paths(paths), Annotations(options.match, options.metadata)
+    lister = _Lister(inputs, options, annotations)
+    images = PackedList(lister.images(pool, outputs, missing_ok))
+    root = common_root(inputs)
+    warnings = annotations.check((image.name for image in images), root)
+    if lister.like_a_mask and not options.truth:
+        warnings.append(
+            f"{lister.like_a_mask} is named like a mask, but was read as an image; for masks that "
+            "lie beside their images, give `masks=` their folder."
+        )
+    return Listing(
+        images,
+        root,
+        annotations,
+        lister.channel_names,
+        tuple(map(Input.of, lister.scans)),
+        tuple(map(Input.of, lister.empty_links)),
+        lister.passed_over,
+        tuple(warnings),
+    )
 
-    def __init__(
-        self,
-        inputs: list[str],
-        masks: str | None = None,
-        annotations: Annotations | None = None,
-        wide: bool = False,
-        joins_slices: bool = True,
-    ) -> None:
-        self.joins_slices = joins_slices
-        self.inputs, self.root, self.wide = inputs, common_root(inputs), wide
-        self.masks = Masks(masks, inputs) if masks else None
-        self.annotations = annotations or Annotations(None, None)
+
+def list_one(path: Paths, options: Options, pool: Pool) -> Listing:
+    """Return the listing of an image that is given alone. Messages name it as it was typed."""
+    [image] = list_images(path, options, pool, missing_ok=True).images
+    if image.problem:
+        raise ImageError(image.name, image.problem)
+    if isinstance(path, str | os.PathLike):
+        image = image._replace(path=os.path.expanduser(path))  # noqa: PTH111
+    return Listing([image])
+
+
+class _Lister:
+    """The steps from files to images, and what is noted on the way."""
+
+    def __init__(self, inputs: list[str], options: Options, annotations: Annotations) -> None:
+        self.inputs, self.options, self.annotations = inputs, options, annotations
+        self.masks = Masks(options.masks, inputs) if options.masks else None
+        self.truths = Masks(options.truth, inputs) if options.truth else None
+        self._label_folders = [each for each in (self.masks, self.truths) if each]
+        self._has_masks_beside = any(each.lie_beside for each in self._label_folders)
         self.passed_over: Counter[str] = Counter()
         self.channel_names: tuple[str, ...] = ()
-        """Those of the channel files, once all have been listed."""
         self.scans: list[Found] = []
-        """The first few medical images, once all have been listed."""
-        self._like_masks: list[str] = []
+        self.empty_links: list[Found] = []
+        self.like_a_mask: str | None = None
 
-    @property
-    def excluded(self) -> list[str]:
-        """The masks, unless they lie beside the images."""
-        return [self.masks.root] if self.masks and not self.masks.lie_beside else []
-
-    def is_mask(self, image: Found) -> bool:
-        """Whether this is one of those that do."""
-        return bool(self.masks and self.masks.lie_beside) and served_stem(image.name) is not None
-
-    def images(
-        self, pool: Pool, outputs: Iterable[PathLike] = (), **options: Any
-    ) -> Iterator[Found]:
-        """Start the listing, which refuses inputs that hold no image."""
-        exclude = [*outputs, *self.excluded]
-        found = find_some_images(self.inputs, self.passed_over, exclude=exclude, **options)
-        found = filter(self._is_image, found)
-        if (first := next(found, None)) is None and self.inputs:
-            raise ValueError("Every image is named like a mask; give the images too.")
-        found = chain([first] if first else [], found)
-        found = map(self._noted, with_series(found, pool) if self.joins_slices else found)
+    def images(self, pool: Pool, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Input]:
+        found = self._files(outputs, missing_ok)
+        if self.options.joins_files:
+            found = map(self._noted, with_series(found, pool))
         if self.annotations.has_channels:
             found = self._joined(found, lambda image: self.annotations.split_channel(image.name))
         if self.masks:
-            found = map(self.with_mask, found)
-        if self.masks and self.wide and not self.annotations.has_channels:
-            return self._joined_by_mask(found, pool)
-        return found
+            found = (_with_mask(image, self.masks) for image in found)
+            if self.options.wide and self.options.joins_files and not self.annotations.has_channels:
+                found = self._joined_by_mask(found, pool)
+            found = _with_own_masks(found)
+        if not self.truths:
+            yield from map(Input.of, found)
+            return
+        images = list(found)
+        paired = (_with_mask(image._replace(mask=None), self.truths) for image in images)
+        for image, other in zip(images, _with_own_masks(paired), strict=True):
+            truth = other.mask.path if other.mask else None
+            yield Input.of(image._replace(problem=image.problem or other.problem), truth)
 
-    def check(self, names: Iterable[str]) -> list[str]:
-        """Refuse annotations that do not fit all the images. Gives what the user should know."""
-        return self.annotations.check(names, self.root) + [
-            f"{name} is named like a mask, but was read as an image; for masks that lie beside "
-            "their images, give `masks=` their folder."
-            for name in self._like_masks
-        ]
+    def _files(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Found]:
+        exclude = [*outputs, *(each.root for each in self._label_folders if not each.lie_beside)]
+        found = find_some_images(
+            self.inputs,
+            self.passed_over,
+            exclude=exclude,
+            missing_ok=missing_ok,
+            empty_links=self.empty_links,
+        )
+        found = filter(self._is_image, found)
+        first = next(found, None)
+        if first is None and self.inputs:
+            raise ValueError("Every image is named like a mask; give the images too.")
+        return chain([first] if first else [], found)
 
     def _is_image(self, image: Found) -> bool:
-        if self.is_mask(image):
+        if (self.like_a_mask and not self._has_masks_beside) or served_stem(image.name) is None:
+            return True
+        if self._has_masks_beside:
             self.passed_over["masks"] += 1
             return False
-        if not self._like_masks and served_stem(image.name) is not None:
-            self._like_masks.append(image.name)
+        self.like_a_mask = image.name
         return True
 
     def _noted(self, image: Found) -> Found:
@@ -95,17 +164,8 @@ class Listing:
             self.scans.append(image)
         return image
 
-    def with_mask(self, image: Found) -> Found:
-        assert self.masks
-        files = [(name, path) for _, name, path in image.channels] or [(image.name, image.path)]
-        if image.series and not image.channels:
-            files = mask_names(image)
-        try:
-            return image._replace(mask=self.masks.find(files, own_folder(image)))
-        except UnusableError as problem:
-            return image._replace(problem=str(problem))
-
     def _joined_by_mask(self, images: Iterable[Found], pool: Pool) -> Iterator[Found]:
+        """Join the files that share a mask, as the channels of one image."""
         images = list(images)
         shared = [image for image in images if image.mask and image.mask.fit == Fit.SHARED]
         uses = Counter(image.mask for image in shared)
@@ -119,7 +179,7 @@ class Listing:
             start = stem_of(mask) if start is None else start
             return image.mask.path, stem_of(image.name)[len(start) + bool(start) :]
 
-        are_channels = first and pool.call(_is_one_channel, first.path, 1) is True
+        are_channels = first and pool.one(_is_one_channel, first.path) is True
         yield from self._joined(images, split) if are_channels else images
 
     def _joined(
@@ -139,16 +199,31 @@ class Listing:
             yield first._replace(channels=tuple(files), series=series) if channel else first
 
 
-def mask_root(masks: PathLike | None) -> str | None:
-    """The absolute path of a mask or of a folder of masks, which must exist."""
-    if masks is None:
-        return None
-    [root] = absolute_paths([masks])
-    if not Path(root).exists():
-        raise FileNotFoundError(f"{printable(root)} is not a folder of masks; check it.")
-    return root
+def _with_mask(image: Found, masks: Masks) -> Found:
+    files = [(name, path) for _, name, path in image.channels] or [(image.name, image.path)]
+    if image.series and not image.channels:
+        files = mask_names(image)
+    try:
+        return image._replace(mask=masks.find(files, own_folder(image)))
+    except UnusableError as problem:
+        return image._replace(problem=str(problem))
 
 
-def _is_one_channel(path: str, _: Room) -> bool:
+def _with_own_masks(found: Iterable[Found]) -> Iterator[Found]:
+    """Give a problem to each image whose mask seems to be another's."""
+    images = PackedList(found)
+    users: Counter[str] = Counter()
+    best_fit: dict[str, Fit] = {}
+    for path, fit in (image.mask for image in images if image.mask):
+        users[path] += 1
+        best_fit[path] = min(fit, best_fit.get(path, fit))
+    for image in images:
+        if image.mask and not image.problem:
+            path, fit = image.mask
+            image = image._replace(problem=Fit.doubt(fit, users[path], best_fit[path]))
+        yield image
+
+
+def _is_one_channel(path: str, _: Worker) -> bool:
     with open_image(path) as image:
         return image[0].kind != "bands"

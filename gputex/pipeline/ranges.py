@@ -12,10 +12,11 @@ from gputex.core.slices import batches, spread_evenly
 from gputex.files.paths import printable
 from gputex.files.read import Channel, Page, Reading
 from gputex.files.read.errors import UnusableError
+from gputex.pipeline.inputs import Input
 from gputex.pipeline.report import say
-from gputex.pipeline.source import Item, open_source
-from gputex.pipeline.volumes import Volumes
-from gputex.pipeline.workers.pool import Failed, Pool, Room
+from gputex.pipeline.source import Source, open_source
+from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.worker import Worker
 from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, percentile_range
 
 Binned = TypeVar("Binned", bound=Any)
@@ -64,17 +65,17 @@ class GrayRanges(NamedTuple):
         self, listed: Sequence[Channel] | None = None, how: str = "the 0.1th to 99.9th percentile"
     ) -> None:
         """Tell the user."""
-        spans = [
-            f"{ends[0]:.7g} to {ends[1]:.7g}" + f" in channel {channel}" * (len(self.ends) > 1)
-            for channel, ends in zip(listed or range(len(self.ends)), self.ends, strict=False)
-            if ends
-        ]
+        spans = []
+        for channel, ends in zip(listed or range(len(self.ends)), self.ends, strict=False):
+            if ends:
+                which = f" in channel {channel}" if len(self.ends) > 1 else ""
+                spans.append(f"{ends[0]:.7g} to {ends[1]:.7g}{which}")
         if spans:
             say(f"Grey levels are binned from {', '.join(spans)} ({how}).")
 
 
 class FileSample(NamedTuple):
-    path: str
+    image: Input
     types: list[np.dtype]
     """Of each channel."""
     shapes: list[tuple[int, int]]
@@ -87,14 +88,14 @@ class FileSample(NamedTuple):
 
 def sample_files(
     pool: Pool,
-    items: Sequence[Item],
+    images: Sequence[Input],
     reading: Reading,
     listed: Sequence[Channel] | None,
     deep_only: bool,
 ) -> list[FileSample]:
     """Look into the files that can be read. ``deep_only`` leaves 8-bit ones undecoded."""
-    look = partial(_sample_file, reading, listed, deep_only, SAMPLE_VALUES // max(len(items), 1))
-    return [found for found in pool.each(look, items, 64) if not isinstance(found, Failed)]
+    look = partial(_sample_file, reading, listed, deep_only, SAMPLE_VALUES // max(len(images), 1))
+    return [found for found in pool.each(look, images, 64) if not isinstance(found, Failed)]
 
 
 def sample_size(files: int, size: int) -> int:
@@ -111,7 +112,7 @@ def choose_ranges(
         some = [file for file in files if channel < len(file.types)]
         kinds = {is_8_bit(file.types[channel]): file for file in some}
         if len(kinds) > 1:
-            shallow, deep = (printable(kinds[key].path) for key in (True, False))
+            shallow, deep = (printable(kinds[key].image.path) for key in (True, False))
             raise ValueError(
                 f"{shallow} has 8-bit pixels and {deep} has "
                 f"{pixel_type(kinds[False].types[channel])} ones, so no one grey range suits "
@@ -161,18 +162,18 @@ def _sample_file(
     listed: Sequence[Channel] | None,
     deep_only: bool,
     most: int,
-    item: Item,
-    room: Room,
+    image: Input,
+    worker: Worker,
 ) -> FileSample:
-    source = open_source(item, reading)
+    source = open_source(image, reading, worker)
     first, count = source.page(0), len(source.image)
     chosen = listed or first.bands
     useful: Sequence[int] = range(count)
     types = list(map(first.type_of, chosen))
     if reading.volume:
         is_needed = not (deep_only and all(map(is_8_bit, types)))
-        found = _sample_volumes(source.volumes, chosen, most, room) if is_needed else []
-        return FileSample(item.path, types, [], 0, found or [[] for _ in chosen])
+        found = _sample_volumes(source, chosen, most, worker) if is_needed else []
+        return FileSample(image, types, [], 0, found or [[] for _ in chosen])
     if source.masks and source.image.convention == "medical":  # a lesion lies in few slices
         useful = [k for k in useful if (mask := source.mask(k)) and mask.labels().any()] or useful
     pages = spread_evenly(useful, _PAGES)
@@ -183,26 +184,27 @@ def _sample_file(
         shapes.append(page.shape)
         if deep_only and all(is_8_bit(page.type_of(each)) for each in chosen):
             continue
-        room.claim((2 + len(chosen)) * page.block_bytes)
+        worker.reserve(source.decoder_bytes() + (1 + len(chosen)) * page.block_bytes)
         for samples, more in zip(
             values, sample_page(page, chosen, most // len(pages)), strict=True
         ):
             samples += [sample.times(len(useful) / len(pages)) for sample in more]
-    return FileSample(item.path, types, shapes, count * len(chosen), values)
+    return FileSample(image, types, shapes, count * len(chosen), values)
 
 
 def _sample_volumes(
-    volumes: Volumes, chosen: Sequence[Channel], most: int, room: Room
+    source: Source, chosen: Sequence[Channel], most: int, worker: Worker
 ) -> list[list[Sample]]:
     """The voxels that the features will count: resampled, in an object, and kept."""
+    volumes = source.volumes
     found: list[list[Sample]] = [[] for _ in chosen]
     for volume in (some := spread_evenly(range(len(volumes)), _PAGES)):
         places = spread_evenly(every := volumes.places(volume), _OBJECTS)
-        room.claim(volumes.need(places, chosen))
+        worker.reserve(source.decoder_bytes() + 2 * volumes.need(places, chosen))
         weight = len(volumes) / len(some) * len(every) / max(len(places), 1)
         for region in volumes.regions(volume, places, chosen):
             for samples, pixels in zip(found, region.channels, strict=True):
-                values = pixels.keeping(volumes.reading.keep).counted()
+                values = pixels.counted()
                 each = max(most // (len(some) * len(places)), 1)
                 samples.append(Sample.of(values, each).times(weight))
     return found

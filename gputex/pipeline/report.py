@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gputex.core.errors import ReportWarning
-from gputex.files.find import formats_passed_over
 from gputex.texture.ranges import Range
 
 _SHOWN = 10
@@ -26,20 +25,15 @@ class Report:
     passed_over: Counter[str] = field(default_factory=Counter)
     gray_ranges: tuple[Range | None, ...] = ()
     """The grey range of each channel, if the run had to choose them."""
-    doubts: list[str] = field(default_factory=list)
-    """Reasons to look twice at the results."""
+    warnings: list[str] = field(default_factory=list)
+    """All that a user should read besides the failures."""
     device: str = "cpu"
     seconds: float = 0.0
     errors_table: Path | None = None
 
-    @property
-    def warnings(self) -> list[str]:
-        """All that a user should read besides the failures."""
-        return formats_passed_over(self.passed_over) + self.doubts
-
     def warn(self) -> None:
         """Issue it all as one Python warning, at the caller's caller."""
-        lines = self.warnings
+        lines = list(self.warnings)
         if self.failures:
             lines.append(f"{len(self.failures):,} of {self.images:,} images gave no rows.")
             lines += [f"{name}: {reason}" for name, reason in self.failures[:_SHOWN]]

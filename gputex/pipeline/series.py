@@ -10,7 +10,8 @@ from gputex.files.find import Found
 from gputex.files.paths import printable
 from gputex.files.read import dicom
 from gputex.files.read.errors import errors_of
-from gputex.pipeline.workers.pool import Failed, Pool, Room
+from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.worker import Worker
 
 
 def with_series(images: Iterable[Found], pool: Pool) -> Iterator[Found]:
@@ -63,6 +64,6 @@ def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
             yield file._replace(name=name, series=(by_first[file.path],), fills_folder=True)
 
 
-def _slice_of(path: str, _: Room) -> dicom.Slice | None:
+def _slice_of(path: str, _: Worker) -> dicom.Slice | None:
     with errors_of(path):
         return dicom.slice_of(path)

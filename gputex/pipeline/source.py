@@ -1,82 +1,53 @@
-"""An open image with its mask, as a helper holds it."""
+"""An open image with its mask, as a worker holds it."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any
 
-from gputex.files.find import Found
 from gputex.files.georeference import Georeference
-from gputex.files.read import Image, ImageError, Page, Reading, open_image, views
-from gputex.files.read.errors import UnusableError, errors_of
-from gputex.files.read.grid import Turn
-from gputex.files.read.labels import check_grid, placed_in
+from gputex.files.read import Channel, Image, ImageError, Page, Reading, open_image, views
+from gputex.files.read.errors import ChoiceError
+from gputex.files.read.joined import join_channels
+from gputex.files.read.labels import placed_in
+from gputex.pipeline.inputs import Input
 from gputex.pipeline.volumes import Volumes
-
-
-class Part(NamedTuple):
-    """Some whole pages, or some rows and columns of the tiles of one page.
-
-    Where volumes are measured, it is one volume, and its rows are some of that volume's objects.
-    """
-
-    pages: range
-    rows: range | None = None
-    columns: range | None = None
-
-
-class Item(NamedTuple):
-    """A file to work on, or one part of it."""
-
-    path: str
-    mask: str | None = None
-    part: Part | None = None
-    stamp: str = ""
-    """Changes whenever the file or its mask does."""
-    channels: tuple[tuple[str, str], ...] = ()
-    """If each channel is a file: its name and its path."""
-    series: tuple[tuple[str, ...], ...] = ()
-    """As in ``Found``."""
-
-    @classmethod
-    def of(cls, image: Found) -> Self:
-        channels = tuple((channel, path) for channel, _, path in image.channels)
-        return cls(
-            image.path, image.mask and image.mask.path, channels=channels, series=image.series
-        )
+from gputex.pipeline.workers.worker import Worker
 
 
 class Source:
     """The pages of an image and of its mask. The last page asked for stays decoded."""
 
-    def __init__(self, item: Item, reading: Reading) -> None:
+    def __init__(self, image: Input, reading: Reading) -> None:
+        self.image = _open(image, reading)
         self.masks: Image | None = None
-        with ExitStack() as files:
-
-            def opened(path: str, reading: Reading) -> Image:
-                series = next((paths for paths in item.series if paths[0] == path), ())
-                return files.enter_context(open_image(path, reading, series))
-
-            if item.channels:
-                each = reading._replace(seeks_channels=False)
-                images = [opened(path, each) for _, path in item.channels]
-                self.image = _joined(images, [name for name, _ in item.channels])
-            else:
-                self.image = opened(item.path, reading)
-            if reading.volume and reading.axes == "ZYX":
-                self.image = _planes_as_pages(self.image, [self.image[0].samples])
-            if item.mask:
-                axes = reading.axes and reading.axes.replace("C", "")
-                masks = opened(item.mask, reading.for_labels()._replace(axes=axes))
-                lengths = [len(self.image), *self.image.page_axes.values()]
-                self.masks = placed_in(self.image, _planes_as_pages(masks, lengths))
-            self.close = files.pop_all().close
+        self._files = [self.image]
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
+        try:
+            if reading.volume and reading.axes == "ZYX":
+                self.image = _planes_as_pages(self.image, [self.image[0].samples])
+            if image.mask:
+                axes = reading.axes and reading.axes.replace("C", "")
+                self._files.append(open_image(image.mask, reading.for_labels()._replace(axes=axes)))
+                lengths = [len(self.image), *self.image.page_axes.values()]
+                self.masks = placed_in(self.image, _planes_as_pages(self._files[1], lengths))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
 
     def page(self, index: int) -> Page:
+        """Return a page, with no data outside the values to keep. A volume drops those later."""
         if self._page is None or self._page[0] != index:
-            self._page = index, self.image[index]
+            page, reading = self.image[index], self.image.reading
+            if reading.keep and not reading.volume:
+                page = views.Kept(page, reading.keep)
+            self._page = index, page
         return self._page[1]
 
     def mask(self, index: int) -> Page | None:
@@ -102,20 +73,41 @@ class Source:
     def volumes(self) -> Volumes:
         return Volumes(self)
 
-    def kept(self, index: int) -> Page:
-        """A page that has no data outside the values to keep."""
-        page, ends = self.page(index), self.image.reading.keep
-        return views.Kept(page, ends) if ends else page
-
     def masked(self, index: int) -> Page:
-        """The same, with no data on its mask's background either."""
-        page, mask = self.kept(index), self.mask(index)
+        """Return a page that has no data on its mask's background."""
+        page, mask = self.page(index), self.mask(index)
         return page if mask is None else views.Within(page, lambda: mask)
 
     def only_page(self) -> Page:
-        """The same, of a file that holds one picture."""
-        self.image.only_page()
+        """Return the masked page of a file that holds one picture."""
+        self.image.check_one_page()
         return self.masked(0)
+
+    def check_channels(self, page: Page, channels: Iterable[Channel]) -> None:
+        """Refuse channels that a page lacks. Pages are channels only if that has been stated."""
+        try:
+            for channel in channels:
+                page.find_channel(channel)
+        except ChoiceError:
+            if not self.image.may_be_channels:
+                raise
+            raise ChoiceError(
+                page.path,
+                f"has no channel {channel!r}, but {len(self.image)} pages of one channel each; if "
+                "these pages are its channels, pass `axes='CYX'`.",
+            ) from None
+
+    def layout(self) -> tuple[Any, ...] | None:
+        """Return what images share that take the same work to read, if it has just one page."""
+        if len(self.image) > 1 or self.image.joined:
+            return None
+        page = self.page(0)
+        return page.layout, page.channels, tuple(page.channel_names)
+
+    def decoder_bytes(self) -> int:
+        """Return about how much memory the decoders of the image and its mask hold."""
+        images = [self.image] if self.masks is None else [self.image, self.masks]
+        return sum(image.held_bytes + image[0].block_bytes for image in images)
 
     @property
     def place(self) -> Georeference:
@@ -129,12 +121,6 @@ class Source:
         # A stored level covers the whole image, even where its size was rounded.
         stretched = [a / b for a, b in zip(image.levels[0], page.shape, strict=True)]
         return place.shrunk(*(stretched if page.shape in image.levels else page.scale))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def mask_number(self, index: int) -> int:
         """A mask has a page for each of the image's, for each depth or time, or one for all."""
@@ -154,28 +140,28 @@ class Source:
         )
 
 
-def _joined(images: list[Image], names: list[str]) -> Image:
-    """The image whose channels these are."""
-    first = images[0]
-    for image in images:
-        if len(image) != len(first):
-            raise ImageError(image.path, f"has not as many pages as {first.path}.")
-        if image.grid and first.grid and image is not first:
-            check_grid(first)
-            check_grid(image)
-            with errors_of(image.path):
-                if image.grid.fit_into(first.grid)[0] != Turn():
-                    raise UnusableError(f"has its axes in another order than {first.path}.")
-    return _JoinedImage(**vars(first), images=images, names=names)
+def open_source(image: Input, reading: Reading, worker: Worker) -> Source:
+    """Open an image, which stays open for its next part until the worker opens another."""
+    return worker.hold((image, reading), lambda: Source(image, reading))
 
 
-@dataclass(kw_only=True)
-class _JoinedImage(Image):
-    images: list[Image]
-    names: list[str]
+def _open(image: Input, reading: Reading) -> Image:
+    """Return one image, however many files hold it."""
 
-    def page(self, index: int, level: int | None = None) -> Page:
-        return views.Joined([image.page(index, level) for image in self.images], self.names)
+    def opened(path: str) -> Image:
+        series = next((paths for paths in image.series if paths[0] == path), ())
+        return open_image(path, reading, series)
+
+    if not image.channel_files:
+        return opened(image.path)
+    with ExitStack() as unless_it_fails:
+        channels = {
+            channel: unless_it_fails.enter_context(opened(path))
+            for channel, _, path in image.channel_files
+        }
+        joined = join_channels(channels)
+        unless_it_fails.pop_all()
+    return joined
 
 
 def _planes_as_pages(stack: Image, lengths: list[int]) -> Image:
@@ -188,19 +174,3 @@ def _planes_as_pages(stack: Image, lengths: list[int]) -> Image:
         return replace(first, planes=[first.planes[index]], samples=1, kind="grey", alpha=None)
 
     return replace(stack, count=first.samples, make=make, page_axes={"P": first.samples})
-
-
-_held: dict[tuple[object, ...], Source] = {}
-
-
-def open_source(item: Item, reading: Reading) -> Source:
-    """Open an item's file, which stays open for its next part until another file is opened.
-
-    Only helper processes call this, and they have one thread.
-    """
-    key = (item.path, item.mask, item.stamp, item.channels, item.series, reading)
-    if key not in _held:
-        while _held:
-            _held.popitem()[1].close()
-        _held[key] = Source(item, reading)
-    return _held[key]

@@ -1,12 +1,10 @@
 """An open image as volumes, one for each time, and their objects as boxes of voxels."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,12 +16,20 @@ from gputex.files.read.labels import LabelBox, box_at, check_grid
 from gputex.pipeline import resampling
 from gputex.pipeline.resampling import Axis
 
-if TYPE_CHECKING:
-    from gputex.pipeline.source import Source
-
 Box = tuple[slice, ...]
 _LONGEST_SIDE = 1 << 16  # more new voxels than this along an axis mean a mistake in the unit
 _PLAIN_STACK = "if it is a stack of slices, pass `axes='ZYX'`"
+
+
+class MaskedImage(Protocol):
+    """An open image with its mask."""
+
+    image: Image
+    masks: Image | None
+
+    def page(self, index: int) -> Page: ...
+    def mask(self, index: int) -> Page | None: ...
+    def mask_number(self, index: int) -> int: ...
 
 
 class Place(NamedTuple):
@@ -53,7 +59,7 @@ class Region(NamedTuple):
 class Volumes:
     """Opening refuses an image that is no volume, or that cannot be resampled as asked."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: MaskedImage) -> None:
         self.source, self.image = source, source.image
         self.reading, self.first = self.image.reading, source.page(0)
         self.pages = _pages(self.image)
@@ -80,8 +86,15 @@ class Volumes:
         """Its objects in ascending order, or itself if there is no mask."""
         return [self.whole] if self.source.masks is None else self._labelled(volume)[1]
 
+    def some_places(self, volume: int, numbers: Iterable[int]) -> list[Place]:
+        every = self.places(volume)
+        return [every[number] for number in numbers]
+
     def need(self, places: Sequence[Place], chosen: Sequence[Channel]) -> int:
-        """About how many bytes it takes to read these. Too many voxels at once are refused."""
+        """About how many bytes these take once they are read.
+
+        Too many voxels at once are refused.
+        """
         limit, stored = self.reading.max_pixels, _sizes(_joint_box(places))
         shapes = [place.shape for place in places]
         if math.prod(largest := max([stored, *shapes], key=math.prod)) > limit:
@@ -92,13 +105,12 @@ class Volumes:
                 f"{limit:,}; {fix}, or raise `max_pixels=`.",
             )
         each = sum(self.first.type_of(channel).itemsize + 1 for channel in chosen)
-        held = sum(image.held_bytes for image in (self.image, self.source.masks) if image)
-        return held + self.first.block_bytes + each * (math.prod(stored) + 3 * _voxels(places))
+        return each * (math.prod(stored) + voxels_in(places))
 
     def regions(
         self, volume: int, places: Sequence[Place], chosen: Sequence[Channel]
     ) -> Iterator[Region]:
-        """Resampled, and with the patient's axes if the file tells them."""
+        """Yield each place's voxels: resampled, kept, in the patient's axes if known."""
         joint = _joint_box(places)
         stored = self._read(volume, joint, chosen)
         labels = self._labelled(volume)[0] if self.source.masks else None
@@ -112,7 +124,7 @@ class Volumes:
                     resampling.resample(pixels, axes, self._is_whole(volume, channel))
                     for pixels, channel in zip(found, chosen, strict=True)
                 ]
-            found = [pixels.within(inside) for pixels in found]
+            found = [pixels.within(inside).keeping(self.reading.keep) for pixels in found]
             extents = [self._extent(pixels, axes) for pixels in found] if number else []
             yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents)
 
@@ -178,9 +190,7 @@ class Volumes:
         return self._whole[volume, channel]
 
     def _extent(self, pixels: Pixels, axes: Sequence[Axis]) -> np.ndarray:
-        values, counted, _ = pixels.keeping(self.reading.keep)
-        assert counted is not None
-        counted = counted & ~np.isnan(values) if values.dtype.kind == "f" else counted
+        counted = pixels.without_nan().mask()
         plane = counted.sum(0)
         profiles = counted.sum((1, 2)), plane.sum(1), plane.sum(0)
         sums = [(n * axis.positions).sum() for n, axis in zip(profiles, axes, strict=True)]
@@ -191,10 +201,10 @@ def in_groups(places: Sequence[Place], most: int) -> list[range]:
     """The numbers of places that have about so many voxels together. There is at least one."""
     groups, first, total = [], 0, 0
     for index, place in enumerate(places):
-        if index > first and total + _voxels([place]) > most:
+        if index > first and total + voxels_in([place]) > most:
             groups.append(range(first, index))
             first, total = index, 0
-        total += _voxels([place])
+        total += voxels_in([place])
     return [*groups, range(first, len(places))]
 
 
@@ -216,7 +226,7 @@ def _pages(image: Image) -> np.ndarray:
     return np.moveaxis(numbers, [*axes].index(depth), -1).reshape(-1, axes[depth])
 
 
-def _voxels(places: Sequence[Place]) -> int:
+def voxels_in(places: Sequence[Place]) -> int:
     return sum(math.prod(place.shape) for place in places)
 
 

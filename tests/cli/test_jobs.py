@@ -12,7 +12,7 @@ from pyarrow import csv
 import gputex as library
 from gputex.files.read import read_image
 from gputex.learning.data.dataset import load_dataset
-from gputex.learning.data.layout import open_layout
+from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.planes import features_of
 from gputex.learning.evaluation import evaluate
 from gputex.learning.prediction import predict
@@ -138,7 +138,7 @@ def test_objects_are_learnt_and_predicted_from_all_their_channels(gputex):
 @pytest.mark.parametrize("tile", [None, 32])
 def test_objects_are_read_again_as_they_were_measured(gputex, tile):
     cells()
-    with open_layout("in", masks="in", metadata="m.csv", channel="1,0") as layout:
+    with open_labelled("in", masks="in", metadata="m.csv", channel="1,0") as layout:
         data = load_dataset(layout, "oltp,glcm:levels=8", tile)
         for rows, tiles in data.stacks():
             assert_allclose(

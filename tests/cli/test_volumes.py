@@ -1,6 +1,7 @@
 """Volumes through the commands: scans, stacks, their masks, and learning from them."""
 
 import json
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +15,12 @@ from scipy import ndimage
 import gputex as library
 from gputex.files.tables import read_description
 from gputex.pipeline import collect
+from gputex.pipeline.inputs import Input
+from gputex.pipeline.options import Options
+from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows import parts
-from gputex.pipeline.source import Item, Source
+from gputex.pipeline.rows.form import RowForm, checked_features
+from gputex.pipeline.source import Source
 from tests import ibsi, scans
 from tests.cli.files import matrix, table, write
 from tests.scans import noise, scan, two_objects, write_scan, write_series, write_slice
@@ -152,12 +157,11 @@ def test_many_objects_are_cut_into_parts(tmp_path, monkeypatch):
     write_scan(tmp_path / "a.nii", noise())
     write_scan(tmp_path / "m.nii", two_objects())
     monkeypatch.setattr(parts, "PART_PIXELS", 300)
-    settings = parts.Settings.check("riu2", masks=tmp_path / "m.nii", volume=True)
-    with Source(Item(str(tmp_path / "a.nii"), settings.masks), settings.reading) as source:
-        assert [p.rows for p in parts.plan_volumes(source.volumes, settings)] == [
-            range(1),
-            range(1, 2),
-        ]
+    options = Options.of(masks=tmp_path / "m.nii", volume=True)
+    form = RowForm(Plan(options), checked_features("riu2", options))
+    image = Input(str(tmp_path / "a.nii"), mask=options.masks)
+    with closing(Source(image, options.reading)) as source:
+        assert [part.rows for part in parts.cut(source, form)] == [range(1), range(1, 2)]
 
 
 def test_a_mask_is_matched_in_space_and_one_from_elsewhere_is_refused(gputex):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from gputex.backends.cuda import card, probe
+from gputex.pipeline.workers import processes
 from tests.emulator import arrays, kernels
 
 
@@ -118,6 +119,8 @@ vars(cupy).update(
         runtime=SimpleNamespace(
             CUDARuntimeError=CUDAError,
             getDevice=arrays.current_device,
+            deviceGetAttribute=lambda attribute, index: 0,
+            memGetInfo=lambda: (2**33, 2**33),
             getDeviceCount=lambda: 2,
             getDeviceProperties=lambda index: {
                 "name": b"Emulator",
@@ -130,17 +133,19 @@ vars(cupy).update(
     ),
 )
 _cards = {}
+_INSTALL = "from tests.emulator import installed; kept = installed(); kept.__enter__(); "
 
 
 @contextmanager
 def installed():
-    """While this lasts, ``import cupy`` gives the emulator, and a driver seems to be there."""
+    """While this lasts, ``import cupy`` gives the emulator, in new worker processes too."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
         patch.setitem(sys.modules, "cupyx", lazy_cupyx())
         patch.setattr(probe, "driver_version", lambda: 13000)
         patch.setattr(probe, "_started", probe.Started())
         patch.setattr(card, "_cards", _cards)
+        patch.setattr(processes, "_PROGRAM", _INSTALL + processes._PROGRAM)
         patch.setattr(arrays, "memory", {"largest": np.inf, "refusals": 0, "peak": 0})
         patch.setattr(arrays, "uploads", deque(maxlen=10_000))
         yield cupy

@@ -136,7 +136,7 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
 
 
 def test_simpleitk_is_loaded_only_for_a_medical_file():
-    code = "import sys, gputex.pipeline.extraction, gputex.files.read.dicom; "
+    code = "import sys, gputex.pipeline.api, gputex.files.read.dicom; "
     subprocess.run(
         [sys.executable, "-c", code + "sys.exit('SimpleITK' in sys.modules)"], check=True
     )

@@ -8,13 +8,13 @@ from PIL import Image
 import gputex
 from gputex.learning.data import dataset, samples
 from gputex.learning.data.dataset import load_dataset, load_splittable
-from gputex.learning.data.layout import open_layout
+from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.splits import Origins
 from tests.learning.scenes import CLASSES, class_folders
 
 
 def read_layout(folder, **options):
-    with open_layout(folder, workers=1, **options) as layout:
+    with open_labelled(folder, workers=1, **options) as layout:
         return layout
 
 

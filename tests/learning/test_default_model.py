@@ -102,7 +102,7 @@ def test_files_in_colour_train_evaluate_and_predict(tmp_path):
     save(tmp_path / "new/grey.png", textures(48)["cells"])
     table, report = predict(tmp_path / "model", tmp_path / "new")
     assert table["predicted"].to_pylist()[:3] == ["0", "1", "2"]
-    assert report.doubts == [
+    assert report.warnings == [
         "The model uses colour. These images show none, so their classes may be wrong: grey.png."
     ]
 

@@ -3,18 +3,15 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from gputex.pipeline.rows.decode import decode
-from gputex.pipeline.settings import Settings
-from gputex.pipeline.source import Item
+from gputex.pipeline import collect
+from gputex.pipeline.devices import FreeCard
 from gputex.pipeline.workers.budget import Budget, read_size
-from gputex.pipeline.workers.helpers import Helpers
-from gputex.pipeline.workers.pool import Room, _measured
+from gputex.pipeline.workers.pool import Pool
 
 
 @pytest.fixture(autouse=True)
@@ -23,23 +20,23 @@ def many_cores(monkeypatch):
     monkeypatch.setattr("gputex.pipeline.workers.budget.available_memory", lambda: 4e9)
 
 
-def test_calls_together_stay_within_the_bound_and_a_huge_one_runs_alone():
+@pytest.mark.parametrize("is_known", [True, False])
+def test_calls_together_stay_within_the_bound_and_a_huge_one_runs_alone(is_known):
     needs = np.random.default_rng(0).choice([10**5, 10**8, 10**9], 300, p=[0.9, 0.09, 0.01])
     budget, lock, running, seen = Budget(), threading.Lock(), [], []
 
     def call(need):
-        def attempt(room, _threads):
-            if room < need:
-                return None, need
+        with budget.lease(need if is_known else 0) as lease:
+            if need > lease.size:
+                budget.grow(lease, need)
             with lock:
                 running.append(need)
                 seen.append(list(running))
             time.sleep(0.001)
             with lock:
                 running.remove(need)
-            return need, need
-
-        return budget.within(attempt, 300)
+        budget.expect(need)
+        return need
 
     with ThreadPoolExecutor(32) as pool:
         assert list(pool.map(call, needs.tolist())) == needs.tolist()
@@ -61,13 +58,28 @@ def test_as_many_calls_run_side_by_side_as_fit(available, options, need, togethe
     monkeypatch.setattr("gputex.pipeline.workers.budget.available_memory", lambda: available)
     budget, barrier = Budget(**options), threading.Barrier(together, timeout=30)
 
-    def attempt(room, _threads):
-        return barrier.wait() if room >= need else None, need
+    def call(_):
+        with budget.lease(need):
+            return barrier.wait()
 
     with ThreadPoolExecutor(together) as pool:
-        places = pool.map(budget.within, [attempt] * together, [99] * together)
-        assert sorted(places) == [*range(together)]
-    assert budget.fit(max(need, 4_000_000)) == together
+        assert sorted(pool.map(call, range(together))) == [*range(together)]
+    assert budget.workers(max(need, 4_000_000)) == together
+
+
+@pytest.mark.parametrize(
+    ("card", "need", "contexts"),
+    [
+        (FreeCard("cuda:0", 8 * 2**30), 10**7, 9),
+        (FreeCard("cuda:0", 8 * 2**30), 1_500_000_000, 3),  # large volumes
+        (FreeCard("cuda:0", 2**28), 10**7, 1),
+        (FreeCard("cuda:0", 80 * 2**30, is_exclusive=True), 10**7, 1),
+    ],
+)
+def test_a_card_serves_as_many_workers_as_its_memory_holds(card, need, contexts):
+    budget = Budget(memory="64GB")
+    budget.use_cards(card.contexts(need))
+    assert budget.workers() == contexts
 
 
 def test_sizes():
@@ -78,24 +90,21 @@ def test_sizes():
             read_size(size)
 
 
-def test_an_image_is_decoded_only_when_it_has_room(photos):
+def test_a_worker_waits_for_memory_before_it_decodes_a_larger_image(photos, monkeypatch):
     photos.add("a.png")
     Image.new("RGB", (2000, 1000)).save(photos.path / "b.png")
-    items = [Item(str(photos.path / name)) for name in ("a.png", "b.png")]
-    work = partial(decode, Settings.check("riu2"))
-    with Helpers(1) as helpers:
-        first, need = helpers.call(_measured, work, items, Room(10**6, 1))
-        assert (len(first), len(first.batches)) == (1, 1)
-        assert 5 * 2000 * 1000 < need < 8 * 2000 * 1000
-        assert len(helpers.call(work, items, Room(need, 1))) == 2
+    asked, grow = [], Budget.grow
+    monkeypatch.setattr(Budget, "grow", lambda *given: (asked.append(given[2]), grow(*given)))
+    assert collect(photos, "riu2", device="cpu")[0].num_rows == 2
+    assert 5 * 2000 * 1000 < max(asked) < 8 * 2000 * 1000
 
 
-def test_an_error_of_the_users_own_class_comes_back_from_a_helper():
+def test_an_error_of_the_users_own_class_comes_back_from_a_worker():
     class OwnError(Exception):
         pass
 
-    def fail():
-        raise OwnError("mine")
+    def fail(text, _worker):
+        raise OwnError(text)
 
-    with Helpers(1) as helpers, pytest.raises(OwnError, match="mine"):
-        helpers.call(fail)
+    with Pool(1) as pool, pytest.raises(OwnError, match="mine"):
+        pool.one(fail, "mine")

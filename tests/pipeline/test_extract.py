@@ -10,16 +10,10 @@ import tifffile
 from PIL import Image
 
 import gputex
-from gputex.backends import select
 from gputex.core.errors import ReportWarning
 from gputex.pipeline import collect
-from gputex.pipeline.rows.compute import compute
-from gputex.pipeline.rows.decode import decode
-from gputex.pipeline.rows.outcomes import Rows
-from gputex.pipeline.settings import Settings
-from gputex.pipeline.source import Item
-from gputex.pipeline.workers.helpers import Helpers
-from gputex.pipeline.workers.pool import Failed, Room
+from gputex.pipeline.rows.task import RowsTask
+from tests.emulator import arrays
 
 
 def tiles_of(pixels, tile, stride):
@@ -184,27 +178,22 @@ def test_a_script_needs_no_main_guard(photos, tmp_path):
 
 def test_cuda_all_feeds_every_card(photos, cupy, monkeypatch):
     cards = cupy.cuda.runtime.getDeviceCount()
-    monkeypatch.setattr("gputex.pipeline.run._TASK_FILES", 3)
+    monkeypatch.setattr(RowsTask, "most_images", 3)
     for index in range(10 * cards):
         photos.add(f"{index}.bmp", (8 + index % 3, 8))
-    table, report = collect(photos, "riu2", device="cuda:all")
+    table, report = collect(photos, "riu2", device="cuda:all", workers=cards)
     assert set(report.device.split(", ")) == {f"cuda:{index}" for index in range(cards)}
     expected = [(name, pixels, None) for name, pixels in sorted(photos.pixels.items())]
     assert_rows(table, ["path"], expected, "riu2")
 
 
-def test_tasks_that_queued_for_a_card_each_get_their_own_rows(photos):
-    for name, shape in {"a": (8, 8), "b": (2, 2), "c": (9, 8), "d": (8, 8)}.items():
-        photos.add(f"{name}.png", shape)
-    settings, cpu = Settings.check("riu2"), select("cpu")
-    items = [Item(str(photos.path / name)) for name in photos.pixels]
-    with Helpers(1) as helpers:
-        tasks = [
-            helpers.call(decode, settings, some, Room(10**9, 1)) for some in (items[:2], items[2:])
-        ]
-    together = compute(settings, tasks, cpu)
-    assert together == [compute(settings, [task], cpu)[0] for task in tasks]
-    assert [list(map(type, task)) for task in together] == [[Rows, Failed], [Rows, Rows]]
+def test_workers_reach_the_card_and_the_main_process_does_not(photos, emulator, monkeypatch):
+    photos.add("a.png")
+    monkeypatch.setattr("gputex.backends.choice.pays", lambda *_, **__: True)
+    with arrays.recorded() as steps:
+        table, report = collect(photos, "riu2")
+    assert (report.device, steps) == ("cuda:0", [])
+    assert_rows(table, ["path"], [("a.png", photos.pixels["a.png"], None)], "riu2")
 
 
 def save_mask(photos, name, labels):
@@ -268,5 +257,6 @@ def test_the_rotated_textures(data):
     table = gputex.extract(data / "rotated", tile=64)
     assert table.num_rows == 1536
     last = table.slice(1535)
-    image = np.asarray(Image.open(data / "rotated" / last["path"][0].as_py()))
+    with Image.open(data / "rotated" / last["path"][0].as_py()) as picture:
+        image = np.asarray(picture)
     assert_rows(last, ["y", "x"], [(448, 448, image[448:, 448:], None)])

@@ -29,7 +29,7 @@ def test_a_table_is_known_again(extension):
 
 def test_resume_state_is_taken_up_and_its_rows_mean_what_they_did(tmp_path, monkeypatch):
     # A checkout gives files new dates and inodes, so the state was made without them.
-    monkeypatch.setattr("gputex.pipeline.resume.store._identity", lambda _: (1, "/same"))
+    monkeypatch.setattr("gputex.files.stamps.size_and_stamp", lambda _: (1, "/same"))
     folder = Path(shutil.copytree(STORED, tmp_path / "copy"))
     os.link(next(folder.glob("photos/*/*")), folder / "photos/new.png")
     report = extract_to(folder / "table.parquet", folder / "photos", tile=16, device="cpu")
@@ -43,7 +43,7 @@ def test_resume_state_is_taken_up_and_its_rows_mean_what_they_did(tmp_path, monk
 
 def test_rows_that_are_read_or_binned_otherwise_now_are_computed_again(tmp_path, monkeypatch):
     """The first release wrote ``format_1_changed``, from such files and plain ones."""
-    monkeypatch.setattr("gputex.pipeline.resume.store._identity", lambda _: (1, "/same"))
+    monkeypatch.setattr("gputex.files.stamps.size_and_stamp", lambda _: (1, "/same"))
     folder = Path(shutil.copytree(STORED.with_name("format_1_changed"), tmp_path / "copy"))
     for name, features, unchanged in [
         ("shallow", "glcm:levels=8", 2),

@@ -40,7 +40,7 @@ def test_a_table_opens_whole_and_its_rows_mean_what_they_did(extension):
 
 def test_resume_state_is_taken_up_with_its_grey_ranges(tmp_path, monkeypatch):
     # A checkout gives files new dates and inodes, so the state was made without them.
-    monkeypatch.setattr("gputex.pipeline.resume.store._identity", lambda _: (1, "/same"))
+    monkeypatch.setattr("gputex.files.stamps.size_and_stamp", lambda _: (1, "/same"))
     folder = Path(shutil.copytree(STORED, tmp_path / "copy"))
     for ending in (".tif", "_mask.png"):
         shutil.copy(folder / f"cells/weave_1{ending}", folder / f"cells/wood_2{ending}")

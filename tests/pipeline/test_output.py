@@ -121,11 +121,12 @@ def test_a_large_file_resumes_in_the_middle_under_any_limit(photos, tmp_path, mo
     tifffile.imwrite(photos.path / "a.tif", image, tile=(16, 16))
 
     def run(stop_after=None, **options):
-        def counted(store, finished):
-            if len(added) == stop_after:
-                raise KeyboardInterrupt
-            added.extend(finished)
-            add(store, finished)
+        def counted(store, results):
+            for result in results:
+                if len(added) == stop_after:
+                    raise KeyboardInterrupt
+                added.append(result)
+                add(store, [result])
 
         added.clear()
         monkeypatch.setattr(Store, "add", counted)

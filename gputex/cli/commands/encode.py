@@ -48,6 +48,7 @@ def command(paths: tuple[str, ...], output: Path, pattern: str, **chosen: Any) -
       gputex encode photos/ -o labels/ --pattern oltp --preview
     """
     process.limit_address_space()
+    process.start_a_worker()
 
     from gputex.pipeline.encode import encode_files
 

@@ -77,7 +77,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
       gputex evaluate features.parquet --metadata patients.csv
     """
     process.reuse_memory()
-    process.start_helpers(chosen)
+    process.start_a_worker()
     from gputex.files.tables import read_description
     from gputex.learning.data.stored import is_table
     from gputex.learning.evaluation import evaluate

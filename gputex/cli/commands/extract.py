@@ -74,6 +74,8 @@ def command(
       gputex extract scans/ --volume --masks scans/ -o tumours.csv
     """
     process.limit_address_space()
+    if not chosen["scheduler"]:
+        process.start_a_worker()
 
     from gputex.files.find import find_images
     from gputex.files.paths import read_list

@@ -55,7 +55,7 @@ def command(paths: tuple[str, ...], output: Path, features: str, **chosen: Any) 
       gputex map scene.tif -o texture.tif --window 15 --sheet texture.png
     """
     process.reuse_memory()
-    from gputex.pipeline.batch_job import is_one_image
+    from gputex.pipeline.listing import is_one_image
     from gputex.pipeline.maps import write_map
 
     started, chosen = time.perf_counter(), options.given(chosen)

@@ -43,7 +43,7 @@ def command(
     Example:
       gputex predict model.gputex new/ -o predictions.csv
     """
-    process.start_helpers(chosen)
+    process.start_a_worker()
     from pyarrow import compute
 
     from gputex.files.tables import table_format

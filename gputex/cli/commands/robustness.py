@@ -35,7 +35,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
             f"give -o a folder outside {folder}."
         )
     process.reuse_memory()
-    process.start_helpers(chosen)
+    process.start_a_worker()
     from gputex.experiments import robustness
 
     return report(

@@ -68,7 +68,7 @@ def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chose
     process.reuse_memory()
     from gputex.learning.model import load_model
     from gputex.learning.segmentation import segment
-    from gputex.pipeline.batch_job import is_one_image
+    from gputex.pipeline.listing import is_one_image
 
     started, model = time.perf_counter(), clusters or load_model(files[0])
     paths = files if clusters else files[1:]

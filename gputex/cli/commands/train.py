@@ -68,7 +68,7 @@ def command(
     """
     process.reuse_memory()
     if not strokes:
-        process.start_helpers(chosen)
+        process.start_a_worker()
     from gputex.files.write.ownership import claim
     from gputex.learning.model import ORIGIN
     from gputex.learning.training import train, train_strokes

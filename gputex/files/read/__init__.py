@@ -12,9 +12,8 @@ Values
 Axes
     A bare array, in ``.npy`` or a plain TIFF, is (H, W), (pages, H, W), or colour if its last axis
     is at most 4. In a 4-D ``.npy``, the shorter of axes 1 and 3 is channels. The pages of a plain
-    grey stack are taken as channels, with a notice, for ``wide`` or a channel above 0. For channel
-    0 or ``all``, ``extract`` keeps them pages unless the axes are ``CYX``. Asking for the band that
-    is tagged as alpha makes it data, and ``all`` includes it in a TIFF.
+    grey stack are its channels only if the axes are given as ``CYX``. Asking for the band that is
+    tagged as alpha makes it data, and ``all`` includes it in a TIFF.
 Scans
     A DICOM series is named by its folder or, if that is the one given or holds several, by its
     first file. The frames of a multi-frame file are taken as stored, and as evenly spaced. NRRD,
@@ -77,7 +76,7 @@ def open_image(path: PathLike, reading: Reading = AS_DECLARED, series: Sequence[
             if os.access(cover := formats.cover_of(path), os.F_OK):
                 image.cover = open_image(cover)
             image.file, image.path, image.reading = file, name, reading
-            return image.with_pages_as_channels() if reading.seeks_channels else image
+            return image
         except BaseException:
             if file:
                 file.close()

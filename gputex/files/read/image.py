@@ -45,6 +45,8 @@ class Image:
     """Whether every page is known to have the shape and channels of the first."""
     cover: "Image | None" = None
     """A file that is 0 where this one has no data."""
+    joined: Callable[[int, int | None], Page] | None = None
+    """Stands in for ``page``, where the channels are files of their own."""
     path: str = ""
     reading: Reading = AS_DECLARED
     file: BinaryIO | None = None
@@ -76,6 +78,8 @@ class Image:
     def page(self, index: int, level: int | None = None) -> Page:
         """A page at one of the file's levels, or else as the reading asks for it."""
         index, reading = range(self.count)[index], self.reading
+        if self.joined:
+            return self.joined(index, level)
         if level is not None:
             return self._stored_page(index, level)
         page = self._at_mpp(index) if reading.mpp else self._stored_page(index, reading.level or 0)
@@ -85,16 +89,11 @@ class Image:
 
     @property
     def may_be_channels(self) -> bool:
-        """Whether this is a plain stack of grey pages, which does not say what they are."""
+        """Whether this is a plain stack of grey pages, and nothing says what they are."""
+        if self.reading.axes or self.reading.volume or self.joined:
+            return False
         is_plain = self.count > 1 and not self.convention and {*self.page_axes} <= {"P"}
         return is_plain and not self.lower_levels and self._stored_page(0, 0).channels == 1
-
-    def with_pages_as_channels(self) -> Self:
-        """The image of one page, if its pages may be channels."""
-        if not self.may_be_channels:
-            return self
-        pages = [self._stored_page(index, 0) for index in range(self.count)]
-        return replace(self, count=1, make=lambda _: views.Joined(pages), page_axes={})
 
     def _stored_page(self, index: int, level: int) -> Page:
         if level > (last := len(self.lower_levels)):
@@ -145,12 +144,17 @@ class Image:
         enough = [page for page in lower if max(page.shape) >= tissue.SIDE]
         return tissue.find_tissue((enough[-1:] or lower or [self._stored_page(index, 0)])[0])
 
-    def only_page(self) -> Page:
-        """The page of a file that holds one picture."""
+    def check_one_page(self) -> None:
+        """Refuse a file that holds more than one picture."""
         if self.count != 1:
-            raise ImageError(
-                self.path, f"has {self.count} pages; save the one you want on its own."
-            )
+            fix = "save the one you want on its own"
+            if self.may_be_channels:
+                fix += " or, if they are its channels, pass `axes='CYX'`"
+            raise ImageError(self.path, f"has {self.count} pages; {fix}.")
+
+    def only_page(self) -> Page:
+        """Return the page of a file that holds one picture."""
+        self.check_one_page()
         return self[0]
 
     def close(self) -> None:

@@ -4,14 +4,14 @@ Adapters only fetch samples and say what they mean. Palettes, inks, bit depths, 
 missing data are handled here, once, so the same picture gives the same pixels in every format.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gputex.core.colours import DERIVED, TINTS, derived_type, white_of
+from gputex.core.colours import DERIVED, TINTS, derive, derived_type, white_of
 from gputex.core.objects import whole_labels
 from gputex.core.pixels import Pixels, to_gray
 from gputex.files.read.errors import ChoiceError, ImageError, errors_of
@@ -166,22 +166,31 @@ class Page:
         stored = [each for each in found if not isinstance(each, str)]
         if len(stored) == len(found):
             return self._read(stored, rows, columns)
-        rgb = (0, 1, 2) if self.channels >= 3 else (0, 0, 0)
-        stored = list(dict.fromkeys([*rgb, *stored]))
-        read: dict[Channel, Pixels] = dict(
-            zip(stored, self._read(stored, rows, columns), strict=True)
+        stored = list(dict.fromkeys([*self._colours(), *stored]))
+        return self.derived(
+            found, dict(zip(stored, self._read(stored, rows, columns), strict=True))
         )
-        colours = [read[k].values for k in rgb]
-        masks = [mask for k in rgb if (mask := read[k].valid) is not None]
-        valid = np.logical_or.reduce(masks) if len(masks) == 3 else None
+
+    def sources_of(self, derived: Sequence[Channel]) -> list[Channel]:
+        """Return the channels to read, from which ``derived`` can work these out later."""
+        return [*self._colours()] if derived else []
+
+    def derived(self, wanted: Sequence[Channel], read: Mapping[Any, Pixels]) -> list[Pixels]:
+        """Return each wanted channel: as it was read, or else as the colours that were give it."""
         white = self.white if self.white and self.white > 255 else white_of(self.dtype)
         try:
-            for name in found:
-                if isinstance(name, str):
-                    read[name] = Pixels(DERIVED[name](colours, white), valid)
+            return [
+                read[each]
+                if each in read
+                else derive(str(each), [read[k] for k in self._colours()], white)
+                for each in wanted
+            ]
         except ValueError as error:
             raise ImageError(self.path, str(error)) from None
-        return [read[each] for each in found]
+
+    def _colours(self) -> tuple[int, int, int]:
+        """Return the channels that are red, green and blue. A grey page's one serves as each."""
+        return (0, 1, 2) if self.channels >= 3 else (0, 0, 0)
 
     def _read(self, chosen: Sequence[int | None], rows: slice, columns: slice) -> list[Pixels]:
         found = self._window(rows, columns, lambda stored: self._pixels(stored, chosen))

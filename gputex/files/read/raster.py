@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gputex.core.colours import DERIVED, TINTS
+from gputex.core.colours import TINTS
 from gputex.core.slices import read_mirrored
 from gputex.files.read.page import Channel, Page, Pixels
 
@@ -25,9 +25,9 @@ class Raster:
         self.types = list(map(page.type_of, channels))
         self._found = list(map(page.find_channel, channels))
         page.check_window(1, 1)
+        tints = [each for each in self._found if each in TINTS]
         others = [each for each in self._found if each not in TINTS]
-        self._colours = [] if others == self._found else [k % page.channels for k in range(3)]
-        self._kept = list(dict.fromkeys([*others, *self._colours]))
+        self._kept = list(dict.fromkeys([*others, *page.sources_of(tints)]))
         self._held, self._pixels = (0, 0, 0, 0), list[Pixels]()
 
     def read(self, rows: slice, columns: slice) -> list[Pixels]:
@@ -66,7 +66,7 @@ class Raster:
             x0, x1 = left - left % across, min(right + -right % across, self.shape[1])
             self._held, self._pixels = (0, 0, 0, 0), []  # frees them first
             found = self.page.read_channels(self._kept, slice(y0, y1), slice(x0, x1))
-            self._held, self._pixels = (y0, y1, x0, x1), list(map(_without_nan, found))
+            self._held, self._pixels = (y0, y1, x0, x1), [_plain(each) for each in found]
         window = slice(top - y0, bottom - y0), slice(left - x0, right - x0)
         return [pixels.at(window) for pixels in self._pixels]
 
@@ -77,14 +77,10 @@ class Raster:
     def _chosen(self, kept: list[Pixels]) -> list[Pixels]:
         """The channels that were asked for, from those that are kept."""
         read = dict(zip(self._kept, kept, strict=True))
-        colours = [read[k].values for k in self._colours]
-        masks = [mask for k in self._colours if (mask := read[k].valid) is not None]
-        valid = np.logical_or.reduce(masks) if len(masks) == 3 else None
-        for name in set(TINTS).intersection(self._found):
-            read[name] = _without_nan(Pixels(DERIVED[name](colours, 1), valid))
-        return [read[each] for each in self._found]
+        found = zip(self._found, self.page.derived(self._found, read), strict=True)
+        return [pixels if channel in read else _plain(pixels) for channel, pixels in found]
 
 
-def _without_nan(pixels: Pixels) -> Pixels:
-    has_nan = pixels.values.dtype.kind == "f" and (missing := np.isnan(pixels.values)).any()
-    return pixels.within(~missing) if has_nan else pixels
+def _plain(pixels: Pixels) -> Pixels:
+    """Return the pixels with one mask, which also leaves out NaN."""
+    return Pixels(pixels.values, pixels.valid).without_nan()

@@ -1,32 +1,53 @@
 """What a user may say about how their files are to be read."""
 
+import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from gputex.core.checks import kept_range, whole_number
-from gputex.files.read.page import MAX_PIXELS, Channel
+from gputex.files.read.page import MAX_PIXELS
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Reading(NamedTuple):
-    """The options that every command hands to ``open_image``."""
+    """The options that every command hands to ``open_image``.
+
+    Parameters
+    ----------
+    axes : str, optional
+        The axes of arrays that do not name theirs, such as ``"YXC"``.
+    nodata : float or "none", optional
+        The value that means no data, in place of whatever the files declare.
+    max_pixels : int
+        The most pixels of one file that may be decoded at once.
+    level : int, optional
+        The level of a pyramid to read; 0 is the full resolution.
+    mpp : float, optional
+        The size of pixel to read at, in micrometres. If no level is within 5% of it, the next
+        finer one is averaged down.
+    tissue : bool
+        Count only the tissue of a slide, which is found on a low level. Glass is not decoded.
+    volume : bool
+        Measure each stack of slices in 3-D: a row for each volume, or for each of its objects.
+    spacing : float, optional
+        Resample volumes trilinearly to cubic voxels of this side, in millimetres.
+    keep : (float, float) or str, optional
+        Count only the values in this closed range. ``gldzm`` still measures its distances in the
+        whole mask.
+    """
 
     axes: str | None = None
     nodata: float | Literal["none"] | None = None
     max_pixels: int = MAX_PIXELS
     level: int | None = None
     mpp: float | None = None
-    """The size of pixel to read at, in micrometres."""
     tissue: bool = False
     volume: bool = False
-    """Whether the slices of a stack are measured together."""
     spacing: float | None = None
-    """The side of voxel to resample a volume to, in millimetres."""
     keep: tuple[float, float] | None = None
-    """Values outside this closed range do not count."""
-    seeks_channels: bool = False
-    """Whether channels are expected, so that a plain stack of grey pages is taken as such."""
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Self:
@@ -51,25 +72,13 @@ class Reading(NamedTuple):
             keep=None if given.keep is None else kept_range(given.keep),
         )
 
-    @classmethod
-    def only(cls, options: dict[str, Any]) -> Self:
-        """The same for a job on 2-D images, where any other option is a mistake."""
-        check_flat(options)
-        return cls.take(cls(**options)._asdict())
-
-    def for_channels(self, chosen: Iterable[Channel], several: bool = False) -> Self:
-        """The same, for a job that reads these channels, or else ``several``."""
-        past_the_first = any(isinstance(channel, int) and channel > 0 for channel in chosen)
-        is_open = not (self.axes or self.volume)
-        return self._replace(seeks_channels=is_open and (several or past_the_first))
-
     def for_labels(self) -> Self:
-        """That of the images' masks. A no-data value that was given is only the images'."""
+        """Return the reading of the masks. A no-data value that was given is only the images'."""
         nodata = self.nodata if self.nodata == "none" else None
         return type(self)(nodata=nodata, max_pixels=self.max_pixels, volume=self.volume)
 
     def recorded(self) -> dict[str, Any]:
-        """Those that change a result, with None for each that was not given."""
+        """Return the options that change a result, with None for each that was not given."""
         chosen = {name: getattr(self, name) for name in ("axes", "nodata", "level", "mpp")}
         chosen |= {"tissue": self.tissue or None, "volume": self.volume or None}
         keep = self.keep and ":".join(repr(end).removesuffix(".0") for end in self.keep)
@@ -84,14 +93,18 @@ class Reading(NamedTuple):
 AS_DECLARED = Reading()
 
 
-def check_flat(options: dict[str, Any]) -> None:
-    """Refuse the options for volumes, in a job that has no use for them."""
-    for name in ("volume", "spacing"):
-        if options.get(name) not in (None, False):
-            raise ValueError(
-                f"this job works on 2-D images; `{name}=` is for extract, evaluate, predict and "
-                "training on class folders."
-            )
+def with_reading_options(function: Function) -> Function:
+    """Show each field of ``Reading`` in the signature and docstring, in place of ``**reading``."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    fields = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+        for name, default in Reading._field_defaults.items()
+    ]
+    described = inspect.cleandoc(Reading.__doc__ or "").partition("----------\n")[2]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *fields])
+    function.__doc__ = (function.__doc__ or "").replace("**reading", described)
+    return function
 
 
 def _axes(given: Any) -> str:

@@ -126,6 +126,9 @@ class Within(View):
     def may_lack_data(self) -> bool:
         return True
 
+    def sources_of(self, derived: Sequence[Channel]) -> list[Channel]:
+        return self.base.sources_of(derived)
+
     def read_channels(
         self, chosen: Sequence[Channel], rows: slice = ALL, columns: slice = ALL
     ) -> list[Pixels]:
@@ -145,6 +148,9 @@ class Kept(View):
     @property
     def may_lack_data(self) -> bool:
         return True
+
+    def sources_of(self, derived: Sequence[Channel]) -> list[Channel]:
+        return list(derived)  # it is their own values that are kept, and not the colours'
 
     def read_channels(
         self, chosen: Sequence[Channel], rows: slice = ALL, columns: slice = ALL
@@ -190,22 +196,27 @@ def read_where(
     if needed.any() if wide >= page.shape[1] else needed.all():
         return page.read_channels(chosen, *window)
     top, left = window[0].start or 0, window[1].start or 0
-    values = [np.zeros(needed.shape, page.type_of(channel)) for channel in chosen]
-    valid = np.ones((len(chosen), *needed.shape), bool) if page.may_lack_data else None
+    outs = [Pixels(np.zeros(needed.shape, page.type_of(channel))) for channel in chosen]
+    if page.may_lack_data:
+        outs = [out.within(np.ones(needed.shape, bool)) for out in outs]
+    if isinstance(page, Kept):
+        outs = [out._replace(outline=np.ones(needed.shape, bool)) for out in outs]
+    if not needed.any():
+        return outs
     ys, xs = (
         np.unique(np.arange(-(start % step), length + step, step).clip(0, length)).tolist()
         for start, step, length in zip((top, left), (tall, wide), needed.shape, strict=True)
     )
-    for y0, y1 in pairwise(ys) if needed.any() else ():
+    for y0, y1 in pairwise(ys):
         wanted = np.logical_or.reduceat(needed[y0:y1].any(axis=0), xs[:-1])
         changes = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
         for x0, x1 in np.take(xs, changes).reshape(-1, 2).tolist():
             part = slice(top + y0, top + y1), slice(left + x0, left + x1)
-            for k, pixels in enumerate(page.read_channels(chosen, *part)):
-                values[k][y0:y1, x0:x1] = pixels.values
-                if valid is not None and pixels.valid is not None:
-                    valid[k, y0:y1, x0:x1] = pixels.valid
-    return [Pixels(each, None if valid is None else valid[k]) for k, each in enumerate(values)]
+            for out, pixels in zip(outs, page.read_channels(chosen, *part), strict=True):
+                for whole, piece in zip(out, pixels, strict=True):
+                    if whole is not None and piece is not None:
+                        whole[y0:y1, x0:x1] = piece
+    return outs
 
 
 def scale_between(full: tuple[int, int], level: tuple[int, int]) -> tuple[float, float]:

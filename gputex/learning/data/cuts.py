@@ -1,4 +1,4 @@
-"""Reading parts of the training images again, in a helper."""
+"""Reading parts of the training images again, in a worker."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,9 +8,9 @@ import numpy as np
 from gputex.core.objects import Runs
 from gputex.files.read import Channel, Page, Pixels, Reading
 from gputex.files.read.raster import Raster
-from gputex.pipeline.source import Item, open_source
-from gputex.pipeline.volumes import Volumes
-from gputex.pipeline.workers.pool import Room
+from gputex.pipeline.inputs import Input
+from gputex.pipeline.source import Source, open_source
+from gputex.pipeline.workers.worker import Worker
 
 Tiles = list[Pixels]
 """``(n, h, w)`` for each channel."""
@@ -21,7 +21,7 @@ _MOST_MARGIN = 128
 class Cut(NamedTuple):
     """What to read of one page: squares, or with no side its objects or else all of it."""
 
-    item: Item
+    image: Input
     page: int
     corners: np.ndarray
     """``(n, 2)``. The page is mirrored where a square passes its edge."""
@@ -31,34 +31,36 @@ class Cut(NamedTuple):
 
 
 def read_cut(
-    reading: Reading, channels: Sequence[Channel], cut: Cut, room: Room
+    reading: Reading, channels: Sequence[Channel], cut: Cut, worker: Worker
 ) -> list[tuple[np.ndarray, Tiles]]:
     """Stacks of one size, each with its rows' numbers in the cut."""
-    source = open_source(cut.item, reading)
+    source = open_source(cut.image, reading, worker)
     if reading.volume:
-        return _middle_slices(source.volumes, channels, cut, room)
-    page, mask, every = source.kept(cut.page), source.mask(cut.page), np.arange(len(cut.corners))
+        return _middle_slices(source, channels, cut, worker)
+    page, mask, every = source.page(cut.page), source.mask(cut.page), np.arange(len(cut.corners))
     area = len(cut.corners) * cut.side**2 if cut.side else page.shape[0] * page.shape[1]
-    room.claim(2 * page.block_bytes + 3 * area * len(channels) * page.type_of(channels[0]).itemsize)
+    held = area * len(channels) * page.type_of(channels[0]).itemsize
+    worker.reserve(2 * source.decoder_bytes() + 3 * held)
     if cut.side:
         tiles = Raster(page, channels).squares(cut.corners, cut.side)
         if mask and cut.objects is not None:
             own = _squares(mask.labels, page, cut.corners, cut.side) == cut.objects[:, None, None]
             tiles = [pixels.within(own) for pixels in tiles]
         return [(every, tiles)]
-    whole = page.read_channels(channels)
+    whole = [Pixels(each.values, each.valid) for each in page.read_channels(channels)]
     if mask and cut.objects is not None:
         return _objects(page, whole, mask.labels(), cut.objects)
     return [(every, [pixels.at(None) for pixels in whole])]
 
 
 def _middle_slices(
-    volumes: Volumes, channels: Sequence[Channel], cut: Cut, room: Room
+    source: Source, channels: Sequence[Channel], cut: Cut, worker: Worker
 ) -> list[tuple[np.ndarray, Tiles]]:
     """To show a volume or its objects by. Of an object, it is the largest slice."""
+    volumes = source.volumes
     by_number = {place.number: place for place in volumes.places(cut.page)}
     places = [by_number[number] for number in ([0] if cut.objects is None else cut.objects)]
-    room.claim(volumes.need(places, channels))
+    worker.reserve(source.decoder_bytes() + 2 * volumes.need(places, channels))
     stacks = []
     for row, region in enumerate(volumes.regions(cut.page, places, channels)):
         values, valid, _ = region.channels[0]

@@ -8,21 +8,24 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
+from gputex.core.colours import with_one_mask
 from gputex.core.slices import batches
 from gputex.descriptors import Features
 from gputex.files.read import Channel, ImageError
 from gputex.learning.data import copies
 from gputex.learning.data.copies import Copies
 from gputex.learning.data.cuts import Cut, Tiles, read_cut
-from gputex.learning.data.layout import Layout, unusable_class
-from gputex.learning.data.planes import sources_of
+from gputex.learning.data.labelled import LabelledImages, unusable_class
+from gputex.learning.data.planes import has_tints, sources_of
 from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count
-from gputex.pipeline import channels
+from gputex.pipeline import extraction
 from gputex.pipeline.channels import Columns, Measure
-from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.inputs import Input
 from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.rows.parts import tile_grid
-from gputex.pipeline.source import Item
+from gputex.pipeline.rows.table import stored_table
+from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.workers.pool import Failed
 
 _PIXELS_AT_ONCE = 1 << 24
@@ -31,14 +34,14 @@ _OBJECTS_AT_ONCE = 2048
 
 @dataclass
 class Dataset(Samples):
-    layout: Layout
+    layout: LabelledImages
     pixel_types: set[str]
 
     @cached_property
-    def items(self) -> list[Item]:
+    def inputs(self) -> list[Input]:
         """For each of ``names``."""
-        by_name = {image.name: image for image in self.layout.images}
-        return [Item.of(by_name[name]) for name in self.names]
+        by_name = {image.name: image for image in self.layout.plan.images}
+        return [by_name[name] for name in self.names]
 
     @property
     def ranges(self) -> GrayRanges:
@@ -57,14 +60,16 @@ class Dataset(Samples):
     def as_read(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         """These samples' ``(n, 2)`` points at the full resolution, in the pixels that are read."""
         pages = zip(self.images[rows].tolist(), self.places[rows, 0].tolist(), strict=True)
-        scales = [self.layout.headers[self.items[image].path].scales[page] for image, page in pages]
+        scales = [
+            self.layout.headers[self.inputs[image].path].scales[page] for image, page in pages
+        ]
         return np.rint(points / scales).astype(int)
 
     def cut(self, rows: np.ndarray, corners: np.ndarray, side: int | None) -> Cut:
         """Squares for these samples of one page, in which only the samples' objects count."""
         objects = self._objects[rows] if self.has("object") else None
         return Cut(
-            self.items[self.images[rows[0]]], int(self.places[rows[0], 0]), corners, side, objects
+            self.inputs[self.images[rows[0]]], int(self.places[rows[0], 0]), corners, side, objects
         )
 
     def by_page(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -77,22 +82,24 @@ class Dataset(Samples):
         self, rows: np.ndarray | None = None, chosen: Sequence[Channel] | None = None
     ) -> Iterator[tuple[np.ndarray, Tiles]]:
         """Read samples again, in bounded memory: their numbers, and their pixels."""
+        are_colours = has_tints(self.columns) and chosen == sources_of(self.columns)
         step = max(1, _PIXELS_AT_ONCE // self.tile**2) if self.tile else _OBJECTS_AT_ONCE
         runs = self.by_page(np.arange(len(self)) if rows is None else rows)
         groups = [run[some] for run in runs for some in batches(len(run), step)]
         cuts = [self.cut(g, self.as_read(g, self.places[g, 1:]), self.tile) for g in groups]
         for group, stacks in zip(groups, self.read(cuts, chosen), strict=True):
-            yield from ((group[some], tiles) for some, tiles in stacks)
+            for some, tiles in stacks:
+                yield group[some], with_one_mask(tiles) if are_colours else tiles
 
     def read(
         self, cuts: list[Cut], chosen: Sequence[Channel] | None = None
     ) -> Iterator[list[tuple[np.ndarray, Tiles]]]:
-        """What ``read_cut`` gives in the helpers, for these channels or those of the columns."""
+        """What ``read_cut`` gives in the workers, for these channels or those of the columns."""
         read = partial(read_cut, self.layout.reading, chosen or self.columns.channels)
         with self.layout.pool as pool:
             for cut, found in zip(cuts, pool.each(read, cuts), strict=True):
                 if isinstance(found, Failed):
-                    raise ImageError(cut.item.path, found.reason)
+                    raise ImageError(cut.image.path, found.reason)
                 yield found
 
     @cached_property
@@ -101,7 +108,7 @@ class Dataset(Samples):
 
 
 def load_dataset(
-    layout: Layout,
+    layout: LabelledImages,
     features: Features,
     tile: int | None = None,
     versions: int = 1,
@@ -112,49 +119,39 @@ def load_dataset(
     Files that cannot be used or that hold no data are left out, and listed in ``report``. So are
     tiles with no data. ``versions`` is how many rows of features the caller will hold for each.
     """
-    job = Extraction(
-        layout.folder,
-        features,
-        tile=tile,
-        channel=layout.choice,
-        wide=channels.is_several(layout.choice),
-        masks=layout.masks,
-        pool=layout.pool,
-        listing=layout.listing,
-        extra=tuple(extra),
-        fingerprints=True,
-        **layout.options,
-    )
-    job.settings = settings = replace(job.settings, reading=layout.reading, listed=layout.channels)
-    columns, report = settings.columns, job.report
+    options, pool = layout.plan.options.with_tile(tile, layout.stride), layout.pool
+    chosen = checked_features(features, options)
+    plan = replace(layout.plan, options=options).with_ranges(chosen, pool)
+    task = RowsTask(plan, chosen, tuple(extra), with_fingerprints=True)
+    columns = task.form.columns
     check = partial(check_count, width=columns.width, versions=versions)
     shapes = [shape for header in layout.headers.values() for shape in header.shapes]
-    count = sum(math.prod(tile_grid(shape, settings)) for shape in shapes)
-    if not (layout.masks or layout.reading.tissue):
+    count = sum(math.prod(tile_grid(shape, options)) for shape in shapes)
+    if not task.form.has_extents:
         check(count)
     elif tile and count > MAX_BYTES / (8 * columns.width * versions):
-        job.check_rows = check  # once it has seen how many of the tiles are background
-    with job.computed(layout.images) as rows:
+        # Tiles of background give no rows, and only a sample shows how many those are.
+        check(extraction.expected_rows(task.form, pool, np.flatnonzero(plan.sizes >= 0)))
+    with extraction.computed(task, pool) as (store, report):
         check(report.rows)
-        facts = dict(job.store.facts())
+        stats, rows = dict(store.stats()), stored_table(store, task.form)
         wanted = [key for key in KEY_COLUMNS if key in rows.schema.names]
         values, keys, start = np.empty((report.rows, columns.width)), [], 0
         for batch in rows.to_batches():
             values[start : start + len(batch)] = feature_matrix(batch, columns)
             keys.append(batch.select(wanted))
             start += len(batch)
-    report.doubts += layout.doubts
     data = Dataset.of(
         pa.Table.from_batches(keys, pa.schema(map(rows.schema.field, wanted))),
         values,
         report,
         columns=columns,
         tile=tile,
-        stride=settings.stride,
+        stride=options.stride,
         ndim=layout.reading.ndim,
-        fingerprints={name: each.fingerprint for name, each in facts.items() if each.fingerprint},
+        fingerprints={name: each.fingerprint for name, each in stats.items() if each.fingerprint},
         layout=layout,
-        pixel_types={each.pixel_type for each in facts.values()},
+        pixel_types={each.pixel_type for each in stats.values()},
     )
     for name in sorted(layout.classes.keys() - data.classes):
         image = layout.classes[name][0].name
@@ -163,16 +160,16 @@ def load_dataset(
 
 
 def load_splittable(
-    layout: Layout, load: Callable[[int | None], Dataset], tile: int | None
+    layout: LabelledImages, load: Callable[[int | None], Dataset], tile: int | None
 ) -> Dataset:
     """``load(tile)``, where a class of one image brings a tile, so that it can be split."""
-    if layout.masks or layout.reading.volume or "group" in layout.listing.annotations.columns:
+    if layout.masks or layout.reading.volume or "group" in layout.plan.listing.annotations.columns:
         return load(tile)
     data = load(tile := tile or layout.tile_for_splitting(layout.lone_images))
     if tile or not data.lone_images:
         return data
     # Copies and unusable files show only now.
-    paths = [data.items[data.names.index(name)].path for name in data.lone_images.values()]
+    paths = [data.inputs[data.names.index(name)].path for name in data.lone_images.values()]
     return load(layout.tile_for_splitting(paths))
 
 

@@ -1,10 +1,8 @@
 """Tiles that are in memory as rows of features, like those that their files would give."""
 
-from functools import reduce
-
 import numpy as np
 
-from gputex.core.colours import DERIVED, TINTS
+from gputex.core.colours import TINTS, derive, with_one_mask
 from gputex.core.pixels import Pixels, to_gray
 from gputex.files.read import Channel
 from gputex.learning.data.cuts import Tiles
@@ -24,17 +22,15 @@ def sources_of(columns: Columns) -> tuple[Channel, ...]:
 
 
 def grey_of(colours: Tiles) -> Pixels:
-    """Of red, green and blue. It has data where they all do."""
-    masks = [each.valid for each in colours if each.valid is not None]
+    """Return the grey of red, green and blue."""
     grey = to_gray(np.stack([each.values for each in colours]), 0)
-    return Pixels(grey, reduce(np.logical_and, masks) if masks else None)
+    return Pixels(grey, with_one_mask(colours)[0].valid)
 
 
 def features_of(tiles: Tiles, columns: Columns, ranges: GrayRanges, device: str) -> np.ndarray:
     """``(n, columns)``, from the tiles of each of the columns' ``sources_of``."""
     if has_tints(columns):
-        grey, colours = grey_of(tiles), [each.values for each in tiles]
-        tiles = [grey, *(Pixels(DERIVED[name](colours, 1), grey.valid) for name in TINTS)]
+        tiles = [grey_of(tiles), *(derive(name, tiles) for name in TINTS)]
     found = []
     for k, ((values, valid, _), measure) in enumerate(zip(tiles, columns, strict=True)):
         chosen = ranges.fill(measure.features, values.dtype, k)

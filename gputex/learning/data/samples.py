@@ -13,7 +13,7 @@ from scipy import sparse
 from gputex.learning.data.splits import Origins, Split
 from gputex.pipeline import Report
 from gputex.pipeline.channels import Columns
-from gputex.pipeline.settings import EXTENT
+from gputex.pipeline.rows.form import EXTENT
 
 MAX_BYTES = 4_000_000_000
 """The most that the features of all samples, and of their changed copies, may take."""
@@ -55,11 +55,11 @@ class Samples:
         )
         report.failures += [(every[k], "holds no data.") for k in np.flatnonzero(labelled & ~used)]
         if unlabelled := np.count_nonzero(~is_labelled):
-            report.doubts.append(
+            report.warnings.append(
                 f"{unlabelled:,} of {len(keep):,} rows have no label, and are left out."
             )
         if "object" in keys.column_names and (small := np.count_nonzero(is_labelled & ~keep)):
-            report.doubts.append(
+            report.warnings.append(
                 f"{small:,} of {len(keep):,} objects are too small for the features, and are left "
                 "out."
             )
@@ -70,7 +70,7 @@ class Samples:
         for name in classes:
             spellings[name.casefold()].append(name)
         for alike in filter(lambda names: len(names) > 1, spellings.values()):
-            report.doubts.append(
+            report.warnings.append(
                 f"{' and '.join(map(repr, alike))} are taken as different classes."
             )
         return cls(

@@ -9,7 +9,7 @@ from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike, printable
 from gputex.files.read.tables import read_table
 from gputex.files.tables import EXTENSIONS, read_description
-from gputex.learning.data.layout import like_groups
+from gputex.learning.data.labelled import like_groups
 from gputex.learning.data.samples import KEY_COLUMNS, Samples, check_count
 from gputex.pipeline import Report
 from gputex.pipeline.channels import Columns
@@ -44,15 +44,15 @@ def load_table(
         columns = Columns.of(channels, columns.features, True)
         keys, values = keys[:: len(channels)], values.reshape(-1, columns.width)
     names = keys["path"].unique().to_pylist()
-    report = Report(len(names), doubts=annotations.check(names, None))
+    report = Report(len(names), warnings=annotations.check(names, None))
     keys = _annotated(keys, annotations)
     if annotations.by_object and "object" in keys.column_names:
         found = keys.group_by("path").aggregate([("object", "list")]).to_pydict()
         pairs = zip(found["path"], found["object_list"], strict=True)
-        report.doubts += annotations.check_objects(pairs, None)
+        report.warnings += annotations.check_objects(pairs, None)
     if "group" not in keys.column_names:
         columns_given = annotations.columns or Annotations(settings.get("match"), None).columns
-        report.doubts += like_groups(names, columns_given)
+        report.warnings += like_groups(names, columns_given)
     data = Samples.of(
         keys,
         values,

@@ -83,7 +83,7 @@ def _centres(
 ) -> tuple[np.ndarray, np.ndarray]:
     """About so many points on the page of these samples, and the sample that each is for."""
     if not data.has("area"):
-        shapes = data.layout.shapes(data.items[data.images[rows[0]]].path)
+        shapes = data.layout.shapes(data.inputs[data.images[rows[0]]].path)
         centres = np.unique(scatter(shapes[data.places[rows[0], 0]], count, side, rng), axis=0)
         return rows[:1].repeat(len(centres)), centres
     # Only objects or tissue count, so the points lie round their centroids.

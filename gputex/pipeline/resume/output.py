@@ -9,28 +9,32 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
+from gputex.core.errors import DeviceError
+from gputex.descriptors import FeatureSet
 from gputex.files.paths import PathLike, printable
 from gputex.files.tables import read_description, table_format
 from gputex.files.write.atomic import WriteError, remove_drafts
 from gputex.files.write.ownership import claim, may_replace
 from gputex.files.write.seal import companions
-from gputex.files.write.tables import Batches, write_table
+from gputex.files.write.tables import write_table
+from gputex.pipeline.options import Options
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.store import DamagedStateError, Store, open_store
-from gputex.pipeline.settings import Settings
+from gputex.pipeline.rows.form import RowForm, given_settings
+from gputex.pipeline.rows.table import stored_table
 
 _ERRORS = "errors"
 
 
 class Output:
     def __init__(
-        self, path: PathLike, settings: Settings, inputs: list[str], overwrite: bool
+        self, path: PathLike, features: FeatureSet, options: Options, inputs: list[str]
     ) -> None:
-        self.path, self.overwrite = Path(path).expanduser(), overwrite
+        self.path, self.overwrite = Path(path).expanduser(), options.overwrite
         if self.path.is_dir():
             raise ValueError(f"{path} is a folder; name a file in it, such as features.parquet.")
         table_format(path)
-        self.given, self.masks = settings.given(), settings.masks
+        self.given, self.masks = given_settings(features, options), options.masks
         # Beside the real file, so that two names for one output share one lock.
         self.state = Path(f"{os.path.realpath(self.path)}.resume")
         self.errors = Path(f"{self.path}.errors.csv")
@@ -68,7 +72,7 @@ class Output:
                 try:
                     self._take_over(store)
                     yield store
-                except (ValueError, FileExistsError):
+                except (ValueError, FileExistsError, DeviceError):
                     if is_new and not store.has_rows():  # a refused job leaves nothing behind
                         self.state.unlink()
                     raise
@@ -97,25 +101,17 @@ class Output:
     def finish(
         self,
         store: Store,
-        table: Batches,
-        settings: Settings,
-        more: dict[str, Any],
+        form: RowForm,
         failures: list[tuple[str, str]],
     ) -> None:
-        """Write the errors table and then the table itself, which also records ``more``."""
+        """Write the errors table and then the table itself."""
         self._check_table(_origins(store))  # it may have been edited during a long run
         try:
             if failures:
                 names, reasons = zip(*failures, strict=True)
                 write_table(pa.table({"path": names, "error": reasons}), self.errors, _ERRORS)
-            features = settings.columns.names
-            write_table(
-                table,
-                self.path,
-                self.origin,
-                settings=settings.recorded() | more,
-                features=features,
-            )
+            table, features = stored_table(store, form), form.columns.names
+            write_table(table, self.path, self.origin, settings=form.recorded(), features=features)
         except WriteError as error:
             raise OSError(
                 f"{error} The rows are kept, so put that right and run the same command again."
@@ -175,7 +171,7 @@ def _origin(places: list[str], masks: str | None) -> str:
 
 
 def _origins(store: Store) -> list[str]:
-    """Those that the table may have been sealed with, by the runs that the state knows of."""
+    """Return the origins that the table may have been sealed with by earlier runs."""
     if (settings := store.note("settings")) is None:
         return []
     return store.note("origins", [_origin(store.note("inputs"), settings["masks"])])

@@ -6,29 +6,26 @@ on its own, so a commit is safe at any moment.
 """
 
 import json
-import os
 import sqlite3
-import stat
 import time
-import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.core.slices import spread_evenly
-from gputex.files.find import Found
-from gputex.files.masks import Fit
 from gputex.files.paths import printable
 from gputex.files.read import Channel
-from gputex.files.read.formats import cover_of, data_file_of, is_zarr_image
-from gputex.pipeline.rows.outcomes import Facts, Rows
-from gputex.pipeline.settings import KEYS
-from gputex.pipeline.source import Item, Part
+from gputex.pipeline.inputs import Input
+from gputex.pipeline.listing import Listing
+from gputex.pipeline.rows.form import KEYS
+from gputex.pipeline.rows.stats import PixelStats
+from gputex.pipeline.task import PartNumber, Result
+from gputex.pipeline.workers.pool import Failed
 
 STATE_VERSION = 2
 _APPLICATION_ID = 0x47505458  # GPTX
@@ -41,13 +38,13 @@ _TABLES = (
     # The rows of format 1 wait here until their files have been looked at.
     "TABLE IF NOT EXISTS chunks (stamp TEXT, part INT, parts INT, plan INT, rows BLOB,"
     " PRIMARY KEY (stamp, part))",
-    # A file with no path cannot be reached, and is listed only for its rows.
-    "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, path BLOB, mask BLOB,"
-    " fit INT, channels TEXT, series TEXT, size INT, stamp TEXT, error TEXT, done INT)",
+    # The id is the image's number in the plan. Those past the plan's are of files that cannot be
+    # reached, and are listed only for their rows.
+    "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, channels TEXT, stamp TEXT,"
+    " error TEXT, done INT)",
     "INDEX temp.by_name ON found (name)",
 )
 _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE error IS NULL"
-_UNREACHABLE = "/missing"
 
 
 class Summary(NamedTuple):
@@ -66,11 +63,18 @@ class Chunk(NamedTuple):
     name: str
     label: str | None
     files: list[list[str]] | None
-    """As in ``Found.channels``."""
-    rows: bytes
+    """As in ``Input.channel_files``."""
+    rows: bytes | memoryview
+
+    def pieces(self, most: int) -> list["Chunk"]:
+        """Return the rows in chunks of at most so many bytes, with nothing copied."""
+        if len(self.rows) <= most:
+            return [self]
+        rows = memoryview(self.rows)
+        return [self._replace(rows=rows[at : at + most]) for at in range(0, len(rows), most)]
 
     def name_of(self, channel: Channel) -> str:
-        """That of the file that holds this channel."""
+        """Return the name of the file that holds this channel."""
         for number, (own, name, _) in enumerate(self.files or ()):
             if str(channel).casefold() in (own.casefold(), str(number)):
                 return name
@@ -79,19 +83,6 @@ class Chunk(NamedTuple):
 
 class DamagedStateError(ValueError):
     """The file is not resume state that this release can use."""
-
-
-class Job(NamedTuple):
-    """An item, and where its outcome goes."""
-
-    item: Item
-    file: int
-    size: int
-    part: int = 0
-    parts: int = 1
-    plan: int = 0
-    band: int = 0
-    """The same for parts that lie side by side, whose rows must be sorted together."""
 
 
 @contextmanager
@@ -127,6 +118,7 @@ class Store:
         self._database = database
         self._run = run = database.execute
         self._committed = time.monotonic()
+        self._planned = 0
         self._had_parts = True
         run("BEGIN EXCLUSIVE")
         run("PRAGMA main.locking_mode = EXCLUSIVE")  # held until the process ends, however it does
@@ -167,6 +159,8 @@ class Store:
     def drop_rows(self, and_old: bool = False) -> None:
         for table in ("parts", "chunks") if and_old else ("parts",):
             self._run(f"DELETE FROM {table}")
+        self._run("DELETE FROM found WHERE done AND id >= ?", [self._planned])
+        self._run("UPDATE found SET done = 0 WHERE done")
 
     def clear(self) -> None:
         """Forget every row and note."""
@@ -175,46 +169,32 @@ class Store:
         self._database.commit()
         self._run("VACUUM")
 
-    def list_files(
-        self, images: Iterable[Found], has_masks: bool, empty_links: list[Found]
-    ) -> None:
-        """Record this run's files, and mark those whose rows are all here already."""
-        unreachable = []
+    def list_images(self, listing: Listing, has_masks: bool) -> None:
+        """Record this run's images, and mark those whose rows are all here already."""
+        lost = []
 
-        def describe(image: Found) -> tuple[Any, ...]:
-            size, stamp = _identity(image.path)
-            problem, channels, (mask, fit) = image.problem, None, image.mask or (None, None)
-            if stamp == _UNREACHABLE:
-                unreachable.append(image)
-                problem = None  # opening it gives the reason
-            if image.channels:
-                sizes, stamps = zip(*(_identity(path) for *_, path in image.channels), strict=True)
-                channels, size = json.dumps(image.channels), sum(sizes)
-                stamp += f"+{zlib.crc32(repr([image.channels[0][0], stamps]).encode()):x}"
-            if series := json.dumps(image.series) if image.series else None:
-                sizes, stamps = zip(*map(_identity, chain(*image.series)), strict=True)
-                size, stamp = sum(sizes), f"{stamp}+{zlib.crc32(repr(stamps).encode()):x}"
-            stamp += _identity(mask)[1] if mask else ""
-            paths = os.fsencode(image.path), mask and os.fsencode(mask)
-            files = *paths, fit, channels, series
-            return image.name, image.label, *files, size, image.name + stamp, problem
+        def describe(number: int, image: Input) -> tuple[Any, ...]:
+            if image.is_unreachable:
+                lost.append(image)
+            channels = json.dumps(image.channel_files) if image.channel_files else None
+            return number, image.name, image.label, channels, image.stamp, image.problem
 
-        insert = "INSERT INTO found VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
-        self._database.executemany(insert, map(describe, images))
-        if has_masks:
-            self._database.create_function("doubt", 3, Fit.doubt)
-            self._run(
-                "UPDATE found SET error = doubt(fit, users, best) FROM (SELECT mask AS used,"
-                " count(*) AS users, min(fit) AS best FROM found GROUP BY mask)"
-                " WHERE mask = used AND users > 1 AND error IS NULL"
-            )
-        for lost in unreachable + empty_links:
-            if self._keep_rows_under(lost, 1 + has_masks) and lost in empty_links:
+        self._planned = len(listing.images)
+        rows = map(describe, range(self._planned), listing.images)
+        self._database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
+        for image in lost:
+            self._keep_rows_under(image, has_masks)
+        for link in listing.empty_links:
+            if self._keep_rows_under(link, has_masks):
                 reason = "is a link to a folder that is empty now, as if its drive were gone."
-                self._run(insert, [lost.name, lost.label, b"", *[None] * 4, 0, lost.name, reason])
+                insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, ?, 0)"
+                self._run(insert, [self._next_id(), link.name, link.label, link.name, reason])
         self.mark_done()
 
-    def _keep_rows_under(self, lost: Found, identities: int) -> bool:
+    def _next_id(self) -> int:
+        return self._value("SELECT coalesce(max(id) + 1, 0) FROM found")
+
+    def _keep_rows_under(self, lost: Input, has_masks: bool) -> bool:
         """List the files that had rows at or under a name that cannot be reached, if any."""
         prefix = "" if lost.name == "." else f"{lost.name.rstrip('/')}/"
         where = "WHERE stamp >= ? AND stamp < ?", [prefix, f"{prefix}\U0010ffff"]
@@ -223,11 +203,11 @@ class Store:
             " ORDER BY max(rowid)",
             where[1],
         )
-        latest = {stamp.rsplit("/", identities)[0]: stamp for (stamp,) in whole}
-        self._database.executemany(
-            "INSERT INTO found (name, label, stamp, done) VALUES (?, ?, ?, 1)",
-            [(name, lost.label_of(name), stamp) for name, stamp in latest.items()],
-        )
+        latest = {stamp.rsplit("/", 1 + has_masks)[0]: stamp for (stamp,) in whole}
+        for name, stamp in latest.items():
+            label = lost.label or (name.partition("/")[0] if "/" in name else None)
+            insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, NULL, 1)"
+            self._run(insert, [self._next_id(), name, label, stamp])
         return bool(latest) or self._exists(f"chunks {where[0]}", where[1])
 
     def mark_done(self) -> None:
@@ -236,95 +216,60 @@ class Store:
                 "UPDATE found SET done = 1 WHERE error IS NULL"
                 " AND (SELECT count(*) = max(parts) FROM parts WHERE stamp = found.stamp)"
             )
-        self._had_parts = self._exists("parts WHERE part > 0")
+        self._had_parts = self._exists("parts WHERE parts > 1")
 
-    def counts(self) -> tuple[int, int, int, int]:
-        """How many files there are, are done already and are left to do; and the bytes left."""
-        left = "FILTER (WHERE NOT done AND error IS NULL)"
-        return self._run(
-            f"SELECT count(*), count(*) FILTER (WHERE done), count(*) {left},"
-            f" coalesce(sum(size) {left}, 0) FROM found"
-        ).fetchone()
+    def counts(self) -> tuple[int, int]:
+        """Return how many files there are, and how many of those are done already."""
+        return self._run("SELECT count(*), count(*) FILTER (WHERE done) FROM found").fetchone()
 
-    def jobs(self, with_old_rows: bool = False) -> Iterator[Job]:
-        """The files left to do, or those of them that have rows of format 1."""
-        if with_old_rows and not self._exists("chunks"):
-            return
-        last, only = (
-            0,
-            "AND EXISTS (SELECT 1 FROM chunks WHERE stamp = found.stamp)" * with_old_rows,
-        )
-        while rows := self._run(
-            "SELECT id, path, mask, channels, series, size, stamp FROM found"
-            f" WHERE id > ? AND NOT done AND error IS NULL {only} ORDER BY id LIMIT 1024",
-            [last],
-        ).fetchall():
-            for last, path, mask, channels, series, size, stamp in rows:
-                files = tuple((c, path) for c, _, path in json.loads(channels)) if channels else ()
-                slices = tuple(map(tuple, json.loads(series))) if series else ()
-                paths = os.fsdecode(path), mask and os.fsdecode(mask)
-                item = Item(*paths, None, stamp, files, slices)
-                yield Job(item, last, size)
+    def left_to_do(self, with_old_rows: bool = False) -> np.ndarray:
+        """Return the numbers of the images that lack rows, or of those that have format 1's."""
+        query = "SELECT id FROM found WHERE NOT done AND error IS NULL"
+        if with_old_rows:
+            query += " AND EXISTS (SELECT 1 FROM chunks WHERE stamp = found.stamp)"
+        return np.fromiter(map(itemgetter(0), self._run(f"{query} ORDER BY id")), np.int64)
 
-    def spread(self, count: int) -> list[Item]:
-        """At most so many of the files left to do, from all over their list."""
-        chosen = set(spread_evenly(range(self.counts()[2]), count))
-        return [job.item for place, job in enumerate(self.jobs()) if place in chosen]
+    def parts_done(self) -> dict[int, frozenset[PartNumber]]:
+        """Return the stored parts of each image that is done in part, by the image's number."""
+        found = defaultdict(set)
+        for number, *which in self._run(
+            "SELECT id, part, parts, plan, band FROM found CROSS JOIN parts USING (stamp)"
+            " WHERE NOT done"
+        ):
+            found[number].add(PartNumber(*which))
+        return {number: frozenset(parts) for number, parts in found.items()}
 
-    def split(self, job: Job, parts: list[Part]) -> list[Job]:
-        """The parts of a large file that are left to do."""
-        plan, stamp = zlib.crc32(repr(parts).encode()), job.item.stamp
-        self._run("DELETE FROM parts WHERE stamp = ? AND plan != ?", [stamp, plan])
-        have = {part for (part,) in self._run("SELECT part FROM parts WHERE stamp = ?", [stamp])}
-        bands = {part[:2]: index for index, part in enumerate(parts)}
-        return [
-            Job(
-                job.item._replace(part=part),
-                job.file,
-                job.size,
-                index,
-                len(parts),
-                plan,
-                bands[part[:2]],
-            )
-            for index, part in enumerate(parts)
-            if index not in have
-        ]
-
-    def add(self, finished: list[tuple[Job, Rows]]) -> None:
-        if self._had_parts:  # under another pixel limit, of a file that is now done in one piece
-            self.forget(*(job for job, _ in finished if job.parts == 1))
+    def add(self, results: Iterable[Result]) -> None:
+        """Store rows and failures. A file that failed is left out, and the next run tries again."""
+        rows = []
+        for number, which, outcome in results:
+            if isinstance(outcome, Failed):
+                self._run("UPDATE found SET error = ? WHERE id = ?", [outcome.reason, number])
+                continue
+            if self._had_parts:  # under another pixel limit, it was cut otherwise
+                self._run(
+                    "DELETE FROM parts WHERE stamp = (SELECT stamp FROM found WHERE id = ?)"
+                    " AND plan != ?",
+                    [number, which.cut],
+                )
+            rows.append((number, *which, *outcome.stats, outcome.data))
         self._database.executemany(
-            "REPLACE INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (job.item.stamp, job.part, job.parts, job.plan, job.band, *facts, data)
-                for job, (data, facts) in finished
-            ],
+            "REPLACE INTO parts VALUES"
+            " ((SELECT stamp FROM found WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            rows,
         )
-
-    def forget(self, *jobs: Job) -> None:
-        """Drop all the rows of these jobs' files."""
-        stamps = [(job.item.stamp,) for job in jobs]
-        self._database.executemany("DELETE FROM parts WHERE stamp = ?", stamps)
-
-    def old_rows(self, job: Job) -> Iterator[tuple[Job, bytes]]:
-        """The parts of a file that are in format 1."""
-        query = "SELECT part, parts, plan, rows FROM chunks WHERE stamp = ?"
-        for part, parts, plan, data in self._run(query, [job.item.stamp]):
-            yield job._replace(part=part, parts=parts, plan=plan, band=part), data
-
-    def drop_old_rows(self, job: Job) -> None:
-        self._run("DELETE FROM chunks WHERE stamp = ?", [job.item.stamp])
-
-    def fail(self, job: Job, reason: str) -> None:
-        """Leave a file out of this run's table. The next run tries it again."""
-        self._run("UPDATE found SET error = ? WHERE id = ?", [reason, job.file])
-
-    def checkpoint(self) -> None:
-        """Commit, unless that was done a moment ago."""
         if time.monotonic() - self._committed >= _COMMIT_SECONDS:
             self._database.commit()
             self._committed = time.monotonic()
+
+    def old_rows(self, image: Input) -> Iterator[tuple[PartNumber, bytes]]:
+        """Yield the parts of an image that are in format 1."""
+        query = "SELECT part, parts, plan, rows FROM chunks WHERE stamp = ?"
+        for part, parts, cut, data in self._run(query, [image.stamp]):
+            yield PartNumber(part, parts, cut, band=part), data
+
+    def drop_old_rows(self, image: Input) -> None:
+        self._run("DELETE FROM chunks WHERE stamp = ?", [image.stamp])
 
     def failures(self) -> list[tuple[str, str]]:
         return self._run(
@@ -333,14 +278,10 @@ class Store:
 
     def kept(self) -> int:
         """How many files are in the table although they cannot be reached."""
-        return self._value("SELECT count(*) FROM found WHERE path IS NULL")
-
-    def names(self) -> Iterator[str]:
-        """Those of this run's images."""
-        return (name for (name,) in self._run("SELECT name FROM found ORDER BY id"))
+        return self._value(f"SELECT count(*) FROM found WHERE done AND id >= {self._planned}")
 
     def names_without_rows(self) -> Iterator[str]:
-        """Those of the images that were read, and held nothing to measure."""
+        """Yield the names of the images that were read, and held nothing to measure."""
         query = f"SELECT name {_IN_TABLE} GROUP BY name HAVING NOT total(length(rows))"
         return (name for (name,) in self._run(query))
 
@@ -355,11 +296,11 @@ class Store:
                 data = rows[np.lexsort(rows[:, len(KEYS) - 1 :: -1].T)].tobytes()
             yield Chunk(name, label, files and json.loads(files), data)
 
-    def facts(self) -> Iterator[tuple[str, Facts]]:
-        """The name and the facts of each file in the table."""
-        parts = self._run(f"SELECT name, {', '.join(Facts._fields)} {_IN_TABLE} ORDER BY name")
+    def stats(self) -> Iterator[tuple[str, PixelStats]]:
+        """Yield the name and the statistics of each file in the table."""
+        parts = self._run(f"SELECT name, {', '.join(PixelStats._fields)} {_IN_TABLE} ORDER BY name")
         for name, group in groupby(parts, lambda part: part[0]):
-            yield name, Facts.joined([Facts(*part[1:]) for part in group])
+            yield name, PixelStats.joined([PixelStats(*part[1:]) for part in group])
 
     def summary(self) -> Summary:
         *totals, types, axes = self._run(
@@ -387,31 +328,3 @@ class Store:
 
     def _value(self, query: str) -> Any:
         return self._run(query).fetchone()[0]
-
-
-def _identity(path: str) -> tuple[int, str]:
-    """A file's size, and text that changes when it does, even if its date is put back."""
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return 0, _UNREACHABLE
-    if stat.S_ISDIR(status.st_mode):  # unless it is Zarr, it is here because it cannot be listed
-        return _folder_identity(path) if is_zarr_image(path) else (0, _UNREACHABLE)
-    size = status.st_size
-    stamp = f"/{size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}.{status.st_ino:x}"
-    if os.access(cover := cover_of(path), os.F_OK):
-        stamp += _identity(cover)[1].replace("/", "+")
-    if (data := data_file_of(path)) and not data_file_of(data):
-        more, mark = _identity(data)
-        size, stamp = size + more, stamp + mark.replace("/", "+")
-    return size, stamp
-
-
-def _folder_identity(path: str) -> tuple[int, str]:
-    """The same for all the files in a folder together."""
-    total = digest = 0
-    for folder, _, names in os.walk(path):
-        for name in names:
-            size, stamp = _identity(str(Path(folder, name)))
-            total, digest = total + size, digest + zlib.crc32(os.fsencode(name + stamp))
-    return total, f"/{total:x}.{digest:x}"

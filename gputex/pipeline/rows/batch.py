@@ -5,77 +5,99 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.pixels import Pixels
 from gputex.descriptors import FeatureSet
-from gputex.pipeline.settings import KEYS
 
-OBJECT, CHANNEL = 1 + KEYS.index("object"), 1 + KEYS.index("channel")
-"""Columns of a batch's keys."""
 _LARGE_PIXELS = 1 << 22  # a full batch already, and not worth a copy
+_LARGEST_ID = 2**53  # rows are float64
 
 
 class Batch(NamedTuple):
-    """Tiles of one shape and type, from any number of items, and what to compute of them."""
+    """Tiles of one shape and type from one channel of one job, and what to compute of them."""
 
+    owner: int
+    """The job's place among those that are computed together."""
+    measure: int
+    """Which of the channels that lie side by side in a row it is for."""
     features: FeatureSet
-    pixels: np.ndarray  # (n, h, w), or (n, d, h, w) for volumes
-    keys: np.ndarray  # (n, 1 + keys): the item that owns each tile, and then the settings' keys
-    regions: np.ndarray | None = None  # (n, h, w) objects
-    mask: np.ndarray | None = None  # (n, h, w), False where there is no data
-
-    def take(self, tiles: np.ndarray) -> "Batch":
-        arrays: list[Any] = [None if array is None else array[tiles] for array in self[1:]]
-        return Batch(self.features, *arrays)
+    tiles: Pixels
+    """``(n, h, w)``, or ``(n, d, h, w)`` for volumes."""
+    keys: np.ndarray
+    """The leading numbers of each row: one for each tile, or for each object in each tile."""
+    regions: np.ndarray | None = None
+    """``(n, h, w)`` objects."""
 
     def split(self) -> list["Batch"]:
-        """The tiles that have all their data, which are quicker with no mask, and the others."""
-        if self.mask is None or self.regions is not None:
+        """Part the tiles that have all their data, and so need no mask, from the rest."""
+        values, valid, outline = self.tiles
+        if valid is None or outline is not None or self.regions is not None:
             return [self]
-        is_whole: Any = self.mask.all(axis=(1, 2))
+        is_whole = valid.reshape(len(valid), -1).all(axis=1)
         if not is_whole.any():
             return [self]
-        whole = self._replace(mask=None).take(is_whole)
-        return [whole] if is_whole.all() else [whole, self.take(~is_whole)]
+        whole = self._replace(tiles=Pixels(values[is_whole]), keys=self.keys[is_whole])
+        if is_whole.all():
+            return [whole]
+        return [whole, self._replace(tiles=self.tiles.at(~is_whole), keys=self.keys[~is_whole])]
 
 
-def merge(batches: list[Batch]) -> list[Batch]:
-    """Join the batches that are alike in all but their tiles."""
-    kinds = defaultdict(list)
+def grouped(batches: list[Batch], small: int) -> list[list[Batch]]:
+    """Return the groups of batches that are computed in one call each.
+
+    Alike batches form a group. So do groups of under ``small`` pixels and of similar shape.
+    """
+    alike = defaultdict(list)
     for index, batch in enumerate(batches):
-        features, pixels, _, regions, mask = batch
-        objects = None if regions is None else regions.dtype.str
-        kind = features, pixels.shape[1:], pixels.dtype, objects, mask is None
-        kinds[index if pixels.size >= _LARGE_PIXELS else kind].append(batch)
-    return [alike[0] if len(alike) == 1 else _joined(alike) for alike in kinds.values()]
+        values, valid, _ = batch.tiles
+        objects = None if batch.regions is None else batch.regions.dtype
+        kind = batch.features, values.shape[1:], values.dtype, objects, valid is None
+        alike[index if values.size >= _LARGE_PIXELS else kind].append(batch)
+    similar: dict[object, list[Batch]] = defaultdict(list)
+    for index, group in enumerate(alike.values()):
+        first, values = group[0], group[0].tiles.values
+        is_small = first.regions is None and sum(each.tiles.values.size for each in group) < small
+        size_class = first.features, *map(_size_class, values.shape[1:]), values.dtype
+        similar[size_class if is_small else index] += group
+    return list(similar.values())
 
 
-def pad_together(batches: list[Batch], small: int) -> list[Batch]:
-    """Join batches of under ``small`` pixels and similar shape. Masked padding changes no bit."""
-    kinds = defaultdict(list)
-    for index, batch in enumerate(batches):
-        kind = batch.features, *map(_size_class, batch.pixels.shape[1:]), batch.pixels.dtype
-        kinds[kind if batch.pixels.size < small and batch.regions is None else index].append(batch)
-    return [alike[0] if len(alike) == 1 else _padded(alike) for alike in kinds.values()]
+def joined_tiles(group: list[Batch]) -> Pixels:
+    """Return a group's tiles as one stack. Small ones get masked padding, which changes no bit."""
+    stacks = [batch.tiles for batch in group]
+    if len(stacks) == 1:
+        return stacks[0]
+    shapes = {stack.values.shape[1:] for stack in stacks}
+    if len(shapes) == 1:
+        return Pixels.joined(stacks)
+    shape = sum(len(stack.values) for stack in stacks), *np.max(list(shapes), axis=0)
+    values, valid = np.zeros(shape, stacks[0].values.dtype), np.zeros(shape, bool)
+    outline = None if stacks[0].outline is None else np.zeros(shape, bool)
+    start = 0
+    for stack in stacks:
+        count, *sides = stack.values.shape
+        place = slice(start, start + count), *map(slice, sides)
+        values[place], valid[place] = stack.values, True if stack.valid is None else stack.valid
+        if outline is not None:
+            outline[place] = stack.outline
+        start += count
+    return Pixels(values, valid, outline)
+
+
+def as_one_image(regions: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return ``(n, h, w)`` objects as one tall image, in which no two tiles share a number.
+
+    Also return what each tile adds to the numbers of the tile before.
+    """
+    (count, _, width), span = regions.shape, int(regions.max()) + 1
+    if count * span > _LARGEST_ID:
+        raise ValueError("its mask holds huge values; number the objects from 1.")
+    if count > 1:
+        kind: Any = np.int32 if count * span < 2**31 else np.int64
+        offsets = np.arange(count, dtype=kind)[:, None, None] * kind(span)
+        regions = np.where(regions > 0, regions.astype(kind) + offsets, 0)
+    return regions.reshape(-1, width), span
 
 
 def _size_class(side: int) -> int:
     """Sides in one class are within a factor of √2."""
     return (side * side - 1).bit_length()
-
-
-def _joined(batches: list[Batch]) -> Batch:
-    features, *fields = zip(*batches, strict=True)
-    arrays: list[Any] = [None if each[0] is None else np.concatenate(each) for each in fields]
-    return Batch(features[0], *arrays)
-
-
-def _padded(batches: list[Batch]) -> Batch:
-    keys = np.concatenate([batch.keys for batch in batches])
-    shape = (len(keys), *np.max([batch.pixels.shape[1:] for batch in batches], axis=0))
-    pixels, mask = np.zeros(shape, batches[0].pixels.dtype), np.zeros(shape, bool)
-    start = 0
-    for batch in batches:
-        count, *sides = batch.pixels.shape
-        place = slice(start, start + count), *map(slice, sides)
-        pixels[place], mask[place] = batch.pixels, True if batch.mask is None else batch.mask
-        start += count
-    return Batch(batches[0].features, pixels, keys, mask=mask)

@@ -1,57 +1,112 @@
 """Cutting a file into parts of bounded size: small pages together, and large ones apart."""
 
+import math
+from typing import NamedTuple
+
 from gputex.files.read import ImageError, Page
-from gputex.pipeline.settings import Settings
-from gputex.pipeline.source import Part, Source
-from gputex.pipeline.volumes import Volumes, in_groups
+from gputex.pipeline.options import Options
+from gputex.pipeline.rows.form import RowForm
+from gputex.pipeline.source import Source
+from gputex.pipeline.task import Part
+from gputex.pipeline.volumes import in_groups, voxels_in
 
-TASK_PIXELS = 1 << 22
+CALL_PIXELS = 1 << 22
+"""Small pages, and small images, are computed together up to this size."""
 PART_PIXELS = 1 << 24
+_MASK_BYTES = 24  # for each pixel, to sort it into its object
+_ROW_COPIES = 3  # the features, the sorted rows, and those as they are sent
+_LEAST_OBJECT = (
+    100  # pixels: a mask of smaller objects all over gives more rows than is allowed for
+)
 
 
-def tile_grid(shape: tuple[int, ...], settings: Settings) -> tuple[int, int]:
-    """The rows and columns of whole tiles on a page. Partial tiles at the edges are left out."""
-    tile, stride = settings.tile, settings.stride
+class Cost(NamedTuple):
+    """What one part takes."""
+
+    pixels: int
+    held: int
+    """The bytes of its tiles and rows, which wait for the other parts of a call."""
+    passing: int
+    """The bytes that are needed only while it is decoded, or while it is computed."""
+
+
+def tile_grid(shape: tuple[int, ...], options: Options) -> tuple[int, int]:
+    """Return the rows and columns of whole tiles on a page. Partial tiles are left out."""
+    tile, stride = options.tile, options.stride
     if tile is None or stride is None:
         return 1, 1
     return max(0, (shape[0] - tile) // stride + 1), max(0, (shape[1] - tile) // stride + 1)
 
 
-def tile_cost(page: Page, settings: Settings) -> int:
-    """The memory that one tile takes, in pixels: itself, the gap around it, or its row."""
-    tile, stride = settings.tile, settings.stride
+def cut(source: Source, form: RowForm) -> list[Part]:
+    """Check every page or volume of an image, and return its parts."""
+    return _cut_volumes(source, form) if form.plan.reading.volume else _cut_pages(source, form)
+
+
+def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
+    """Return what a part takes, by the headers of the image and, for a volume, by its mask."""
+    if form.plan.reading.volume:
+        volumes = source.volumes
+        places = volumes.some_places(part.pages.start, part.rows or ())
+        channels = form.measures(volumes.first).channels
+        largest = max((math.prod(place.shape) for place in places), default=0)
+        passing = source.decoder_bytes() + largest * 30
+        return Cost(voxels_in(places) * len(channels), volumes.need(places, channels), passing)
+    page, options = source.page(part.pages.start), form.plan.options
+    if part.rows and part.columns:
+        tiles = len(part.rows) * len(part.columns)
+    else:
+        tiles = len(part.pages) * math.prod(tile_grid(page.shape, options))
+    measures = form.measures(page)
+    pixels, area = tiles * _tile_pixels(page, form), math.prod(page.shape)
+    if options.tile:
+        area = options.tile**2
+    size = max(page.type_of(measure.channel).itemsize for measure in measures)
+    held = pixels * 2 * (size + page.may_lack_data)  # the window, and then its tiles
+    rows = tiles * (len(measures) if form.has_channel_rows else 1)
+    if source.masks is not None:
+        held += tiles * area * _MASK_BYTES
+        rows *= max(1, area // _LEAST_OBJECT)
+    held += _ROW_COPIES * rows * form.row_bytes
+    return Cost(pixels, held, source.decoder_bytes() + area * 0)
+
+
+def _tile_pixels(page: Page, form: RowForm) -> int:
+    """Return the memory that one tile takes, in pixels: itself, the gap around it, or its row."""
+    tile, stride = form.plan.options.tile, form.plan.options.stride
     area = max(tile, stride) ** 2 if tile and stride else page.shape[0] * page.shape[1]
-    return max(area, settings.row_bytes) * len(settings.measures(page))
+    return max(area, form.row_bytes) * len(form.measures(page))
 
 
-def plan_parts(source: Source, settings: Settings) -> list[Part]:
-    """Check every page, and cut the file."""
-    count, limit = len(source.image), min(PART_PIXELS, settings.reading.max_pixels)
+def _cut_pages(source: Source, form: RowForm) -> list[Part]:
+    count, options = len(source.image), form.plan.options
+    limit = min(PART_PIXELS, options.reading.max_pixels)
     parts: list[Part] = []
     first = total = 0
     for index in range(count):
         if index == 0 or not source.image.uniform:
             page = source.page(index)
-            _check(page, settings, f"page {index} " if count > 1 else "")
-            grid, cost = tile_grid(page.shape, settings), tile_cost(page, settings)
+            source.check_channels(page, form.measures(page).channels)
+            _check_size(page, form, f"page {index} " if count > 1 else "")
+            grid, cost = tile_grid(page.shape, options), _tile_pixels(page, form)
             size = grid[0] * grid[1] * cost
-        large = settings.stride and size > limit
-        if index > first and (large or total + size > TASK_PIXELS):
+        large = options.stride and size > limit
+        if index > first and (large or total + size > CALL_PIXELS):
             parts.append(Part(range(first, index)))
             first, total = index, 0
         total += size
         if large:
-            parts += _cut_page(page, index, grid, settings.stride or 1, cost)
+            parts += _cut_page(page, index, grid, options.stride or 1, cost)
             first, total = index + 1, 0
     return [*parts, Part(range(first, count))] if first < count else parts
 
 
-def plan_volumes(volumes: Volumes, settings: Settings) -> list[Part]:
-    """Check the volumes, and cut each into groups of objects."""
-    channels, least = settings.measures(volumes.first).channels, settings.features.min_side
-    for channel in channels:
-        volumes.first.find_channel(channel)
-    if not settings.masks and min(shape := volumes.whole.shape) < least:
+def _cut_volumes(source: Source, form: RowForm) -> list[Part]:
+    """Cut each volume into groups of objects."""
+    volumes, least = source.volumes, form.features.min_side
+    channels = form.measures(volumes.first).channels
+    source.check_channels(volumes.first, channels)
+    if source.masks is None and min(shape := volumes.whole.shape) < least:
         raise ImageError(
             volumes.image.path,
             f"is {'×'.join(map(str, shape[::-1]))}, smaller than the {least}×{least}×{least} that "
@@ -64,11 +119,9 @@ def plan_volumes(volumes: Volumes, settings: Settings) -> list[Part]:
     ]
 
 
-def _check(page: Page, settings: Settings, which: str) -> None:
-    (height, width), tile = page.shape, settings.tile
-    for measure in settings.measures(page):
-        page.find_channel(measure.channel)
-    if min(height, width) < (least := tile or settings.features.min_side):
+def _check_size(page: Page, form: RowForm, which: str) -> None:
+    (height, width), tile = page.shape, form.plan.options.tile
+    if min(height, width) < (least := tile or form.features.min_side):
         need = f"the tile of {tile}×{tile}; use a smaller `tile=`."
         if not tile:
             need = f"the {least}×{least} that the features need."

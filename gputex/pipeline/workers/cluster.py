@@ -1,34 +1,31 @@
-"""Running tasks on a Dask cluster, each of whose workers has a pool of helpers of its own."""
+"""Running tasks on a Dask cluster, each of whose workers has a pool of processes of its own."""
 
 import os
 import pickle
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from gputex import __version__
 from gputex.pipeline.workers.pool import Pool
 
 _CONNECT_SECONDS = 15
+_pools: list[Pool] = []
+_opening = threading.Lock()
 
 
-class Runner(NamedTuple):
-    """Where tasks run."""
-
+class Cluster(NamedTuple):
     submit: Callable[..., Future[Any]]
-    """Given a function and its arguments, it starts ``function(pool, *arguments)``."""
+    """Starts a function with its arguments on one of the cluster's workers."""
     window: Callable[[], int]
-    """How many tasks to keep submitted."""
+    """Gives how many calls to keep submitted."""
 
 
 @contextmanager
-def runner_for(pool: Pool, scheduler: Any) -> Iterator[Runner]:
-    """The pool, or else the cluster that is given by its address or a ``Client``."""
-    if scheduler is None:
-        yield Runner(lambda work, *more: pool.submit(work, pool, *more), lambda: pool.window)
-        return
+def connect(scheduler: Any) -> Iterator[Cluster]:
+    """Connect to the cluster that is given by its address or a ``Client``."""
     import asyncio
 
     import cloudpickle
@@ -56,7 +53,7 @@ def runner_for(pool: Pool, scheduler: Any) -> Iterator[Runner]:
         return 4 + 2 * sum(client.nthreads().values())
 
     try:
-        yield Runner(submit, window)
+        yield Cluster(submit, window)
     except (KilledWorker, CancelledError, asyncio.CancelledError, OSError) as error:
         if isinstance(error, ChildProcessError):
             raise
@@ -68,22 +65,33 @@ def runner_for(pool: Pool, scheduler: Any) -> Iterator[Runner]:
         if client.status == "running":
             with suppress(OSError):
                 executor.shutdown(wait=False)
-                client.run(_end_helpers, on_error="ignore")
+                client.run(_end_processes, on_error="ignore")
         if own:
             client.close()
 
 
-@cache
-def _pool() -> Pool:
-    return Pool(os.cpu_count() or 1).__enter__()  # the worker's threads are what limits it
+def local_pool(set_up: Callable[[Pool], None]) -> Pool:
+    """Return this Dask worker's pool. ``set_up`` is called on it when it is opened."""
+    with _opening:
+        if not _pools:
+            with ExitStack() as unless_it_fails:
+                # The Dask worker's threads are what limits it.
+                pool = unless_it_fails.enter_context(Pool(os.cpu_count() or 1))
+                set_up(pool)
+                unless_it_fails.pop_all()
+            _pools.append(pool)
+        return _pools[0]
 
 
 def _on_worker(version: str, task: bytes) -> Any:
     if version != __version__:
         raise ValueError(f"A Dask worker has gputex {__version__}; install {version} on them all.")
-    work, *arguments = pickle.loads(task)
-    return work(_pool(), *arguments)
+    function, *arguments = pickle.loads(task)
+    return function(*arguments)
 
 
-def _end_helpers() -> None:
-    _pool().helpers.end_idle()
+def _end_processes() -> None:
+    """End the idle processes. Another run's calls may still be using the others."""
+    with _opening:
+        while _pools:
+            _pools.pop().processes.end_idle()

@@ -1,17 +1,20 @@
-"""The one way in which jobs open many files: in helper processes, within the memory budget."""
+"""The one way in which jobs open files: in worker processes, within the memory budget."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import Any, NamedTuple, Self, TypeVar
+
+import cloudpickle  # which can send a class that a script or a notebook defined
 
 from gputex.backends.threads import in_order
 from gputex.core.slices import batches
 from gputex.files.read import ImageError
 from gputex.pipeline.workers.budget import Budget
-from gputex.pipeline.workers.helpers import CrashError, Helpers
+from gputex.pipeline.workers.processes import CrashError, Processes
+from gputex.pipeline.workers.worker import Allowance, Reply, Work, Worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,125 +26,145 @@ class Failed(NamedTuple):
     reason: str
 
 
-class Room:
-    """What a helper may use for one call."""
+class Call(NamedTuple):
+    """Some items for one worker."""
 
-    def __init__(self, size: float, threads: int) -> None:
-        self.size, self.threads, self.need = size, threads, 0
+    work: bytes
+    """A ``Work``, from :func:`pickled`."""
+    items: Sequence[Any]
+    calls: int
+    """About how many such calls the job has."""
+    need: int = 0
+    """The bytes that it will hold, if they are known."""
 
-    def claim(self, size: int) -> None:
-        """Say how many bytes are about to be held. If they are too many, the call stops here."""
-        self.need = max(self.need, size)
-        if size > self.size:
-            raise NoRoomError
 
-
-class NoRoomError(BaseException):
-    """The item will be tried again with more room. No handler of a file's faults may catch this."""
+def pickled(work: Work) -> bytes:
+    """Return the work as it is sent to the workers, which is done once for all of a job's calls."""
+    return cloudpickle.dumps(work)
 
 
 class Pool:
-    """Helpers, which run while the pool is entered. It may be entered again, also from inside."""
+    """Worker processes, which run while the pool is entered. It may be entered again."""
 
     def __init__(self, workers: int | None = None, memory: int | str | None = None) -> None:
         self.budget = Budget(workers, memory)
-        self.window = 2 * self.budget.workers + 1
-        """How many tasks to keep going. Spare ones keep the helpers and the cards busy."""
+        self.window = self.budget.workers() + 2
+        """How many calls to keep submitted, so that no worker waits for its next."""
+        self.cards: Sequence[str] = ()
+        """The devices that the workers share out. With none, they compute on the CPU."""
+        self.devices_used: set[str] = set()
+        self._said: set[str] = set()
         self._depth = 0
 
     def __enter__(self) -> Self:
         if not self._depth:
-            self._open = ExitStack()
-            self._threads = self._open.enter_context(ThreadPoolExecutor(self.window))
-            self.helpers = self._open.enter_context(Helpers(self.budget.workers))
+            self.threads, self.processes = ThreadPoolExecutor(self.window), Processes()
         self._depth += 1
         return self
 
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
         if not self._depth:
-            self._open.close()
-
-    def warm_up(self, module: str) -> None:
-        """Start a helper that imports a module, while this process does its own first steps."""
-        self.submit(self.helpers.call, _load, module)
-
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        """Run a function, which may call ``attempt`` or ``call``, in a thread of this process."""
-        return self._threads.submit(function, *arguments)
-
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """The same for each item, in order."""
-        return in_order(self._threads, function, items, self.window)
+            self.processes.close()
+            self.threads.shutdown()
 
     def each(
-        self, function: Callable[[Item, Room], Result], items: Sequence[Item], together: int = 1
+        self, function: Callable[[Item, Worker], Result], items: Sequence[Item], together: int = 1
     ) -> Iterator[Result | Failed]:
-        """``function(item, room)`` in the helpers, in order, with up to so many items to a call."""
+        """Yield ``function(item, worker)`` in order, with up to so many items to a call."""
+        work = pickled(partial(_in_turn, function))
 
-        def whole(task: Sequence[Item]) -> list[Any]:
-            outcomes: list[Any] = []
-            while left := task[len(outcomes) :]:
-                outcomes += self.attempt(partial(_in_turn, function), left, len(items))
-            return outcomes
+        def outcomes_of(some: slice) -> list[Any]:
+            found: list[Any] = []
+            call = Call(work, items[some], len(items))
+            self.attempt(call, found.extend, lambda _, failure: found.append(failure))
+            return found
 
-        size = min(together, -(-len(items) // self.budget.workers))
-        for outcomes in self.map(whole, (items[some] for some in batches(len(items), size))):
+        size = min(together, -(-len(items) // self.budget.workers()))
+        for outcomes in in_order(self.threads, outcomes_of, batches(len(items), size), self.window):
             yield from outcomes
 
-    def call(
-        self, function: Callable[[Item, Room], Result], item: Item, calls: int
-    ) -> Result | Failed:
-        """``function(item, room)`` in a helper, as one of about so many calls."""
-        return self.attempt(partial(_in_turn, function), [item], calls)[0]
+    def one(self, function: Callable[[Item, Worker], Result], item: Item) -> Result | Failed:
+        """Return ``function(item, worker)``."""
+        [outcome] = self.each(function, [item])
+        return outcome
 
     def attempt(
         self,
-        work: Callable[[Any, Room], Any],
-        items: Sequence[Any],
-        calls: int,
-        finish: Callable[[Any], list[Any]] = list,
-    ) -> list[Any]:
-        """The outcomes of the first items, as ``finish(work(items, room))`` gives them.
+        call: Call,
+        receive: Callable[[list[Any]], None],
+        crashed: Callable[[Any, Failed], None],
+    ) -> None:
+        """Make a call and pass on its results. A file that kills its worker costs no other.
 
-        ``work`` runs in a helper, and does as many items as it has room for. A file that kills
-        the helper gets a ``Failed``, and costs no other file its outcome.
+        After a crash each item is tried alone, so a result may be received twice.
         """
-
-        def run(items: Sequence[Any]) -> list[Any]:
-            def with_room(size: int, threads: int) -> tuple[Any, int]:
-                self.helpers.end_idle(keep=self.budget.fit(size))
-                return self.helpers.call(_measured, work, items, Room(size, threads))
-
-            return finish(self.budget.within(with_room, calls))
-
         with suppress(CrashError):
-            return run(items)
-        # One of these crashed its decoder, or the helper was killed. Trying each alone tells which.
-        outcomes = []
-        for item in items:
+            return self._make(call, receive)
+        for item in call.items:
             try:
-                outcomes += run([item])
+                self._make(call._replace(items=[item]), receive)
             except CrashError as error:
-                outcomes.append(Failed(f"crashed its decoder, or ran it out of memory ({error})."))
-        return outcomes
+                crashed(item, Failed(f"crashed its decoder, or ran it out of memory ({error})."))
+        return None
+
+    def _make(self, call: Call, receive: Callable[[list[Any]], None]) -> None:
+        budget = self.budget
+        with budget.lease(call.need) as lease, self.processes.borrow(self.cards) as process:
+            self.processes.end_idle(keep=budget.idle_workers())
+            device = process.device or "cpu"
+            process.send((call.work, call.items, device, budget.allowance(lease, call.calls)))
+            while True:
+                kind, value = process.receive()
+                if kind is Reply.RESULTS:
+                    receive(value)
+                elif kind is Reply.NOTICE:
+                    self._say_once(value)
+                elif kind is Reply.NEEDS_MEMORY:
+                    budget.grow(lease, value)
+                    self.processes.end_idle(keep=budget.idle_workers())
+                    process.send(budget.allowance(lease, call.calls))
+                else:
+                    break
+        if kind is Reply.ERROR:
+            raise value
+        budget.expect(value)
+        self.devices_used.add(device.partition(" ")[0])
+
+    def _say_once(self, notice: logging.LogRecord) -> None:
+        if getattr(notice, "uses_cpu", False):
+            self.devices_used.add("cpu")
+        if notice.getMessage() not in self._said:
+            self._said.add(notice.getMessage())
+            logging.getLogger("gputex").log(notice.levelno, notice.getMessage())
 
 
-def _load(module: str) -> None:
-    import_module(module)
+class ThisProcess(Pool):
+    """Stands in for the workers of a job on one image, which threads serve as well as processes."""
+
+    def __init__(self, threads: int | None = None, memory: int | str | None = None) -> None:
+        super().__init__(threads, memory)
+        self.worker = Worker()
+        self.worker.allowance = Allowance(threads=self.budget.cores)
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self.worker.close()
+
+    def each(
+        self, function: Callable[[Item, Worker], Result], items: Sequence[Item], together: int = 1
+    ) -> Iterator[Result | Failed]:
+        for outcomes in _in_turn(function, items, self.worker):
+            yield from outcomes
 
 
-def _measured(work: Callable[[Any, Room], Any], items: Any, room: Room) -> tuple[Any, int]:
-    """What the work gives, or None if it had room for nothing; and the bytes that it needs."""
-    return work(items, room) or None, room.need
-
-
-def _in_turn(function: Callable[[Any, Room], Any], items: Sequence[Any], room: Room) -> list[Any]:
+def _in_turn(
+    function: Callable[[Any, Worker], Any], items: Sequence[Any], worker: Worker
+) -> Iterator[list[Any]]:
     outcomes = []
-    with suppress(NoRoomError):
-        for item in items:
-            try:
-                outcomes.append(function(item, room))
-            except ImageError as error:
-                outcomes.append(Failed(error.reason))
-    return outcomes
+    for item in items:
+        try:
+            outcomes.append(function(item, worker))
+        except ImageError as error:
+            outcomes.append(Failed(error.reason))
+    yield outcomes

@@ -1,14 +1,12 @@
-"""What can come of an item."""
+"""What is learnt about an image's pixels while they are at hand."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from gputex.pipeline.rows.fingerprint import MODULUS
-from gputex.pipeline.source import Part
-from gputex.pipeline.workers.pool import Failed
 
 
-class Facts(NamedTuple):
-    """What was learnt about some pixels while they were at hand."""
+class PixelStats(NamedTuple):
+    """Of one page, one part or one file."""
 
     pixel_type: str
     axes: str = ""
@@ -17,11 +15,11 @@ class Facts(NamedTuple):
     outside: int = 0
     """Of the counted pixels, those outside the grey range. Both are 0 if there is none."""
     fingerprint: int = 0
-    """The same for copies of a picture. That of a file is the sum of its parts'."""
+    """Equal for copies of a picture. That of a file is the sum of its parts'."""
 
     @classmethod
-    def joined(cls, parts: list["Facts"]) -> "Facts":
-        """Those of several pages or parts together."""
+    def joined(cls, parts: list["PixelStats"]) -> "PixelStats":
+        """Return the statistics of several pages or parts together."""
         if len(parts) == 1:
             return parts[0]
         types, axes, counted, outside, prints = zip(*parts, strict=True)
@@ -30,15 +28,8 @@ class Facts(NamedTuple):
 
 
 class Rows(NamedTuple):
+    """The outcome of a job that gives rows."""
+
     data: bytes
     """Little-endian float64: the keys and the features of each row."""
-    facts: Facts
-
-
-class Parts(NamedTuple):
-    """The file is large, and is to be done in these parts."""
-
-    parts: list[Part]
-
-
-Outcome: TypeAlias = Rows | Parts | Failed
+    stats: PixelStats

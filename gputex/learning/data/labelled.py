@@ -3,29 +3,29 @@
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.objects import Runs
 from gputex.core.pixels import is_8_bit
-from gputex.core.slices import spread_evenly
-from gputex.files.annotations import Annotations
-from gputex.files.find import Found, holds_images
-from gputex.files.paths import PathLike, absolute_paths, printable
+from gputex.files.find import holds_images
+from gputex.files.paths import PathLike, printable
 from gputex.files.read import Channel, Reading
-from gputex.pipeline import channels
-from gputex.pipeline.channels import Channels, Choice
-from gputex.pipeline.choices import MOST_FILES, try_choices
-from gputex.pipeline.listing import Listing, mask_root
-from gputex.pipeline.source import Item, open_source
-from gputex.pipeline.workers.pool import Failed, Pool, Room
+from gputex.pipeline.inputs import Input
+from gputex.pipeline.listing import Listing, list_images
+from gputex.pipeline.options import Options
+from gputex.pipeline.plan import Plan, make_plan
+from gputex.pipeline.runner import open_pool
+from gputex.pipeline.source import open_source
+from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.worker import Worker
 
 TILE = 64
 """The largest tile that is chosen unasked."""
@@ -44,31 +44,34 @@ class Header(NamedTuple):
     is_colour: bool
 
 
-@dataclass
-class Layout:
+@dataclass(frozen=True)
+class LabelledImages:
     folder: PathLike
-    listing: Listing
-    images: list[Found]
-    """Those that have a class, or hold objects that do."""
-    classes: dict[str, list[Found]]
+    plan: Plan
+    """Of the images that have a class, or hold objects that do. It has no tile or ranges yet."""
+    stride: int | None
+    classes: dict[str, list[Input]]
     headers: dict[str, Header]
     """By path, of the files that can be opened. The others are reported with the features."""
-    choice: Choice
-    channels: tuple[Channel, ...]
     pool: Pool
-    reading: Reading
-    options: dict[str, Any]
-    """The other options of ``extract`` that were given."""
-    doubts: list[str]
     object_side: int | None = None
     """Of a square with a typical object's area; in volumes, the least side of a typical box."""
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        assert self.plan.channels
+        return self.plan.channels
+
+    @property
+    def reading(self) -> Reading:
+        return self.plan.reading
 
     def shapes(self, path: str) -> list[tuple[int, ...]]:
         return self.headers[path].shapes if path in self.headers else []
 
     @property
     def masks(self) -> str | None:
-        return self.listing.masks.root if self.listing.masks else None
+        return self.plan.options.masks
 
     @property
     def mixes_depths(self) -> bool:
@@ -80,10 +83,11 @@ class Layout:
         """Whether all the images are, and their tints can be measured beside their grey."""
         if self.reading.volume or self.reading.keep:
             return False
-        return self.choice is None and all(header.is_colour for header in self.headers.values())
+        is_grey = self.plan.options.channel is None
+        return is_grey and all(header.is_colour for header in self.headers.values())
 
     def sample_side(self, tile: int | None) -> int:
-        """That of a tile, a typical object, or a typical image in the class of the smallest."""
+        """Return the side of a tile, a typical object, or the smallest class's typical image."""
         if sides := list(filter(None, [tile, self.object_side])):
             return min(sides)
         return min(
@@ -104,67 +108,34 @@ class Layout:
 
 
 @contextmanager
-def open_layout(
-    folder: PathLike,
-    *,
-    channel: Channels = None,
-    wide: bool = False,
-    masks: PathLike | None = None,
-    match: str | None = None,
-    metadata: PathLike | None = None,
-    workers: int | None = None,
-    memory: int | str | None = None,
-    pool: Pool | None = None,
-    **options: Any,
-) -> Iterator[Layout]:
-    """Look over the images and their classes, and keep the helpers running."""
-    annotations = Annotations(match, metadata)
-    choice = channels.parse_channels(
-        "all" if (wide or annotations.has_channels) and channel is None else channel
-    )
-    listed = channels.listed(choice)
-    reading = Reading.take(options).for_channels(listed or (), listed is None)
-    is_wide = channels.is_several(choice)
-    listing = Listing(absolute_paths(folder), mask_root(masks), annotations, is_wide)
-    with pool or Pool(workers, memory) as pool:
-        every = list(listing.images(pool))
-        doubts = listing.check(image.name for image in every)
-        images, classes = _classes(folder, listing, every)
-        items = list(map(Item.of, images))
-        listed = listed or listing.channel_names or None
-        listed = try_choices(pool, lambda: spread_evenly(items, MOST_FILES), reading, listed)
-        found = {
+def open_labelled(
+    folder: PathLike, stride: int | None = None, **keywords: object
+) -> Iterator[LabelledImages]:
+    """Look over the images and their classes, and keep the workers running.
+
+    ``keywords`` are those of ``Options``. The tile is chosen later, from what is seen here.
+    """
+    options = Options.of(**keywords).side_by_side()
+    with open_pool(options) as pool:
+        listing, classes = _classes(folder, list_images(folder, options, pool), options)
+        groups = like_groups((image.name for image in listing.images), listing.annotations.columns)
+        plan = make_plan(options, replace(listing, warnings=(*listing.warnings, *groups)), pool)
+        found = pool.each(partial(_header, plan.reading), plan.images, 256)
+        outcomes = {
             image.path: Failed(image.problem) if image.problem else header
-            for image, header in zip(
-                images, pool.each(partial(_header, reading), items, 256), strict=True
-            )
+            for image, header in zip(plan.images, found, strict=True)
         }
-        headers = {path: each for path, each in found.items() if not isinstance(each, Failed)}
-        for name, (first, *others) in classes.items():
-            if isinstance(failed := found[first.path], Failed) and not any(
-                image.path in headers for image in others
-            ):
-                raise unusable_class(name, first.name, failed.reason)
-        doubts += like_groups((image.name for image in images), annotations.columns)
-        layout = Layout(
-            folder,
-            listing,
-            images,
-            classes,
-            headers,
-            choice,
-            listed,
-            pool,
-            reading,
-            options,
-            doubts,
-        )
-        if masks:
-            some = spread_evenly([item for item in items if item.mask], _MASKS_MEASURED)
-            sides = pool.each(partial(_object_side, reading), some)
-            known = [side for side in sides if isinstance(side, int)]
-            layout.object_side = median_low(known) if known else None
-        yield layout
+        headers = {path: each for path, each in outcomes.items() if isinstance(each, Header)}
+        for name, images in classes.items():
+            first = outcomes[images[0].path]
+            if isinstance(first, Failed) and not any(image.path in headers for image in images):
+                raise unusable_class(name, images[0].name, first.reason)
+        side = None
+        if options.masks:
+            sides = pool.each(partial(_object_side, plan.reading), plan.spread(_MASKS_MEASURED))
+            known = [each for each in sides if isinstance(each, int)]
+            side = median_low(known) if known else None
+        yield LabelledImages(folder, plan, stride, classes, headers, pool, side)
 
 
 def unusable_class(name: str, image: str, reason: str) -> ValueError:
@@ -196,13 +167,13 @@ def like_groups(names: Iterable[str], columns: Sequence[str]) -> list[str]:
 
 
 def _classes(
-    folder: PathLike, listing: Listing, every: list[Found]
-) -> tuple[list[Found], dict[str, list[Found]]]:
-    """The images that have a class, and those of each class."""
+    folder: PathLike, listing: Listing, options: Options
+) -> tuple[Listing, dict[str, list[Input]]]:
+    """Return the listing of the images that have a class, and the images of each class."""
     shown, root = printable(os.fspath(folder)), Path(folder).expanduser()
     is_named = "label" in listing.annotations.columns
     images, classes = [], defaultdict(list)
-    for image in every:
+    for image in listing.images:
         labels = (
             listing.annotations.labels_of(image.name, listing.root) if is_named else {image.label}
         )
@@ -210,30 +181,33 @@ def _classes(
             classes[label].append(image)
         if any(labels):
             images.append(image)
-        else:
-            listing.passed_over["with no label" if is_named else "outside the class folders"] += 1
     if not (is_named or holds_images(str(root))):
         raise ValueError(f"{shown} is a file, not a folder of classes; {_LAYOUT}")
     if not classes:
         raise ValueError(f"{shown} has no {'labels' if is_named else 'class folders'}; {_LAYOUT}")
-    masks = listing.masks and Path(listing.masks.root)
-    for entry in () if is_named else sorted(root.iterdir()):
+    if not is_named:
+        _check_class_folders(root, classes, options.masks)
+    if len(classes) == 1:
+        raise ValueError(
+            f"{shown} has only one class, {next(iter(classes))!r}, and a classifier needs two or "
+            f"more; {_LAYOUT}"
+        )
+    reason = "with no label" if is_named else "outside the class folders"
+    return listing.only(images, reason), dict(sorted(classes.items()))
+
+
+def _check_class_folders(root: Path, classes: Container[str], masks: str | None) -> None:
+    for entry in sorted(root.iterdir()):
         name = printable(entry.name)
         is_class = holds_images(str(entry)) and not name.startswith((".", "__MACOSX"))
         if is_class and name not in classes and not (masks and entry.samefile(masks)):
             raise ValueError(
                 f"the class folder {printable(str(entry))} has no images; add some, or remove it."
             )
-    if len(classes) == 1:
-        raise ValueError(
-            f"{shown} has only one class, {next(iter(classes))!r}, and a classifier needs two or "
-            f"more; {_LAYOUT}"
-        )
-    return images, dict(sorted(classes.items()))
 
 
-def _header(reading: Reading, item: Item, _: Room) -> Header:
-    source = open_source(item._replace(mask=None), reading)
+def _header(reading: Reading, given: Input, worker: Worker) -> Header:
+    source = open_source(given.without_mask(), reading, worker)
     image = source.image
     if reading.volume:
         count = len(volumes := source.volumes)
@@ -242,9 +216,10 @@ def _header(reading: Reading, item: Item, _: Room) -> Header:
     return Header(list(shapes), list(scales), image[0].dtype, image[0].is_colour)
 
 
-def _object_side(reading: Reading, item: Item, _: Room) -> int | None:
-    """The median, in the first page's mask. That of a slide is not worth reading whole."""
-    source = open_source(item, reading)
+def _object_side(reading: Reading, image: Input, worker: Worker) -> int | None:
+    """Return the median side in the first page's mask. A slide's is not worth reading whole."""
+    source = open_source(image, reading, worker)
+    worker.reserve(source.decoder_bytes())
     if reading.volume:
         sides = [min(place.shape) for place in source.volumes.places(0)]
         return median_low(sides) if sides else None

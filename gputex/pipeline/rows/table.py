@@ -6,48 +6,39 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gputex.files.annotations import check_names
 from gputex.files.tables import describe
 from gputex.files.write.tables import Batches, repeated_text, with_description
-from gputex.pipeline.listing import Listing
 from gputex.pipeline.resume.store import Chunk, Store
-from gputex.pipeline.settings import KEYS, NONE, Settings
+from gputex.pipeline.rows.form import KEYS, NONE, RowForm
 
 _BATCH_ROWS = 1 << 14
 _BATCH_BYTES = 1 << 26
-_OURS = ("path", "predicted", "confidence", "features", "feature_names", "gputex")
 
 
-def check_columns(settings: Settings, listing: Listing) -> None:
-    """Refuse columns of the user's that a table could not hold, or could not fill."""
-    check_names(listing.annotations.columns, [*_OURS, *settings.keys, *settings.columns.names])
-    if listing.annotations.by_object and not settings.masks:
-        raise ValueError("the metadata has a row for each object; give `masks=` too.")
-
-
-def stored_table(store: Store, settings: Settings, listing: Listing) -> Batches:
-    names, axes, annotations = settings.columns.names, store.summary().axes, listing.annotations
-    keys, listed, row_bytes = settings.keys, settings.listed, settings.row_bytes
+def stored_table(store: Store, form: RowForm) -> Batches:
+    """Return the table of the rows in a store, which must stay open while it is read."""
+    listing, options = form.plan.listing, form.plan.options
+    names, axes, annotations = form.columns.names, store.summary().axes, listing.annotations
+    keys, listed, row_bytes = form.keys, form.plan.channels, form.row_bytes
     has_names = bool(listed) and not all(isinstance(channel, int) for channel in listed or ())
     added = [name for name in annotations.columns if name != "label"]
     fields = [("path", pa.string()), *((key, pa.int64()) for key in ("page", "y", "x"))]
     fields.append(("label", pa.string()))
-    if settings.masks:
+    if options.masks:
         fields.append(("object", pa.int64()))
-    if settings.has_channel_rows:
+    if form.has_channel_rows:
         fields.append(("channel", pa.string() if has_names else pa.int64()))
     fields += [(axis, pa.int64()) for axis in "zt" if axis in axes]
     fields += [(name, pa.string()) for name in added]
     fields += [(key, pa.int64() if key == "area" else pa.float64()) for key in keys[len(KEYS) :]]
     fields += [(name, pa.float64()) for name in names]
-    recorded = settings.recorded() | annotations.recorded()
-    schema = with_description(pa.schema(fields), describe(recorded))
+    schema = with_description(pa.schema(fields), describe(form.recorded()))
 
     def texts(chunks: list[Chunk], numbers: dict[str, np.ndarray]) -> dict[str, pa.Array]:
         """The path, the label and the added columns, from runs of rows that share them."""
         counts = np.array([len(chunk.rows) // row_bytes for chunk in chunks])
         paths, labels = [chunk.name for chunk in chunks], [chunk.label for chunk in chunks]
-        has_files = not settings.wide and any(chunk.files for chunk in chunks)
+        has_files = not options.wide and any(chunk.files for chunk in chunks)
         objects = [0] * len(chunks)
         if has_files or annotations.by_object:
             each = [
@@ -73,7 +64,7 @@ def stored_table(store: Store, settings: Settings, listing: Listing) -> Batches:
         for key, column in numbers.items():
             column = column.astype(np.float64 if key.startswith("centroid") else np.int64)
             columns[key] = _numbers(column, column != NONE if key in axes else None)
-        if listed and settings.has_channel_rows:
+        if listed and form.has_channel_rows:
             shown = (
                 repeated_text(list(map(str, listed)), np.ones(len(listed), int))
                 if has_names
@@ -85,13 +76,15 @@ def stored_table(store: Store, settings: Settings, listing: Listing) -> Batches:
         return pa.RecordBatch.from_arrays([*leading, *map(_numbers, values)], schema=schema)
 
     def batches() -> Iterator[pa.RecordBatch]:
+        most = row_bytes * max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
         chunks, size = [], 0
-        for chunk in store.chunks(row_bytes):
-            chunks.append(chunk)
-            size += len(chunk.rows)
-            if size >= min(_BATCH_ROWS * row_bytes, _BATCH_BYTES):
-                yield batch(chunks)
-                chunks, size = [], 0
+        for whole in store.chunks(row_bytes):
+            for chunk in whole.pieces(most):
+                chunks.append(chunk)
+                size += len(chunk.rows)
+                if size >= most:
+                    yield batch(chunks)
+                    chunks, size = [], 0
         if size:
             yield batch(chunks)
 

@@ -1,0 +1,2 @@
+from .api import collect as collect, extract as extract, extract_to as extract_to
+from .report import Report as Report

@@ -1,0 +1,105 @@
+"""What a user says about a job on files. Each option means the same in every command."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from gputex.core.checks import whole_number
+from gputex.files.annotations import Annotations
+from gputex.files.paths import PathLike, absolute_paths, printable
+from gputex.files.read import AS_DECLARED, Reading
+from gputex.pipeline.channels import Choice, is_several, parse_channels
+
+_FOR_SAMPLES = ("tile", "stride", "wide", "match", "metadata", "scheduler")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of ``extract``, checked and in a form that can be stored and compared."""
+
+    reading: Reading = AS_DECLARED
+    channel: Choice = None
+    wide: bool = False
+    masks: str | None = None
+    truth: str | None = None
+    """A second set of label images, which are paired with the images as masks are."""
+    match: str | None = None
+    metadata: PathLike | None = None
+    tile: int | None = None
+    stride: int | None = None
+    device: str = "auto"
+    workers: int | None = None
+    memory: int | str | None = None
+    scheduler: Any = None
+    progress: bool = False
+    overwrite: bool = False
+    joins_files: bool = True
+    """Whether the slices of a series, or the files of some channels, are one image."""
+
+    @classmethod
+    def of(cls, **keywords: Any) -> Self:
+        """Return the options of a job whose rows are images, tiles, objects or volumes."""
+        reading = Reading.take(keywords)
+        given = cls(reading, **keywords)
+        if isinstance(given.scheduler, str) and not given.scheduler.strip():  # an unset variable
+            raise ValueError("The scheduler's address is empty; give one, such as tcp://HEAD:8786.")
+        channel = given.channel
+        if channel is None and (given.wide or Annotations(given.match, None).has_channels):
+            channel = "all"
+        checked = replace(
+            given,
+            channel=parse_channels(channel),
+            wide=bool(given.wide),
+            masks=_existing(given.masks),
+            truth=_existing(given.truth),
+            device=str(given.device),
+        )
+        return checked.with_tile(given.tile, given.stride)
+
+    @classmethod
+    def for_rasters(cls, **keywords: Any) -> Self:
+        """Return the options of a job that makes one raster of all the channels of each file."""
+        check_flat(keywords)
+        for name in _FOR_SAMPLES:
+            if name in keywords:
+                raise TypeError(f"this job takes no `{name}=`.")
+        return replace(cls.of(**keywords).side_by_side(), joins_files=False)
+
+    def side_by_side(self) -> Self:
+        """Return the options with all the chosen channels in one row or raster."""
+        return replace(self, wide=is_several(self.channel))
+
+    def with_tile(self, tile: int | None, stride: int | None = None) -> Self:
+        """Return the options with this tile. The stride is the tile unless it is given."""
+        if self.reading.volume and (tile is not None or stride is not None):
+            raise ValueError(
+                "A volume is not cut into tiles; leave out `tile=` and `stride=`, and measure its "
+                "parts with `masks=`."
+            )
+        if tile is None:
+            if stride is not None:
+                raise ValueError("A stride is the step between tiles; give `tile=` too.")
+            return replace(self, tile=None, stride=None)
+        tile = whole_number("tile", tile)
+        stride = tile if stride is None else whole_number("stride", stride)
+        return replace(self, tile=tile, stride=stride)
+
+
+def check_flat(keywords: dict[str, Any]) -> None:
+    """Refuse the options for volumes, in a job that has no use for them."""
+    for name in ("volume", "spacing"):
+        if keywords.get(name) not in (None, False):
+            raise ValueError(
+                f"this job works on 2-D images; `{name}=` is for extract, evaluate, predict and "
+                "training on class folders."
+            )
+
+
+def _existing(masks: PathLike | None) -> str | None:
+    """Return the absolute path of a mask or of a folder of masks, which must exist."""
+    if masks is None:
+        return None
+    [root] = absolute_paths([masks])
+    if not Path(root).exists():
+        raise FileNotFoundError(f"{printable(root)} is not a folder of masks; check it.")
+    return root

@@ -1,0 +1,104 @@
+"""The form of a table's rows: the numbers that lead each, and its columns of features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gputex.descriptors import FeatureSet
+from gputex.files.paths import printable
+from gputex.files.read import Page
+from gputex.pipeline import channels
+from gputex.pipeline.channels import Columns, Measure
+from gputex.pipeline.options import Options
+from gputex.pipeline.plan import Plan
+from gputex.texture.vectors import features_for
+
+KEYS = ("page", "y", "x", "object", "channel", "z", "t")
+"""The numbers that lead every computed row, in the order that rows are sorted by."""
+EXTENT = ("area", "centroid_y", "centroid_x")
+"""What follows them in the rows of objects and masked tiles."""
+VOLUME_EXTENT = ("area", "centroid_z", "centroid_y", "centroid_x")
+NONE = -1
+"""The ``z`` or ``t`` of a page that has none."""
+
+
+def checked_features(features: Any, options: Options) -> FeatureSet:
+    """Return features that can be stored by name, and that fit in the tile."""
+    chosen = features_for(features, options.reading.ndim)
+    chosen.stored()
+    if options.tile is not None and options.tile < chosen.min_side:
+        widest = max(chosen, key=lambda feature: feature.reach)
+        raise ValueError(
+            f"A tile of {options.tile} pixels is too small for {widest}; "
+            f"use a tile of at least {chosen.min_side}."
+        )
+    return chosen
+
+
+def given_settings(features: FeatureSet, options: Options) -> dict[str, Any]:
+    """Return what the user chose for a table, with None for what they left out."""
+    return {
+        "features": str(features),
+        "tile": options.tile,
+        "stride": options.stride,
+        "channel": channels.stored(options.channel),
+        "wide": options.wide or None,
+        "masks": options.masks and printable(Path(options.masks).name),
+        **options.reading.recorded(),
+    }
+
+
+@dataclass(frozen=True)
+class RowForm:
+    """The rows that some features give for the images of a plan."""
+
+    plan: Plan
+    features: FeatureSet
+    extra: tuple[Measure, ...] = ()
+    """More channels, with features of their own, that go in the same row."""
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The features in a row."""
+        listed, wide = self.plan.channels or (None,), self.plan.options.wide
+        own = Columns.of(listed if wide else listed[:1], self.features, wide)
+        return Columns([*own, *self.extra])
+
+    @cached_property
+    def has_channel_rows(self) -> bool:
+        """Whether each channel has rows of its own."""
+        return channels.is_several(self.plan.options.channel) and not self.plan.options.wide
+
+    @cached_property
+    def has_extents(self) -> bool:
+        """Whether a row says how many pixels count, and where they lie."""
+        return bool(self.plan.options.masks or self.plan.reading.tissue)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The numbers before the features."""
+        if not self.has_extents:
+            return KEYS
+        return KEYS + (VOLUME_EXTENT if self.plan.reading.volume else EXTENT)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """The size of a computed row: its keys and its features, all as float64."""
+        return 8 * (len(self.keys) + self.columns.width)
+
+    def measures(self, page: Page) -> Columns:
+        """Return what to compute of a page, channel by channel."""
+        chosen = self.plan.channels_of(page)
+        return Columns.of(chosen, self.features, False) if self.has_channel_rows else self.columns
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the settings that travel with a table."""
+        plan = self.plan
+        several = channels.is_several(plan.options.channel) and plan.channels
+        return {
+            **given_settings(self.features, plan.options),
+            "channels": list(several) if several else None,
+            "gray_ranges": list(plan.ranges.ends) or None,
+            **plan.listing.annotations.recorded(),
+        }

@@ -1,0 +1,206 @@
+"""Reading one part of an image as batches of equal tiles, with the keys of their rows."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gputex.core.objects import Runs
+from gputex.core.pixels import Pixels, pixel_type, tile_view
+from gputex.files.read import ALL, ImageError, Page, views
+from gputex.pipeline.channels import Measure
+from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.rows.batch import Batch, as_one_image
+from gputex.pipeline.rows.fingerprint import MODULUS, fingerprint, narrowed_grey
+from gputex.pipeline.rows.form import KEYS, NONE, RowForm
+from gputex.pipeline.rows.parts import tile_grid
+from gputex.pipeline.rows.stats import PixelStats
+from gputex.pipeline.source import Source
+from gputex.pipeline.task import Part
+from gputex.pipeline.volumes import Volumes
+from gputex.texture.ranges import count_outside
+
+_CORNER, _OBJECT = slice(KEYS.index("y"), KEYS.index("x") + 1), KEYS.index("object")
+_ONE_TILE = range(1)
+
+
+class Reader:
+    """Reads the parts of images. It counts each channel's pixels outside the ``watched`` ranges."""
+
+    def __init__(self, form: RowForm, watched: GrayRanges, with_fingerprints: bool) -> None:
+        self.form, self.watched, self.with_fingerprints = form, watched, with_fingerprints
+        self.tile, self.stride = form.plan.options.tile, form.plan.options.stride
+
+    def read(self, source: Source, part: Part, owner: int) -> tuple[list[Batch], PixelStats]:
+        """Return a part's batches, and what was learnt about its pixels."""
+        batches: list[Batch] = []
+        if self.form.plan.reading.volume:
+            return batches, self._read_volume(source.volumes, part, owner, batches)
+        stats = [self._read_page(source, index, part, owner, batches) for index in part.pages]
+        return batches, PixelStats.joined(stats)
+
+    def _batch(
+        self, owner: int, channel: int, measure: Measure, tiles: Pixels, *more: Any
+    ) -> Batch:
+        features = self.form.plan.ranges.fill(measure.features, tiles.values.dtype, channel)
+        return Batch(owner, 0 if self.form.has_channel_rows else channel, features, tiles, *more)
+
+    def _outside(self, pixels: Pixels, channel: int) -> tuple[int, int]:
+        """Return how many pixels count, and how many of those lie outside a watched range."""
+        ends = self.watched.of_channel(channel)
+        return count_outside(pixels, ends) if ends else (0, 0)
+
+    def _read_volume(
+        self, volumes: Volumes, part: Part, owner: int, batches: list[Batch]
+    ) -> PixelStats:
+        [volume], measures = part.pages, self.form.measures(volumes.first)
+        time, counted, outside, prints = volumes.page(volume).t, 0, 0, 0
+        places = volumes.some_places(volume, part.rows or ())
+        for region in volumes.regions(volume, places, measures.channels):
+            for k, (pixels, measure) in enumerate(zip(region.channels, measures, strict=True)):
+                keys = [volume, 0, 0, region.number, k, NONE, NONE if time is None else time]
+                if region.extents:
+                    keys += region.extents[k].tolist()
+                box = _at_least(pixels, self.form.features.min_side).at(None)
+                batches.append(self._batch(owner, k, measure, box, np.array([keys], float)))
+                more, beyond = self._outside(pixels, k)
+                counted, outside = counted + more, outside + beyond
+                if self.with_fingerprints and k == 0:
+                    prints += fingerprint(box.values)
+        axes = "" if time is None else "t"
+        return PixelStats(pixel_type(volumes.first.dtype), axes, counted, outside, prints % MODULUS)
+
+    def _read_page(
+        self, source: Source, index: int, part: Part, owner: int, batches: list[Batch]
+    ) -> PixelStats:
+        page, mask = source.page(index), source.mask(index)
+        window, tops, lefts = self._window(page, part)
+        measures, inside, regions = self.form.measures(page), None, None
+        if mask is None:
+            found = page.read_channels(measures.channels, *window)
+        else:
+            regions = _objects(mask, window)
+            inside = regions != 0
+            found = views.read_where(page, measures.channels, window, inside)
+        wanted = self._wanted_tiles(found[0], inside) if self.form.has_extents else None
+        if regions is not None:
+            regions = self._tiles(regions, wanted)
+        axes, counted, outside, prints = _axes(page), 0, 0, 0
+        if wanted is not None and not wanted.any():
+            return PixelStats(pixel_type(page.dtype), axes)
+        for k, (pixels, measure) in enumerate(zip(found, measures, strict=True)):
+            tiles = pixels.changed(lambda plane: self._tiles(plane, wanted))
+            keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
+            if self.form.has_extents:
+                keys = keys if wanted is None else keys[wanted.ravel()]
+                keys = _with_extents(keys, tiles, regions, page.scale)
+            batches += self._batch(owner, k, measure, tiles, keys, regions).split()
+            if self.watched.ends:
+                more, beyond = self._outside(pixels.within(inside), k)
+                counted, outside = counted + more, outside + beyond
+            if self.with_fingerprints and k == 0:
+                narrow = None if measure.channel is not None else narrowed_grey(page, window)
+                prints = fingerprint(
+                    tiles.values if narrow is None else self._tiles(narrow, wanted)
+                )
+        return PixelStats(pixel_type(page.dtype), axes, counted, outside, prints)
+
+    def _window(self, page: Page, part: Part) -> tuple[tuple[slice, slice], range, range]:
+        """Return the pixels that a part covers, and the top and left edges of its tiles."""
+        tile, stride = self.tile, self.stride
+        if not (tile and stride) or page.shape == (tile, tile):
+            return (ALL, ALL), _ONE_TILE, _ONE_TILE
+        grid = tile_grid(page.shape, self.form.plan.options)
+        rows, columns = part.rows or range(grid[0]), part.columns or range(grid[1])
+        tops = range(rows.start * stride, rows.stop * stride, stride)
+        lefts = range(columns.start * stride, columns.stop * stride, stride)
+        return (slice(tops[0], tops[-1] + tile), slice(lefts[0], lefts[-1] + tile)), tops, lefts
+
+    def _wanted_tiles(self, pixels: Pixels, inside: np.ndarray | None) -> Any:
+        """Return which tiles hold some object or tissue, or None for all. Others give no rows."""
+        if self.form.plan.reading.tissue:
+            _, valid, outline = pixels.within(inside)
+            inside = valid if outline is None else outline
+        return None if inside is None else self._grid(inside).any(axis=(2, 3))
+
+    def _grid(self, plane: np.ndarray) -> np.ndarray:
+        """Return the ``(rows, columns, h, w)`` view of a plane's tiles."""
+        if self.tile is None or plane.shape == (self.tile, self.tile):
+            return plane[None, None]
+        return tile_view(plane, self.tile, self.stride)
+
+    def _tiles(self, plane: np.ndarray, wanted: np.ndarray | None) -> np.ndarray:
+        """Return the ``(n, h, w)`` wanted tiles of a plane."""
+        grid = self._grid(plane)
+        if wanted is not None and not wanted.all():
+            return np.ascontiguousarray(grid[wanted])
+        return np.ascontiguousarray(grid).reshape(-1, *grid.shape[2:])
+
+
+def _axes(page: Page) -> str:
+    return ("" if page.t is None else "t") + ("" if page.z is None else "z")
+
+
+@lru_cache(maxsize=8)
+def _tile_keys(
+    index: int,
+    tops: range,
+    lefts: range,
+    scale: tuple[float, float],
+    channel: int,
+    z: int | None,
+    t: int | None,
+) -> np.ndarray:
+    """Return the ``KEYS`` of each tile. Images of one size share them, so they are read-only."""
+    keys = np.empty((len(tops), len(lefts), len(KEYS)))
+    keys[...] = index, 0, 0, 0, channel, NONE if z is None else z, NONE if t is None else t
+    keys[..., KEYS.index("y")] = np.rint(np.multiply(tops, scale[0]))[:, None]
+    keys[..., KEYS.index("x")] = np.rint(np.multiply(lefts, scale[1]))
+    keys.flags.writeable = False
+    return keys.reshape(-1, len(KEYS))
+
+
+def _with_extents(
+    keys: np.ndarray, tiles: Pixels, regions: np.ndarray | None, scale: tuple[float, float]
+) -> np.ndarray:
+    """Return the keys of each tile or of each object in it, with its area and its centroid."""
+    counted = tiles.without_nan().valid
+    if regions is None:
+        sums = _tile_sums(counted, tiles.values.shape)
+    else:
+        labels, span = as_one_image(regions)
+        every = known = Runs.of(labels)
+        if counted is not None:
+            known = Runs.of(np.where(counted.reshape(labels.shape), labels, 0))
+        sums = known._replace(y=known.y % regions.shape[1]).sums(every.ids)
+        tile, number = np.divmod(every.ids.astype(np.int64), span)
+        keys = keys[tile]
+        keys[:, _OBJECT] = number
+    area, pixel_sides = sums[:, :1], np.array(scale, float)
+    centres = sums[:, 1:] / np.where(area, area, np.nan)
+    centroids = keys[:, _CORNER] + centres * pixel_sides + (pixel_sides - 1) / 2
+    return np.column_stack([keys, area, centroids])
+
+
+def _tile_sums(counted: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    """Return how many pixels count in each tile, and the sums of their rows and columns."""
+    count, height, width = shape
+    if counted is None:
+        return np.tile(height * width * np.array([2, height - 1, width - 1]) / 2, (count, 1))
+    rows, columns = (counted.sum(axis, np.int64) for axis in (2, 1))
+    return np.column_stack([rows.sum(1), rows @ np.arange(height), columns @ np.arange(width)])
+
+
+def _at_least(pixels: Pixels, side: int) -> Pixels:
+    """Pad a box that is too thin for the features with voxels that do not count."""
+    margins = [(0, max(0, side - length)) for length in pixels.values.shape]
+    if pixels.valid is None or not any(after for _, after in margins):
+        return pixels
+    return pixels.changed(lambda array: np.pad(array, margins))
+
+
+def _objects(mask: Page, window: tuple[slice, slice]) -> np.ndarray:
+    labels = mask.labels(*window)
+    if problem := Runs.of(labels).problem():
+        raise ImageError(mask.path, problem)
+    return labels
