@@ -11,6 +11,7 @@ from gputex.core.arrays import Array, namespace, on_gpu
 from gputex.core.slices import chunks
 
 _LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65536ths
+_LUMA_FRACTIONS = np.array(_LUMA, np.float32) / 65536
 
 
 class Pixels(NamedTuple):
@@ -137,23 +138,26 @@ def to_gray(pixels: Array, channel_axis: int) -> Array:
         return pixels[..., 0]
     out = namespace(pixels).empty(pixels.shape[:-1], pixels.dtype.newbyteorder("="))
     for where in chunks(out.shape, 2**24 if on_gpu(pixels) else 2**16):
-        with np.errstate(invalid="ignore"):  # infinite colours have no grey, and become NaN
-            _mix(pixels[where], out[where])
+        _mix(pixels[where], out[where])
     return out
 
 
 def _mix(colour: Array, out: Array) -> None:
-    if out.dtype == np.uint8 and out.ndim == 2 and out.size > 2**10 and not on_gpu(out):
-        from PIL import Image  # the same sums, in half the time
-
-        out[...] = np.asarray(Image.fromarray(colour).convert("L"))
+    """Fill ``out`` with the grey values of ``colour``, whose channels are on its last axis."""
+    is_packed_rgb = colour.dtype == np.uint8 and colour.shape[-1] == 3 and colour.strides[-2] == 3
+    if is_packed_rgb and not on_gpu(colour):
+        # No product or sum needs more than the 24 bits of a float32, so this is exact.
+        grey = colour.astype(np.float32).reshape(-1, 3) @ _LUMA_FRACTIONS
+        grey += 0.5
+        out[...] = grey.reshape(out.shape)
         return
     is_float = out.dtype.kind == "f"
     small = out.dtype.kind in "bu" and out.dtype.itemsize <= 2
     wide = np.float64 if is_float else np.uint32 if small else np.int64
     red, green, blue = (colour[..., k].astype(wide) for k in range(3))
     if is_float:  # written as a change of green, so that grey stays exactly as it is
-        out[...] = green + ((red - green) * _LUMA[0] + (blue - green) * _LUMA[2]) / 65536
+        with np.errstate(invalid="ignore"):  # infinite colours have no grey, and become NaN
+            out[...] = green + ((red - green) * _LUMA[0] + (blue - green) * _LUMA[2]) / 65536
         return
     red *= _LUMA[0]
     red += green * _LUMA[1]
