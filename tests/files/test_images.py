@@ -3,6 +3,8 @@
 import io
 import os
 import struct
+import subprocess
+import sys
 import tracemalloc
 import zlib
 
@@ -11,6 +13,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from gputex.core.pixels import to_gray
 from gputex.files.read import ImageError, Reading, open_image, read_image
 from tests.samples import read_labels
 
@@ -179,6 +182,41 @@ def test_a_jpeg_that_lost_pixels_before_its_end_marker_is_an_error(tmp_path, mod
         path.write_bytes(broken)
         with pytest.raises(ImageError, match="truncated"):
             read_image(path)
+
+
+def test_a_jpeg_is_read_alike_whichever_was_read_before(tmp_path):
+    names = ["first", "same header", "other tables", "colour"]
+    for name, pixels, quality in zip(
+        names, [GREY, ALPHA, GREY, RGB], [90, 90, 50, 90], strict=True
+    ):
+        Image.fromarray(pixels).save(tmp_path / name, "jpeg", quality=quality)
+    whole = (tmp_path / "first").read_bytes()
+    for name in names + names[::-1]:
+        with Image.open(tmp_path / name) as expected:
+            np.testing.assert_array_equal(read_image(tmp_path / name), expected.convert("L"))
+    for length in range(3, whole.index(b"\xff\xda") + 10):
+        read_image(tmp_path / "colour")
+        (tmp_path / "cut").write_bytes(whole[:length])
+        with pytest.raises(ImageError):
+            read_image(tmp_path / "cut")
+        assert read_image(tmp_path / "first").shape == GREY.shape
+
+
+def test_a_plain_png_is_read_without_loading_pillow(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.png")
+    code = (
+        "import sys; from gputex.files.read import read_image; read_image(sys.argv[1]);"
+        "assert 'PIL' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.png"], check=True)
+
+
+def test_every_8_bit_colour_turns_grey_by_the_integer_formula():
+    green, blue = np.indices((256, 256))
+    for red in range(256):
+        colours = np.dstack([np.full_like(green, red), green, blue]).astype(np.uint8)
+        expected = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16
+        np.testing.assert_array_equal(to_gray(colours, -1), expected)
 
 
 def test_a_jpeg_inside_a_tiff_that_lost_its_tail_is_an_error(tmp_path):

@@ -34,11 +34,9 @@ def npy(file: BinaryIO, reading: Reading) -> Image:
     axes = given_axes(shape, reading) or guess_axes(shape)
 
     def array() -> np.ndarray:
-        return (
-            mapped(file, start, dtype, shape[::-1]).T
-            if fortran
-            else mapped(file, start, dtype, shape)
-        )
+        if fortran:
+            return mapped(file, start, dtype, shape[::-1]).T
+        return mapped(file, start, dtype, shape)
 
     image = array_image(array, shape, dtype, axes)
     make, is_in_order = image.make, not fortran and axes.lstrip("TZP") in ("YX", "YXC")
@@ -123,7 +121,8 @@ def array_image(
             return np.atleast_3d(array()[tuple(position)].transpose(order))[rows, columns]
 
         page = Page((sizes["Y"], sizes["X"]), [fetch], dtype, channels)
-        page.kind = "grey" if channels == 1 else "rgb" if channels in (3, 4) else "bands"
+        if channels != 1:
+            page.kind = "rgb" if channels in (3, 4) else "bands"
         return set_place(page, axes, position)
 
     return Image(math.prod(pages.values()), make, pages, uniform=True)
@@ -136,9 +135,10 @@ def stored_rows(file: BinaryIO, start: int, dtype: np.dtype, shape: tuple[int, i
 
     def fetch(rows: slice, columns: slice) -> np.ndarray:
         out = np.empty((rows.stop - rows.start, columns.stop - columns.start, samples), dtype)
-        for row, run in enumerate([out] if out.shape[1] == width else out, rows.start):
+        runs = [out] if out.shape[1] == width else out  # whole rows follow each other in the file
+        for row, run in enumerate(runs, rows.start):
             file.seek(start + (row * width + columns.start) * pixel_bytes)
-            if file.readinto(run.reshape(-1).view(np.uint8)) != run.nbytes:  # type: ignore[attr-defined]
+            if file.readinto(run) != run.nbytes:  # type: ignore[attr-defined]
                 raise ValueError("the file ends too soon")
         return out
 

@@ -18,8 +18,8 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "png": Format("codecs", ".png", rb"\x89PNG\r\n\x1a\n"),
-    "jpeg": Format("pillow", ".jpg .jpeg .jpe .jfif", rb"\xff\xd8\xff"),
+    "png": Format("png", ".png", rb"\x89PNG\r\n\x1a\n"),
+    "jpeg": Format("jpeg", ".jpg .jpeg .jpe .jfif", rb"\xff\xd8\xff"),
     "tiff": Format("tiff", ".tif .tiff .svs .ndpi", rb"II[*+]\0|MM\0[*+]"),
     "bmp": Format("pillow", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0"),
     "gif": Format("pillow", ".gif", rb"GIF8[79]a"),

@@ -1,9 +1,8 @@
-"""What Pillow decodes: JPEG, BMP, GIF, WebP and TGA files, and the images that users open with it.
+"""What Pillow decodes: BMP, GIF, WebP and TGA files, and the images that users open with it.
 
 Its plugins are called directly, to leave out its own pixel limit.
 """
 
-import io
 import os
 import re
 import warnings
@@ -20,38 +19,6 @@ from gputex.files.read.reading import Reading
 
 _ORIENTATION, _DESCRIPTION, _PHOTOMETRIC, _NODATA = 274, 270, 262, 42113
 _AS_THEY_ARE = ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I", "F")
-_JPEG_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")
-_JPEG_MORE_SCANS = (
-    b"\xc4\xda\xdb\xdd\xfe"  # the markers that may follow a scan that is not the last
-)
-_JPEG_FILLER = b"\xff\0" * 8  # as far as libjpeg reads ahead, in bits that are no code
-
-
-def jpeg(file: BinaryIO, _: Reading) -> Image:
-    from PIL.JpegImagePlugin import JpegImageFile
-
-    header = JpegImageFile(file)
-    start, is_progressive = file.tell(), "progressive" in header.info
-    unused = [header]
-
-    def load() -> Pillow.Image:
-        """The page keeps only what it makes of this, such as the grey values."""
-        file.seek(0)
-        picture = unused.pop() if unused else JpegImageFile(file)
-        file.seek(0)
-        data = file.read()
-        end = _JPEG_MARKER.search(data, start)
-        if end is None or data.find(b"\xff\xd9", end.start()) < 0:
-            raise UnusableError("is truncated: its pixels have no end marker.")
-        if not is_progressive and end[0][1] not in _JPEG_MORE_SCANS:
-            # At a marker, libjpeg paints what is missing grey. Without one, it asks for more.
-            picture.fp = io.BytesIO(data[: end.start()] + _JPEG_FILLER)
-        picture.load()
-        return picture
-
-    page = pillow_page(header, load)
-    page.lossy, page.copies = True, 1 + is_progressive  # its coefficients are kept too
-    return Image.of(page)
 
 
 def bmp(file: BinaryIO, _: Reading) -> Image:
@@ -122,8 +89,9 @@ def pillow_page(
     """The page that ``load`` decodes, as far as the header in ``picture`` describes it."""
     clear = picture.info.get("transparency")
     if not mode:
-        is_known = picture.mode.partition(";")[0] in _AS_THEY_ARE and not isinstance(clear, tuple)
-        mode = picture.mode if is_known else "RGBA" if picture.has_transparency_data else "RGB"
+        mode = picture.mode
+        if mode.partition(";")[0] not in _AS_THEY_ARE or isinstance(clear, tuple):
+            mode = "RGBA" if picture.has_transparency_data else "RGB"
     described = ImageMode.getmode(mode)
     fetch = _windows(load, mode)
     page = Page(picture.size[::-1], [fetch], np.dtype(described.typestr), len(described.bands))
@@ -156,18 +124,21 @@ def orientation(exif: bytes) -> int:
 
 
 def _windows(load: Callable[[], Pillow.Image], mode: str) -> Fetch:
+    """Fetch windows in this mode. Only the converted picture is kept, not the one decoded."""
+
     @once
     def converted() -> Pillow.Image:
         picture = load()
-        return (
-            picture
-            if picture.mode == mode and not getattr(picture, "is_animated", False)
-            else picture.convert(mode)
-        )
+        has_the_samples = picture.mode.removesuffix("X") == mode
+        if has_the_samples and not getattr(picture, "is_animated", False):
+            return picture
+        return picture.convert(mode)
 
     def fetch(rows: slice, columns: slice) -> np.ndarray:
         whole, box = converted(), (columns.start, rows.start, columns.stop, rows.stop)
         array = np.asarray(whole if box == (0, 0, *whole.size) else whole.crop(box))
+        if whole.mode == "RGBX":
+            return array[..., :3]
         return array if array.ndim == 3 else array[..., None]
 
     return fetch

@@ -29,7 +29,10 @@ def pnm(file: BinaryIO, _: Reading) -> Image:
     floats = magic in "Ff"
     if not floats and not 0 < scale < 65536:
         raise ValueError("bad PNM maximum")
-    dtype = np.dtype(("<f4" if scale < 0 else ">f4") if floats else ">u2" if scale > 255 else "u1")
+    if floats:
+        dtype = np.dtype("<f4" if scale < 0 else ">f4")
+    else:
+        dtype = np.dtype(">u2" if scale > 255 else "u1")
     shape = (height, -(-width // 8), 1) if magic == "4" else (height, width, samples)
     start = header.end()
     if header[6] == b"\r\n" and file_size(file) - start < math.prod(shape) * dtype.itemsize:
@@ -55,6 +58,12 @@ def pnm(file: BinaryIO, _: Reading) -> Image:
         check_length(file, start + math.prod(shape) * dtype.itemsize)
         fetch = bits if magic == "4" else stored_rows(file, start, dtype, shape)
         page = Page((height, width), [fetch], dtype, samples, block=(1, width))
-    page.kind = "white-is-zero" if magic in "14" else "rgb" if samples == 3 else "grey"
-    page.white, page.orientation = (None, 4) if floats else (int(scale), 1)  # floats run bottom up
+    if magic in "14":
+        page.kind = "white-is-zero"
+    elif samples == 3:
+        page.kind = "rgb"
+    if floats:
+        page.orientation = 4  # their rows run from the bottom up
+    else:
+        page.white = int(scale)
     return Image.of(page)

@@ -32,8 +32,8 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # faults that m
 
 
 def tiff(file: BinaryIO, reading: Reading) -> Image:
-    data = file.read() if arrays.file_size(file) <= _SMALL_BYTES and not reading.axes else b""
-    if (template := _Template.last) and template.fits(data):
+    template = _Template.last
+    if template and not reading.axes and template.fits(file):
         return template.image(file)
     file.seek(0)
     tif = tifffile.TiffFile(file, **_THIS_FILE_ONLY)
@@ -53,15 +53,17 @@ def tiff(file: BinaryIO, reading: Reading) -> Image:
     if place.tags or place.nodata is not None:
         image.make = partial(_on_the_ground, image.make, place)
         image.lower_levels = [partial(_on_the_ground, make, place) for make in image.lower_levels]
-    if data and count == len(image) == 1 and not image.lower_levels and is_plain(first):
-        _Template.last = _Template(data, first, image) if first.shaped[0] == 1 else None
+    is_one_picture = count == len(image) == 1 and not image.lower_levels and not reading.axes
+    is_small = tif.filehandle.size <= _SMALL_BYTES
+    if is_one_picture and is_small and is_plain(first) and first.shaped[0] == 1:
+        _Template.last = _Template(file, first, image)
     return image
 
 
 def _on_the_ground(make: Any, place: Georeference, index: int) -> Page:
-    """As in GDAL, a GeoTIFF's tags describe its pixels as they are stored."""
-    is_set = place.nodata is not None and not math.isnan(place.nodata)
-    return replace(make(index), orientation=1, nodata=(place.nodata,) * is_set)
+    """Return a GeoTIFF's page, with its no-data value. As in GDAL, it is never turned."""
+    nodata = () if place.nodata is None or math.isnan(place.nodata) else (place.nodata,)
+    return replace(make(index), orientation=1, nodata=nodata)
 
 
 def _of_series(file: BinaryIO, tif: Any, reading: Reading, is_measured: bool) -> Image:
@@ -89,13 +91,15 @@ def _of_series(file: BinaryIO, tif: Any, reading: Reading, is_measured: bool) ->
             stack.lower.append(replace(stack, series=series, lower=[]))
     small = [each.keyframe for each in tif.series[1:] if each.name.lower().startswith("thumbnail")]
     levels = range(1, 1 + min(len(stack.lower) for stack in stacks))
+    if not convention and first.is_imagej:
+        convention = "imagej"
     return Image(
         len(pages),
         partial(make, 0),
         arrays.page_axes(stacks[0].axes, stacks[0].series.shape) if len(stacks) == 1 else {},
         [partial(make, level) for level in levels],
         partial(tiff_page, file, small[0]) if small else None,
-        convention=convention or "imagej" * first.is_imagej,
+        convention=convention,
         uniform=len(stacks) == 1 and every[0].is_truncated,
     )
 
@@ -162,7 +166,7 @@ class _Stack:
         )
 
     def page_numbers(self) -> list[int]:
-        """A data set of several files names planes that are not in this one."""
+        """Return the pages that are in this file. A data set of several files names others too."""
         count = math.prod(arrays.page_axes(*self._outer()).values())
         return [index for index in range(count) if self.series.kind != "ome" or self._planes(index)]
 
@@ -232,16 +236,21 @@ class _Template:
 
     last: "_Template | None" = None
 
-    def __init__(self, data: bytes, source: Any, image: Image) -> None:
+    def __init__(self, file: BinaryIO, source: Any, image: Image) -> None:
+        file.seek(0)
+        data = file.read()
         start = source.dataoffsets[0]
         self.page = {name: value for name, value in vars(image.make(0)).items() if name != "planes"}
         self.layout = start, stored_type(source), source.shaped[2:]
         self.facts = {name: getattr(image, name) for name in ("pixel_size", "place", "convention")}
         self.size, self.before, self.after = len(data), data[:start], data[start + source.nbytes :]
 
-    def fits(self, data: bytes) -> bool:
+    def fits(self, file: BinaryIO) -> bool:
+        """Whether a file that is open at its start differs from this one only in its pixels."""
+        data = file.read(self.size + 1)
         return len(data) == self.size and data.startswith(self.before) and data.endswith(self.after)
 
     def image(self, file: BinaryIO) -> Image:
+        """Return the image of a file that fits."""
         planes = [arrays.stored_rows(file, *self.layout)]
         return Image(1, lambda _: Page(**self.page, planes=planes), **self.facts)
