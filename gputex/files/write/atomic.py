@@ -3,7 +3,6 @@
 import glob
 import math
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterator
@@ -27,7 +26,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise ValueError(f"{path} is a folder; give the name of a file to write.")
-    draft = target.with_name(f"{_prefix(target)}{secrets.token_hex(4)}{Path(path).suffix}")
+    draft = target.with_name(f"{_prefix(target)}{os.urandom(4).hex()}{Path(path).suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft

@@ -108,7 +108,7 @@ def _write_png(
     note: str,
     nodata: float | None,
 ) -> None:
-    """Pillow and imagecodecs both need the whole picture in memory."""
+    """Write a palette PNG band by band. Pillow and imagecodecs need the whole picture in memory."""
     with path.open("wb") as file:
 
         def chunk(name: bytes, data: bytes) -> None:
@@ -118,7 +118,7 @@ def _write_png(
         chunk(b"IHDR", struct.pack(">IIBBxxx", shape[1], shape[0], 8, 3))
         chunk(b"PLTE", palette.tobytes())
         if nodata is not None:
-            chunk(b"tRNS", bytes(255 * (value != nodata) for value in range(256)))
+            chunk(b"tRNS", bytes(0 if value == nodata else 255 for value in range(256)))
         chunk(b"tEXt", f"Software\0{SOFTWARE}".encode())
         chunk(b"tEXt", f"Description\0{note}".encode("ascii"))
         packer = zlib.compressobj()

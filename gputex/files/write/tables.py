@@ -17,6 +17,7 @@ from gputex.files.tables import ARFF_NOTE, KEY, describe, table_format
 from gputex.files.write import seal
 
 _CLASS_COLUMNS = ("label", "predicted")
+_PARQUET_RUN = 1 << 14  # values encoded at a time; Arrow's default of 1,024 is slower
 _FORMULA = re.compile(r"(?![-+]?[\d.]+\Z)(?:[\t\r]|\s*[-+=@])")
 _ARFF_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
@@ -70,9 +71,9 @@ def repeated_text(texts: Sequence[str | None], counts: np.ndarray) -> pa.Array:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return any(test(kind) for test in (pa.types.is_string, pa.types.is_large_string)) or (
-        pa.types.is_dictionary(kind) and _is_text(kind.value_type)
-    )
+    if pa.types.is_dictionary(kind):
+        return _is_text(kind.value_type)
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def _rewrite(column: pa.Array, change: Callable[[str], str]) -> pa.Array:
@@ -90,7 +91,11 @@ def _write_parquet(table: pa.Table | Batches, path: Path, note: dict[str, Any]) 
     with (
         path.open("wb") as file,
         parquet.ParquetWriter(
-            file, schema, use_dictionary=repetitive, write_statistics=repetitive
+            file,
+            schema,
+            use_dictionary=repetitive,
+            write_statistics=repetitive,
+            write_batch_size=_PARQUET_RUN,
         ) as writer,
     ):
         for batch in table.to_batches():
@@ -140,9 +145,10 @@ def _write_arff(table: pa.Table | Batches, path: Path, note: dict[str, Any]) -> 
         for field in table.schema
         if field.name in _CLASS_COLUMNS and _is_text(field.type)
     }
-    for batch in table.to_batches() if classes else ():
-        for name, seen in classes.items():
-            seen.update(batch[name].drop_null().unique().to_pylist())
+    if classes:
+        for batch in table.to_batches():
+            for name, seen in classes.items():
+                seen.update(batch[name].drop_null().unique().to_pylist())
     fields = sorted(table.schema, key=lambda field: field.name in classes)  # Weka's class is last
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(f"{ARFF_NOTE}{json.dumps(note)}\n% {seal.BLANK}\n@relation {KEY}\n\n")
@@ -187,7 +193,7 @@ def _write_npz(
         rows += batch.num_rows
         types = {name: np.result_type(kind, values(batch[name])) for name, kind in types.items()}
     arrays: dict[str, tuple[np.dtype, tuple[int, ...]]] = {
-        n: (t, (rows,)) for n, t in types.items()
+        name: (dtype, (rows,)) for name, dtype in types.items()
     }
     small = {KEY: np.array(json.dumps(note))}
     if features:
