@@ -17,6 +17,7 @@ from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
 
 _ALREADY_READ = "links to folders already read"
+_MAC_FOLDER = f"__MACOSX{os.sep}"
 
 
 class Found(NamedTuple):
@@ -61,9 +62,10 @@ def find_images(
     link that leads nowhere. ``empty_links`` collects the links to folders that hold nothing.
     """
     inputs = absolute_paths(paths)
-    for path in () if missing_ok else inputs:
-        if not os.path.exists(path):
-            raise FileNotFoundError(f"{printable(path)} does not exist; check the path.")
+    if not missing_ok:
+        for path in inputs:
+            if not os.path.exists(path):
+                raise FileNotFoundError(f"{printable(path)} does not exist; check the path.")
     walk = _Walk(exclude, Counter() if passed_over is None else passed_over)
     walk.empty_links = [] if empty_links is None else empty_links
     return walk.inputs(inputs)
@@ -72,7 +74,10 @@ def find_images(
 def find_some_images(
     inputs: list[str], passed_over: Counter[str], **options: Any
 ) -> Iterator[Found]:
-    """The same, if there are any. None at all usually means a wrong or unmounted folder."""
+    """Yield the images at or under ``inputs``, and refuse inputs that hold none at all.
+
+    That usually means a wrong or unmounted folder. ``options`` go to ``find_images``.
+    """
     images = find_images(inputs, passed_over=passed_over, **options)
     first = next(images, None)
     if first is None and inputs:
@@ -84,11 +89,13 @@ def find_some_images(
 
 def formats_passed_over(passed_over: Counter[str]) -> list[str]:
     """A sentence for each image format that was met and is not read."""
-    return [
-        f"Passed over {count:,} {kind} file{'s' * (count > 1)}: that is {formats.NOT_READ[kind]}."
-        for kind, count in sorted(passed_over.items())
-        if kind in formats.NOT_READ
-    ]
+    sentences = []
+    for kind, count in sorted(passed_over.items()):
+        if kind in formats.NOT_READ:
+            files = "files" if count > 1 else "file"
+            reason = formats.NOT_READ[kind]
+            sentences.append(f"Passed over {count:,} {kind} {files}: that is {reason}.")
+    return sentences
 
 
 def common_root(inputs: list[str]) -> str:
@@ -139,7 +146,7 @@ class _Walk:
     def folder(self, path: str, real: str, label: str | None, top: bool) -> Iterator[Found]:
         try:
             with os.scandir(path) as entries:
-                names = [entry.name + os.sep * _is_folder(entry) for entry in entries]
+                names = [_listed_name(entry) for entry in entries]
         except OSError:
             yield self.found(path, label)
             return
@@ -153,15 +160,16 @@ class _Walk:
         for name in names:
             if real + name.rstrip(os.sep) in self.exclude:
                 continue
-            if name.startswith(".") or name == f"__MACOSX{os.sep}":
+            inner = path + name
+            if name.startswith(".") or name == _MAC_FOLDER:
                 self.passed_over["hidden"] += 1
-            elif not name.endswith(os.sep):
-                if kind := self.kind_of(path + name):
-                    may_be_class = top and formats.extension_of(name) not in formats.EXTENSIONS
-                    is_lost = may_be_class and not os.path.exists(path + name)
-                    yield self.found(path + name, name if is_lost else label, kind == "dicom")
-            elif target := self.enter(real + name[:-1]):
-                yield from self.folder(path + name, target, name[:-1] if top else label, top=False)
+            elif name.endswith(os.sep):
+                if target := self.enter(real + name[:-1]):
+                    yield from self.folder(inner, target, name[:-1] if top else label, top=False)
+            elif kind := self.kind_of(inner):
+                may_be_class = top and formats.extension_of(name) not in formats.EXTENSIONS
+                is_lost = may_be_class and not os.path.exists(inner)
+                yield self.found(inner, name if is_lost else label, kind == "dicom")
 
     def kind_of(self, path: str) -> str | bool:
         """Whether it is an image, or the name of its format if it had to be opened.
@@ -217,8 +225,9 @@ def holds_images(path: str) -> bool:
     return os.path.isdir(path) and not formats.is_zarr_image(path)
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def _listed_name(entry: os.DirEntry[str]) -> str:
+    """Return an entry's name, with a separator at its end if it is a folder."""
     try:
-        return entry.is_dir()
+        return entry.name + os.sep if entry.is_dir() else entry.name
     except OSError:  # a link to itself
-        return False
+        return entry.name

@@ -27,7 +27,7 @@ def table_format(path: PathLike) -> str:
 
 
 def describe(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What travels with a table."""
+    """Return the description that travels with a table: its settings and our versions."""
     return {"format_version": FORMAT_VERSION, "version": __version__, "settings": dict(settings)}
 
 

@@ -93,7 +93,7 @@ def read_image(
 
 
 def _open(path: str) -> BinaryIO | None:
-    """None for a Zarr image, which is a folder."""
+    """Return the open file, or None for a Zarr image, which is a folder."""
     try:
         mode = os.stat(path).st_mode  # noqa: PTH116
     except OSError as error:

@@ -113,7 +113,7 @@ class NotReadError(UnusableError):
 
 
 def extension_of(path: str) -> str:
-    """In lower case, with the dot."""
+    """Return a path's extension in lower case, with its dot."""
     path = path.lower()
     return ".nii.gz" if path.endswith(".nii.gz") else path[path.rfind(".") :]
 

@@ -106,7 +106,7 @@ class Page:
 
     @property
     def channels(self) -> int:
-        """How many there are, without alpha."""
+        """How many channels the page has, without alpha."""
         if self.palette is not None or self.kind == "cmyk":
             return 3
         return self.samples - bool(self.alpha)
@@ -218,7 +218,7 @@ class Page:
         return labels
 
     def find_channel(self, channel: Channel) -> Channel:
-        """Its number, None for grey, or the name of a derived channel. Others are refused."""
+        """Return a channel's number, None for grey, or a derived channel's name, or refuse it."""
         count = self.channels + bool(self.alpha)
         if isinstance(channel, str):
             name = channel.casefold().replace("haematoxylin", "hematoxylin")

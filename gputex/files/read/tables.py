@@ -20,7 +20,7 @@ _GUARDS = r"^(?:'|\./)([\t\r]|\s*[-+=@])"  # what keeps a spreadsheet from runni
 def read_table(
     path: Path, keys: Sequence[str], features: Sequence[str], check: Callable[[int], None]
 ) -> tuple[pa.Table, np.ndarray]:
-    """Those of the ``keys`` that it has, and the features as a ``(rows, columns)`` matrix.
+    """Return the ``keys`` columns that a table has, and its features as a ``(rows, n)`` matrix.
 
     ``check`` is told the number of rows as soon as possible, and may refuse it.
     """
@@ -58,10 +58,8 @@ def _batches(
             yield from stored.iter_batches(max(1, (1 << 23) // len(features)))
             return
         types = dict.fromkeys(_TEXT, pa.string()) | dict.fromkeys(features, pa.float64())
-        reading, converting = (
-            csv.ReadOptions(block_size=1 << 24),
-            csv.ConvertOptions(column_types=types),
-        )
+        reading = csv.ReadOptions(block_size=1 << 24)
+        converting = csv.ConvertOptions(column_types=types)
         parsing = csv.ParseOptions(newlines_in_values=True)
         if table_format(path) == "arff":
             head = "".join(takewhile(lambda line: line.strip() != "@data", map(bytes.decode, file)))
@@ -73,7 +71,7 @@ def _batches(
 
 
 def _with_nulls(table: pa.Table) -> pa.Table:
-    """With its texts as they were before they were written."""
+    """Return the table with guards against formulas removed, and nulls for empty texts."""
     for index, name in enumerate(table.column_names):
         if name in _TEXT:
             text = compute.replace_substring_regex(table[name].cast(pa.string()), _GUARDS, r"\1")
