@@ -137,7 +137,7 @@ def to_gray(pixels: Array, channel_axis: int) -> Array:
     if pixels.shape[-1] < 3:
         return pixels[..., 0]
     out = namespace(pixels).empty(pixels.shape[:-1], pixels.dtype.newbyteorder("="))
-    for where in chunks(out.shape, 2**24 if on_gpu(pixels) else 2**16):
+    for where in chunks(out.shape, 2**24 if on_gpu(pixels) else 2**15):
         _mix(pixels[where], out[where])
     return out
 

@@ -136,9 +136,11 @@ def _windows(load: Callable[[], Pillow.Image], mode: str) -> Fetch:
 
     def fetch(rows: slice, columns: slice) -> np.ndarray:
         whole, box = converted(), (columns.start, rows.start, columns.stop, rows.stop)
-        array = np.asarray(whole if box == (0, 0, *whole.size) else whole.crop(box))
-        if whole.mode == "RGBX":
-            return array[..., :3]
+        window = whole if box == (0, 0, *whole.size) else whole.crop(box)
+        if window.mode == "RGBX":  # RGB with a fourth byte of padding
+            samples = np.frombuffer(window.tobytes("raw", "RGB"), np.uint8)
+            return samples.reshape(window.height, window.width, 3)
+        array = np.asarray(window)
         return array if array.ndim == 3 else array[..., None]
 
     return fetch
