@@ -30,7 +30,7 @@ def pnm(file: BinaryIO, _: Reading) -> Image:
     if not floats and not 0 < scale < 65536:
         raise ValueError("bad PNM maximum")
     if floats:
-        dtype = np.dtype("<f4" if scale < 0 else ">f4")
+        dtype: np.dtype = np.dtype("<f4" if scale < 0 else ">f4")
     else:
         dtype = np.dtype(">u2" if scale > 255 else "u1")
     shape = (height, -(-width // 8), 1) if magic == "4" else (height, width, samples)
