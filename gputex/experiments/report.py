@@ -13,7 +13,7 @@ from gputex.experiments.claims import RULES
 from gputex.experiments.tables import AVERAGE, Key, Table, rounded, spread
 from gputex.files.write import seal
 from gputex.files.write.ownership import claim
-from gputex.files.write.tables import write_table
+from gputex.files.write.table_writer import write_table
 
 if TYPE_CHECKING:
     from gputex.experiments.results import Results

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gputex.files.paths import PathLike
 from gputex.files.write.ownership import claim
-from gputex.files.write.tables import write_table
+from gputex.files.write.table_writer import write_table
 from gputex.learning.data.dataset import Dataset
 from gputex.learning.evaluation import Evaluation
 from gputex.plotting.evaluation import ORIGIN, draw_confusion, draw_mistakes

@@ -38,7 +38,7 @@ from gputex.pipeline.workers.pool import Pool
 from gputex.texture.ranges import outside_warning
 
 if TYPE_CHECKING:
-    from gputex.files.write.tables import Batches
+    from gputex.files.write.table_writer import Batches
 
 _ROOM_FILES = 16
 _MOST_PIXELS_PER_BYTE = 8192  # a blank page of single bits, deflated

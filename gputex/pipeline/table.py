@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gputex.files.annotations import check_names
 from gputex.files.tables import describe
-from gputex.files.write.tables import Batches, repeated_text, with_description
+from gputex.files.write.table_writer import Batches, repeated_text, with_description
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.resume.store import Chunk, Store
 from gputex.pipeline.settings import KEYS, NONE, Settings

@@ -8,7 +8,7 @@ from pyarrow import parquet
 
 import gputex
 from gputex.files.tables import read_description
-from gputex.files.write.tables import repeated_text, write_table
+from gputex.files.write.table_writer import repeated_text, write_table
 from tests import needs
 
 PATHS = ["=1+1.png", "a,'b.png", 'say "hi"\\.png', "two\nlines %{}?.png", "木.png", "-1.png"]

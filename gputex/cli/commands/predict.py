@@ -48,7 +48,7 @@ def command(
 
     from gputex.files.tables import table_format
     from gputex.files.write.ownership import claim
-    from gputex.files.write.tables import write_table
+    from gputex.files.write.table_writer import write_table
     from gputex.learning.model import load_model
     from gputex.learning.prediction import predict
 

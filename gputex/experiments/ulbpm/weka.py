@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from gputex.files.write.tables import write_table
+from gputex.files.write.table_writer import write_table
 
 CLASSES = {
     "NaiveBayes": "weka.classifiers.bayes.NaiveBayes",

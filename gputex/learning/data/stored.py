@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike, printable
-from gputex.files.read.tables import read_table
+from gputex.files.read.table_reader import read_table
 from gputex.files.tables import EXTENSIONS, read_description
 from gputex.learning.data.layout import like_groups
 from gputex.learning.data.samples import KEY_COLUMNS, Samples, check_count

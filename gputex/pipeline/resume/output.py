@@ -14,7 +14,7 @@ from gputex.files.tables import read_description, table_format
 from gputex.files.write.atomic import WriteError, remove_drafts
 from gputex.files.write.ownership import claim, may_replace
 from gputex.files.write.seal import companions
-from gputex.files.write.tables import Batches, write_table
+from gputex.files.write.table_writer import Batches, write_table
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.store import DamagedStateError, Store, open_store
 from gputex.pipeline.settings import Settings
