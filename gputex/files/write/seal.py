@@ -7,7 +7,6 @@ the file, or beside it for a CSV, which has no room for one.
 import hashlib
 import json
 import os
-import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,8 +19,7 @@ from gputex.files.write.atomic import atomic_write
 
 _MARK = b"gputex-seal-"
 _DIGITS = 64
-_REACH = 1 << 20  # how far from the start or end of a file its seal may lie
-_BLOCK_BYTES = 1 << 18  # the digest depends on this, so it must never change
+_REACH = 1 << 20
 BLANK = _MARK.decode() + "0" * _DIGITS
 """What a writer leaves room for, near the start of ARFF or the end of any other file.
 
@@ -32,10 +30,7 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 @contextmanager
 def sealed_write(path: PathLike, origin: str, note: dict[str, Any] | None = None) -> Iterator[Path]:
-    """Yield a hidden path that is sealed and replaces ``path`` if the block succeeds.
-
-    ``note`` goes beside a CSV.
-    """
+    """As ``atomic_write``, and then the file is sealed. ``note`` goes beside a CSV."""
     with atomic_write(path) as draft:
         yield draft
         if not _is_csv(path):
@@ -51,15 +46,11 @@ def is_unedited(path: PathLike, origin: str) -> bool:
     """Whether a file is byte for byte what ``sealed_write`` wrote with this origin."""
     with suppress(OSError, ValueError):
         if _is_csv(path):
-            notes = map(_read_json, companions(path))
-            gap = None
+            notes = map(_read_json, (sidecar(path), _hidden(path)))
             seals = [note[key] for note in notes for key in ("seal", "next_seal") if key in note]
-        else:
-            gap, digits = _find(Path(path))
-            seals = [digits.decode()]
-        if seals:
-            digests = (digest(Path(path), origin, gap) for digest in (_digest, _old_digest))
-            return any(digest in seals for digest in digests)
+            return bool(seals) and _digest(Path(path), origin) in seals
+        gap, digits = _find(Path(path))
+        return digits == _digest(Path(path), origin, gap).encode()
     return False
 
 
@@ -73,8 +64,6 @@ def png_chunk(name: bytes, data: bytes) -> bytes:
 
 
 def _fill(path: Path, origin: str) -> None:
-    """Write the seal into a finished file, first making room for it in a PNG or TIFF."""
-
     def end_png(text: str) -> None:
         file.write(png_chunk(b"tEXt", f"gputex.seal\0{text}".encode()) + png_chunk(b"IEND", b""))
 
@@ -106,38 +95,15 @@ def _find(path: Path) -> tuple[int, bytes]:
 
 
 def _digest(path: Path, origin: str, gap: int | None = None) -> str:
-    """Return the SHA-256 of the origin and of the length and CRC-32 of each block of the file.
-
-    An edit goes unseen once in 2**32 times. Hashing the bytes themselves would take longer than
-    writing them.
-    """
+    """The SHA-256 of the origin and the file, without the seal's own digits at byte ``gap``."""
     total = hashlib.sha256(origin.encode())
-    for block in _blocks(path, gap):
-        total.update(struct.pack(">II", len(block), zlib.crc32(block)))
-    return total.hexdigest()
-
-
-def _old_digest(path: Path, origin: str, gap: int | None = None) -> str:
-    """Return the SHA-256 of the origin and the file's bytes, which is the seal up to 0.2.0."""
-    total = hashlib.sha256(origin.encode())
-    for block in _blocks(path, gap):
-        total.update(block)
-    return total.hexdigest()
-
-
-def _blocks(path: Path, gap: int | None) -> Iterator[bytes]:
-    """Yield a file in blocks, without the seal's own digits if they lie in it, at byte ``gap``."""
     with path.open("rb") as file:
         if gap is not None:
-            is_png = file.read(len(PNG_SIGNATURE)) == PNG_SIGNATURE
-            file.seek(0)
-            for start in range(0, gap, _BLOCK_BYTES):
-                yield file.read(min(_BLOCK_BYTES, gap - start))
-            file.seek(_DIGITS, os.SEEK_CUR)
-            if is_png:
-                file.seek(4, os.SEEK_CUR)  # the checksum of the chunk that holds the digits
-        while block := file.read(_BLOCK_BYTES):
-            yield block
+            checksum = 4 * (file.read(8) == PNG_SIGNATURE)  # which follows the digits
+            for start in range(file.seek(0), gap, _REACH):
+                total.update(file.read(min(_REACH, gap - start)))
+            file.seek(_DIGITS + checksum, os.SEEK_CUR)
+        return hashlib.file_digest(file, lambda: total).hexdigest()
 
 
 def _is_csv(path: PathLike) -> bool:
