@@ -16,7 +16,7 @@ from gputex.files.tables import read_description, table_format
 from gputex.files.write.atomic import WriteError, remove_drafts
 from gputex.files.write.ownership import claim, may_replace
 from gputex.files.write.seal import companions
-from gputex.files.write.tables import write_table
+from gputex.files.write.table_writer import write_table
 from gputex.pipeline.options import Options
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.store import DamagedStateError, Store, open_store

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gputex.files.tables import describe
-from gputex.files.write.tables import Batches, repeated_text, with_description
+from gputex.files.write.table_writer import Batches, repeated_text, with_description
 from gputex.pipeline.resume.store import Chunk, Store
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
 
