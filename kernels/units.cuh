@@ -8,8 +8,6 @@
 
 #include "ranks.cuh"
 
-constexpr int CHUNK = 4 * MAX_THREADS;
-
 struct Frame {
     int units;
     int height, width;  // of the planes that the boxes lie in
@@ -17,14 +15,21 @@ struct Frame {
 
 struct Place {
     int z, y, x;
-
-    __device__ Place moved(const int* step, int times = 1) const {
-        return {z + times * step[0], y + times * step[1], x + times * step[2]};
-    }
 };
 
-// The table's columns: first voxel in the line, first block, corner in the pixels, object, sides.
-enum Column { FIRST, BLOCK, CORNER, OBJECT, DEPTH, HEIGHT, WIDTH, COLUMNS };
+// The table's columns. A table may hold any of a call's units, in any order.
+enum Column {
+    FIRST,   // the box's first voxel in the line
+    BLOCK,   // the first block that works on it
+    CHUNK,   // the voxels that a block takes: a multiple of a warp
+    RESULT,  // its row in the call's scales and results
+    CORNER,  // its first voxel in the pixels
+    OBJECT,  // its number in the regions
+    DEPTH,
+    HEIGHT,
+    WIDTH,
+    COLUMNS
+};
 
 struct Box {
     const i64* row;
@@ -37,13 +42,12 @@ struct Box {
     __device__ int size() const { return depth * height * width; }
     __device__ Place place(int i) const { return {i / width / height, i / width % height, i % width}; }
     __device__ int index(Place at) const { return (at.z * height + at.y) * width + at.x; }
-
-    __device__ bool holds(Place at) const {
-        return u32(at.z) < u32(depth) && u32(at.y) < u32(height) && u32(at.x) < u32(width);
-    }
+    __device__ i64 result() const { return row[RESULT]; }
+    __device__ int chunk() const { return row[CHUNK]; }
 
     // Where a voxel is in the pixels.
     __device__ i64 source(const Frame& frame, int i) const {
+        if (width == frame.width && height == frame.height) return row[CORNER] + i;
         const Place at = place(i);
         return row[CORNER] + (i64(at.z) * frame.height + at.y) * frame.width + at.x;
     }
@@ -58,10 +62,10 @@ __device__ inline Box box_of_block(const i64* table, const Frame& frame) {
     return Box(table, low);
 }
 
-// Calls visit(i) for this block's share of the numbers below `count`, which is at most the box's size.
+// Calls visit(i) for the numbers below `count` that are in this block's chunk. i % WARP is the lane.
 template <class Visit>
 __device__ void each_in_chunk(const Box& box, int count, Visit visit) {
-    const int start = (blockIdx.x - box.row[BLOCK]) * CHUNK, stop = min(start + CHUNK, count);
+    const int start = (blockIdx.x - box.row[BLOCK]) * box.chunk(), stop = min(start + box.chunk(), count);
     for (int i = start + threadIdx.x; i < stop; i += blockDim.x) visit(i);
 }
 

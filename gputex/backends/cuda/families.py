@@ -1,7 +1,5 @@
 """Counting the families on a card: a fixed list of launches for any number of tiles or objects."""
 
-from typing import Any
-
 import numpy as np
 
 from gputex.backends import sums
@@ -9,7 +7,7 @@ from gputex.backends.block import Block, working_type
 from gputex.backends.cells import layout as cell_layout
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.plans import families as plan
-from gputex.backends.cuda.plans.families import Frame, Layout, Sizes
+from gputex.backends.cuda.plans.families import Batch, Frame, Layout
 from gputex.backends.cuda.plans.launch import THREADS, WARP, Launch
 from gputex.backends.cuda.source import c_type
 from gputex.backends.families import (
@@ -20,41 +18,34 @@ from gputex.backends.families import (
     TONE_SUMS,
     Requests,
     Scales,
-    concatenated,
-    directions,
 )
 from gputex.core.arrays import Array, to_host
 from gputex.patterns.rules import Bins
 
 _REDUCED = {
-    "pairs": sums.KERNEL_SUMS,
-    **dict.fromkeys(SIZE_FAMILIES, SIZE_SUMS),
-    "tones": TONE_SUMS,
-    "levels": HISTOGRAM_SUMS,
+    "pairs": ("pairs", sums.KERNEL_SUMS),
+    **{family: (family, SIZE_SUMS) for family in SIZE_FAMILIES},
+    "tones": ("tones", TONE_SUMS),
+    "histogram": ("levels", HISTOGRAM_SUMS),
+    "levels": ("levels", STATISTICS),
 }
-"""What ``family_sums.cu`` writes, in the order of its outputs."""
-_BLOCK_SUMS_BYTES = 8 * THREADS // WARP
-_SELECTION_BYTES = 14 * (4 * 256 + 8)
+"""The outputs of ``family_sums.cu`` in order, each with its family and the names of its sums."""
+_OUTPUTS = _REDUCED | {"values": ("values", STATISTICS)}
 
 
 def family_sums(card: Card, block: Block, bins: Bins, requests: Requests) -> dict[str, sums.Sums]:
-    """The host waits only if the bins depend on each unit's own values."""
-    job = _Job(card, block)
-    ends = np.zeros((2, len(job.sides))) if bins.is_fixed else job.extents()
-    scales, voxels = Scales.of(bins, block, *ends), job.sides.prod(1)
-    own_sides = job.sides[:, -job.ndim :]
-    bounds = map(int, (voxels.max(), own_sides.max(), own_sides.min(1).max()))
-    laid, sizes = plan.lay_out(requests, int(scales.tops.max()), job.ndim, *bounds)
-    costs = 4 * laid.words + 8 * laid.wides + plan.VOXEL_BYTES * voxels
-    return concatenated(
-        [
-            job.count(some, bins.size, scales.take(some), requests, laid, sizes)
-            for some in plan.shares(costs, card.memory // 16)
-        ]
-    )
+    """Return each family's sums. The host waits only if the bins depend on a unit's own values."""
+    units = _Units(card, block)
+    ends = np.zeros((2, len(units.sides))) if bins.is_fixed else units.extents()
+    scales = Scales.of(bins, block, *ends)
+    batches = plan.batches(requests, units.sides[:, -units.ndim :], scales.tops, card.memory // 16)
+    job = _Job(units, bins.size, scales, requests)
+    for batch in batches:
+        job.count(batch)
+    return job.results()
 
 
-class _Job:
+class _Units:
     """A block's arrays as the kernels take them, and its tiles or objects as boxes."""
 
     def __init__(self, card: Card, block: Block) -> None:
@@ -62,9 +53,7 @@ class _Job:
         dtype, (count, *shape) = block.pixels.dtype, block.pixels.shape
         sides = block.objects.sizes if block.objects else np.tile(shape, (count, 1))
         if sides.prod(1).max() > plan.MOST_VOXELS:
-            raise ValueError(
-                f"a GPU takes regions of up to {plan.MOST_VOXELS:,} pixels; use the device cpu."
-            )
+            raise MemoryError(f"a GPU takes regions of up to {plan.MOST_VOXELS:,} pixels")
         self.pixels = self.xp.ascontiguousarray(
             block.pixels, dtype if dtype == np.int16 else working_type(dtype)
         )
@@ -82,15 +71,15 @@ class _Job:
             self.starts = np.arange(count) * sides.prod(1)
         self.sides = np.pad(sides, ((0, 0), (3 - self.ndim, 0)), constant_values=1)
 
-    def _boxes(self, some: slice) -> tuple[Launch, list[Any], int]:
-        """A block for each chunk, the arguments that every kernel starts with, and the voxels."""
-        table, voxels, blocks = plan.box_table(self.starts[some], self.ids[some], self.sides[some])
-        arguments = [self.xp.asarray(table, order="C"), Frame(len(table), *self.plane)]
-        return Launch(blocks, (THREADS, 1), 0), arguments, voxels
+    def boxes(self, units: np.ndarray, chunk: int) -> tuple[Launch, tuple[Array, Frame]]:
+        """Return a block for each chunk of some units, and the arguments that kernels start with."""
+        table, blocks = plan.box_table(units, self.starts, self.ids, self.sides, chunk)
+        arguments = self.xp.asarray(table, order="C"), Frame(len(table), *self.plane)
+        return Launch(blocks, (THREADS, 1), 0), arguments
 
     def extents(self) -> np.ndarray:
-        """``(2, units)`` on the host: the least and greatest finite values, or 0 and 0."""
-        chunks, boxes, _ = self._boxes(slice(None))
+        """Return ``(2, units)`` on the host: the least and greatest finite values, or 0 and 0."""
+        chunks, boxes = self.boxes(np.arange(len(self.sides)), plan.CHUNK)
         out = self.xp.zeros((len(self.sides), 2), np.uint64)
         inputs = self.pixels, self.regions, self.mask
         self.card.launch("extents", self.variant, chunks, *boxes, *inputs, out)
@@ -98,72 +87,98 @@ class _Job:
         ranks, sign = np.array([~least, most]), np.uint64(1 << 63)
         return np.where(most, np.where(ranks & sign, ranks ^ sign, ~ranks).view(np.float64), 0)
 
-    def count(
-        self,
-        some: slice,
-        bins: int,
-        scales: Scales,
-        requests: Requests,
-        laid: Layout,
-        sizes: dict[str, Sizes],
-    ) -> dict[str, sums.Sums]:
-        xp, launch, wanted = self.xp, self.card.launch, {each.family: each for each in requests}
-        chunks, boxes, voxels = self._boxes(some)
-        units, ends = len(scales.tops), xp.asarray(np.column_stack(scales), np.float64, "C")
-        levels = xp.empty(voxels, np.uint16)
-        areas = xp.zeros(voxels, np.uint32) if "zones" in wanted else None
-        depths = xp.empty(voxels, np.uint32) if "distances" in wanted else None
-        parents = xp.empty(voxels, np.uint32) if wanted.keys() & {"zones", "distances"} else None
-        counters = (
-            xp.zeros((units, laid.words), np.uint32),
-            xp.zeros(units * laid.wides + 1, np.uint64),
-        )
 
-        inputs = self.pixels, self.regions, self.mask, self.outline, ends, bins
-        launch("quantise", self.variant, chunks, *boxes, *inputs, levels, parents, depths)
-        offsets = wanted["pairs"].offsets(self.ndim) if "pairs" in wanted else ()
-        steps = self.card.constant(_in_three_axes, directions(self.ndim) + offsets)
-        along = laid, sizes["runs"], sizes["dependences"]
-        launch("neighbours", "", chunks, *boxes, levels, steps, *along, parents, *counters)
-        for axis in range(3 - self.ndim, 3) if depths is not None else ():
-            launch("distances", "", chunks, *boxes, axis, depths)
-        for is_second in (False, True) if parents is not None else ():
-            zones = laid, sizes["zones"], sizes["distances"], parents, areas, depths
-            launch("zones", "", chunks, *boxes, levels, is_second, *zones, *counters)
+class _Job:
+    """The sums of all units, of which each batch fills in its own rows."""
 
-        outs = {
-            family: xp.empty((len(names), units, wanted[family].matrices(self.ndim)))
-            for family, names in _REDUCED.items()
-            if family in wanted
+    def __init__(self, units: _Units, bins: int, scales: Scales, requests: Requests) -> None:
+        self.units, self.card, self.xp, self.bins = units, units.card, units.xp, bins
+        self.wanted, self.rows = {each.family: each for each in requests}, len(units.sides)
+        self.scales = self.xp.asarray(np.column_stack(scales), np.float64, "C")
+        self.outputs = {
+            output: self.xp.empty((len(names), self.rows, self.wanted[family].matrices(units.ndim)))
+            for output, (family, names) in _OUTPUTS.items()
+            if family in self.wanted
         }
-        jobs = sum(out.shape[2] for out in outs.values())
-        threads = min(THREADS, -(-laid.levels // WARP) * WARP)
-        blocks = Launch(units * jobs, (threads, 1), _BLOCK_SUMS_BYTES + 16 * -(-laid.levels // 2))
-        shapes = units, jobs, laid, *sizes.values()
-        launch("family_sums", "", blocks, *shapes, ends, *counters, *map(outs.get, _REDUCED))
-        found = {family: _named(_REDUCED[family], out) for family, out in outs.items()}
+        self.singular_values = None
+        if "pairs" in self.wanted and "c_singular" in self.wanted["pairs"].sums:
+            self.singular_values = np.empty(self.outputs["pairs"].shape[1:])
+
+    def count(self, batch: Batch) -> None:
+        """Queue the launches for a batch."""
+        xp, launch, units, wanted = self.xp, self.card.launch, self.units, self.wanted
+        layout, sizes, voxels = batch.layout, batch.sizes, units.sides[batch.units].prod(1)
+        chunks, boxes = units.boxes(batch.units, plan.chunk_size(voxels, self.card.limits))
+        length = int(voxels.sum())
+        levels = xp.empty(length, np.uint16)
+        areas = xp.zeros(length, np.uint32) if "zones" in wanted else None
+        depths = xp.empty(length, np.uint32) if "distances" in wanted else None
+        parents = xp.empty(length, np.uint32) if wanted.keys() & {"zones", "distances"} else None
+        counts32 = xp.zeros((len(voxels), layout.counts32), np.uint32)
+        counters = counts32, xp.zeros(len(voxels) * layout.counts64 + 1, np.uint64)
+
+        inputs = units.pixels, units.regions, units.mask, units.outline, self.scales, self.bins
+        launch("quantise", units.variant, chunks, *boxes, *inputs, levels, parents, depths)
+        distances = None
+        if "pairs" in wanted:
+            distances = self.card.constant(np.array, wanted["pairs"].distances, np.int32)
+        along = distances, layout, sizes["runs"], sizes["dependences"]
+        launch("neighbours", "", chunks, *boxes, levels, *along, parents, *counters)
+        if depths is not None:
+            for axis in range(3 - units.ndim, 3):
+                launch("distances", "", chunks._replace(threads=(WARP, 1)), *boxes, axis, depths)
+        if parents is not None:
+            zones = layout, sizes["zones"], sizes["distances"], parents, areas, depths
+            for is_second in (False, True):
+                launch("zones", "", chunks, *boxes, levels, is_second, *zones, *counters)
+
+        self._reduce(batch, boxes[0], counters)
         if "values" in wanted:
-            both = [xp.empty((len(STATISTICS), units, 1)) for _ in range(2)]
-            blocks = Launch(2 * units, (THREADS, 1), _BLOCK_SUMS_BYTES + _SELECTION_BYTES)
-            launch("statistics", self.variant, blocks, *boxes, self.pixels, levels, *both)
-            found["values"] = _named(STATISTICS, both[0])
-            found["levels"] |= _named(STATISTICS, both[1])
-        if "pairs" in wanted and "c_singular" in wanted["pairs"].sums:
-            found["pairs"]["c_singular"] = xp.asarray(_second_singular(counters[0], laid))
+            self._describe_values(voxels, boxes, levels)
+        if self.singular_values is not None:
+            self.singular_values[batch.units] = _second_singular(counts32, layout)
+
+    def results(self) -> dict[str, sums.Sums]:
+        """Return each family's sums, once all batches have been counted."""
+        found: dict[str, sums.Sums] = {family: {} for family in self.wanted}
+        for output, array in self.outputs.items():
+            family, names = _OUTPUTS[output]
+            found[family] |= {name: array[k] for k, name in enumerate(names)}
+        if self.singular_values is not None:
+            found["pairs"]["c_singular"] = self.xp.asarray(self.singular_values)
         return found
 
+    def _reduce(self, batch: Batch, table: Array, counters: tuple[Array, Array]) -> None:
+        """Queue the sums of a batch's matrices."""
+        outputs = [self.outputs.get(output) for output in _REDUCED]
+        jobs = sum(output.shape[2] for output in outputs if output is not None)
+        blocks, sorted_items = plan.reduction(batch, jobs, self.card.limits)
+        shapes = self.rows, jobs, sorted_items, batch.layout, *batch.sizes.values()
+        arrays = self.scales, *counters, *outputs
+        self.card.launch("family_sums", "", blocks, table, *shapes, *arrays)
 
-def _named(names: tuple[str, ...], out: Array) -> sums.Sums:
-    return {name: out[k] for k, name in enumerate(names)}
+    def _describe_values(
+        self, voxels: np.ndarray, boxes: tuple[Array, Frame], levels: Array
+    ) -> None:
+        """Queue the statistics of the values of a batch whose units have so many voxels."""
+        xp, pixels, shares = self.xp, self.units.pixels, plan.shares(voxels, self.card.limits)
+        inputs = *boxes, xp.asarray(shares.table, order="C"), pixels, levels
+        unit_counts = searches = part_sums = None
+        if shares.shared_units:
+            passes = shares.shared_units, pixels.itemsize
+            unit_counts = xp.zeros((*passes, plan.PASS_COUNTS), np.uint32)
+            searches = xp.empty((*passes, WARP, 2), np.uint64)
+            part_sums = xp.empty((2, plan.PASS_SUMS, shares.sharing_blocks))
+        between = shares.sharing_blocks, unit_counts, searches, part_sums
+        outputs = *between, self.rows, self.outputs["values"]
+        for number, blocks in enumerate(shares.launches(pixels.itemsize)):
+            self.card.launch("statistics", self.units.variant, blocks, *inputs, number, *outputs)
 
 
-def _in_three_axes(steps: tuple[tuple[int, ...], ...]) -> np.ndarray:
-    return np.array([(0, *step)[-3:] for step in steps], np.int32)
-
-
-def _second_singular(words: Array, laid: Layout) -> np.ndarray:
-    """On the host, whose libraries have the decomposition."""
-    stop, cells = laid.pairs + laid.pair_matrices * laid.levels**2, cell_layout(laid.levels, True)
-    squares = to_host(words[:, laid.pairs : stop]).reshape(-1, laid.levels, laid.levels)
+def _second_singular(counts32: Array, layout: Layout) -> np.ndarray:
+    """Return each pair matrix's second singular value. Only the host has the decomposition."""
+    levels, cells = layout.levels, cell_layout(layout.levels, True)
+    stop = layout.pairs + layout.pair_matrices * levels**2
+    squares = to_host(counts32[:, layout.pairs : stop]).reshape(-1, levels, levels)
     squares = squares + np.triu(squares, 1).swapaxes(1, 2)
-    return sums.second_singular(squares[:, *cells.labels.T], cells).reshape(len(words), -1)
+    return sums.second_singular(squares[:, *cells.labels.T], cells).reshape(len(counts32), -1)
