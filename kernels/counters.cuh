@@ -30,8 +30,10 @@ struct SizeMatrix {
     u64* list;
     int levels, columns;
 
+    __device__ u32* cell(int level, u32 size) const { return cells + ((size - 1) * levels + level - 1); }
+
     __device__ void add(int level, u32 size) const {
-        if (size <= u32(columns)) atomicAdd(cells + ((size - 1) * levels + level - 1), 1u);
+        if (size <= u32(columns)) atomicAdd(cell(level, size), 1u);
         else list[1 + atomicAdd(list, u64(1))] = u64(size) << 16 | level;
     }
 };

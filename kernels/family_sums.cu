@@ -74,17 +74,27 @@ __device__ inline void histogram_sums(const u32* counts, int top, double pixels,
     }
 }
 
+// The passes of write_statistics over a histogram's levels.
+struct LevelPasses {
+    const u32* counts;
+    int levels;
+    const ManySums& block;
+
+    template <class Add>
+    __device__ bool add_up(PassSums& sums, Add add) const {
+        for (int i = threadIdx.x; i < levels; i += blockDim.x) add(i + 1, counts[i]);
+        block.sum_each(sums);
+        return true;
+    }
+};
+
 // totals: shared memory for a count for each level.
 __device__ inline void level_statistics(const u32* counts, int levels, u32* totals, const ManySums& block, Writer write) {
     if (threadIdx.x < WARP) running_totals(counts, levels, totals);
     __syncthreads();
-    const u32 count = totals[levels - 1], place = sought_place(count);
-    const auto add_up = [&](PassSums& sums, auto add) {
-        for (int i = threadIdx.x; i < levels; i += blockDim.x) add(i + 1, counts[i]);
-        block.sum_each(sums);
-        return true;
-    };
-    write_statistics(count, bin_of_place(totals, levels, place) + 1, add_up, write);
+    const u32 count = totals[levels - 1];
+    const int level = bin_of_place(totals, levels, sought_place(count)) + 1;
+    write_statistics(count, level, LevelPasses{counts, levels, block}, write);
 }
 
 // jobs: a unit's matrices, and 2 for its histogram. buffer_items: how many can be sorted in shared memory.

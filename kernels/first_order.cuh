@@ -52,10 +52,10 @@ __device__ inline int bin_of_place(const u32* totals, int bins, u32 place) {
 using PassSums = double[PASS_SUMS];
 
 // found: the value at this lane's sought_place.
-// add_up(sums, add) calls add(value, weight) for this thread's values, and then turns its sums into
-// those of all threads. If it cannot yet, it returns false, and nothing is written.
-template <class AddUp>
-__device__ void write_statistics(u32 count, double found, AddUp add_up, Writer write) {
+// passes.add_up(sums, add) calls add(value, weight) for this thread's values, and then turns its sums
+// into those of all threads. If it cannot yet, it returns false, and nothing is written.
+template <class Passes>
+__device__ void write_statistics(u32 count, double found, Passes passes, Writer write) {
     const int k = min(int(threadIdx.x % WARP), PERCENTILES - 1);
     const double lower = __shfl_sync(~0u, found, 2 * k), upper = __shfl_sync(~0u, found, 2 * k + 1);
     const double percentile = lower == upper ? lower : lower + (upper - lower) * (hundredths(k, count) % 100 / 100.0);
@@ -71,7 +71,7 @@ __device__ void write_statistics(u32 count, double found, AddUp add_up, Writer w
         first[SQUARES] += weight * (value * value);
         if (value >= p10 && value <= p90) first[ROBUST_COUNT] += weight, first[ROBUST_ABOVE] += above;
     };
-    if (!add_up(first, add_first)) return;
+    if (!passes.add_up(first, add_first)) return;
     const double mean = median + first[ABOVE] / max(count, 1u);
     const double robust_mean = median + first[ROBUST_ABOVE] / fmax(first[ROBUST_COUNT], 1.0);
 
@@ -85,7 +85,7 @@ __device__ void write_statistics(u32 count, double found, AddUp add_up, Writer w
         second[FROM_MEAN] += weight * fabs(away);
         if (value >= p10 && value <= p90) second[FROM_ROBUST] += weight * fabs(value - robust_mean);
     };
-    if (!add_up(second, add_second)) return;
+    if (!passes.add_up(second, add_second)) return;
 
 #pragma unroll
     for (int lane = 0; lane < PERCENTILES; ++lane) write(__shfl_sync(~0u, percentile, lane));

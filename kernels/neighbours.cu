@@ -3,8 +3,10 @@
 //
 // A thread takes a voxel, and the L1 cache serves the neighbours. It notes which of them are equal
 // as a bit for each direction, and then follows only the runs and joins that those bits call for.
-// A matrix may be far larger than shared memory, so all are counted in global memory, with
-// additions that nothing waits for.
+//
+// A matrix may be far larger than shared memory, so all are counted in global memory, with additions
+// that nothing waits for. But in a flat region every voxel would queue for the same few cells. So a
+// voxel that equals all its neighbours is only tallied, and its block adds all such voxels at once.
 #include "counters.cuh"
 #include "trees.cuh"
 
@@ -85,18 +87,16 @@ __device__ inline u32 needed_joins(u32 equal_behind, bool starts_warp) {
     return (first_of_run & RIGHT_OF_ROW) | (starts_warp ? LEFT : 0);  // quantise.cu joined the rest
 }
 
-__device__ inline void count_pairs(const Voxel& voxel, int level, int distance, const Layout& layout, u32* cells) {
-    const int apart = layout.pair_matrices > layout.pair_distances ? layout.levels * layout.levels : 0;
-    int others[VOLUME_DIRECTIONS];
-    each_direction(layout, [&](int k) { others[k] = voxel.level_at(direction(k), distance); });
-    each_direction(layout, [&](int k) {
-        const int lower = min(level, others[k]) - 1, higher = max(level, others[k]) - 1;
-        if (others[k]) atomicAdd(cells + (k * apart + lower * layout.levels + higher), 1u);
-    });
+// Returns the counter of a pair of levels, in direction k at the distance that is listed as number d.
+__device__ inline u32* pair_cell(const Counters& counters, const Layout& layout, int d, int k, int level, int other) {
+    const int matrix = layout.pair_matrices > layout.pair_distances ? d * layout.directions + k : d;
+    const int lower = min(level, other) - 1, higher = max(level, other) - 1;
+    return counters.counts32 + (layout.pairs + (matrix * layout.levels + lower) * layout.levels + higher);
 }
 
 // distances: those of the pairs, in steps. parents may be null.
-__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+// The joins wait for memory, so a processor is given one more block than usual.
+__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS + 1)
     neighbours(const i64* __restrict__ table, const Frame frame, const u16* __restrict__ levels,
                const int* __restrict__ distances, const Layout layout, const Sizes runs, const Sizes dependences,
                u32* parents, u32* counts32, u64* counts64) {
@@ -104,7 +104,13 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     const Counters counters(counts32, counts64, layout, box.unit);
     const i64 first = box.first();
     levels += first;
-    const int cells_of_distance = layout.pair_matrices / max(layout.pair_distances, 1) * layout.levels * layout.levels;
+    Arena arena;
+    u32* histogram = arena.take<u32>(layout.levels);
+    u32* flat_voxels = arena.take<u32>(layout.levels);
+    fill(histogram, 4 * layout.levels, 0);
+    fill(flat_voxels, 4 * layout.levels, 0);
+    __syncthreads();
+
     each_in_chunk(box, box.size(), [&](int i) {
         const int level = levels[i];
         if (!level) return;
@@ -119,13 +125,23 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
             if (behind == level) equal_behind |= 1 << k;
         });
 
-        atomicAdd(counters.counts32 + level - 1, 1u);
-        if (dependences.matrices) counters.of(dependences).add(level, 1 + __popc(equal_ahead) + __popc(equal_behind));
+        const int equal = __popc(equal_ahead) + __popc(equal_behind);
+        const bool is_flat = equal == 2 * layout.directions;
+        atomicAdd(histogram + level - 1, 1u);
+        if (is_flat) atomicAdd(flat_voxels + level - 1, 1u);
+        else if (dependences.matrices) counters.of(dependences).add(level, 1 + equal);
         const int tone = around ? abs(level * around - total) : 1;
         if (layout.has_tones && tone) atomicAdd(counters.counts64 + ((level - 1) * TONE_COLUMNS + around), u64(tone));
 #pragma unroll 1
-        for (int d = 0; d < layout.pair_distances; ++d)
-            count_pairs(voxel, level, distances[d], layout, counters.counts32 + (layout.pairs + d * cells_of_distance));
+        for (int d = 0; d < layout.pair_distances; ++d) {
+            const int distance = distances[d];
+            if (is_flat && distance == 1) continue;
+            int others[VOLUME_DIRECTIONS];
+            each_direction(layout, [&](int k) { others[k] = voxel.level_at(direction(k), distance); });
+            each_direction(layout, [&](int k) {
+                if (others[k]) atomicAdd(pair_cell(counters, layout, d, k, level, others[k]), 1u);
+            });
+        }
         if (runs.matrices)  // runs of one are not counted: they are the voxels that are left over
             each_bit(equal_ahead & ~equal_behind, [&](int k) {
                 counters.of(runs, runs.matrices > 1 ? k : 0).add(level, voxel.run_length(direction(k), level));
@@ -134,4 +150,15 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
             each_bit(needed_joins(equal_behind, i % WARP == 0),
                      [&](int k) { join(parents + first, i, i - box.index(direction(k))); });
     });
+    __syncthreads();
+
+    for (int level = threadIdx.x + 1; level <= layout.levels; level += blockDim.x) {
+        if (histogram[level - 1]) atomicAdd(counters.counts32 + level - 1, histogram[level - 1]);
+        const u32 flat = flat_voxels[level - 1];
+        if (!flat) continue;
+        if (dependences.matrices) atomicAdd(counters.of(dependences).cell(level, 1 + 2 * layout.directions), flat);
+        for (int d = 0; d < layout.pair_distances; ++d)
+            if (distances[d] == 1)
+                each_direction(layout, [&](int k) { atomicAdd(pair_cell(counters, layout, d, k, level, level), flat); });
+    }
 }

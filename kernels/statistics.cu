@@ -10,7 +10,8 @@
 #include "first_order.cuh"
 #include "units.cuh"
 
-constexpr int BYTE_VALUES = 256, PASS_COUNTS = SOUGHT * BYTE_VALUES;
+constexpr int BYTE_VALUES = 256;
+[[maybe_unused]] constexpr int PASS_COUNTS = SOUGHT * BYTE_VALUES;
 
 // A row of the table that gives each block its share. A unit's blocks follow one another.
 struct Share {
@@ -18,6 +19,7 @@ struct Share {
     int slot;  // the unit's number among those that have several parts
 };
 
+// The integer that holds the rank of a pixel of so many bytes.
 template <int BYTES> struct RankOfSize { using Type = u32; };
 template <> struct RankOfSize<8> { using Type = u64; };
 
@@ -103,6 +105,38 @@ __device__ inline void find_byte(Search& search, int pass, int row, u32* counts)
     search.prefix = search.prefix << 8 | byte;
 }
 
+// The passes of write_statistics over a block's share of the values.
+template <class T>
+struct ValuePasses {
+    const Values<T>& values;
+    const Share& share;
+    const ManySums& block;
+    double* part_sums;
+    int sharing;
+    int recalled;  // how many of the two passes earlier launches have made
+    int pass = 0;
+
+    template <class Add>
+    __device__ bool add_up(PassSums& sums, Add add) {
+        const int first_part = pass * PASS_SUMS * sharing + blockIdx.x - share.part;
+        const bool is_recalled = pass < recalled;
+        ++pass;
+        if (is_recalled) {
+            for (int part = threadIdx.x; part < share.parts; part += blockDim.x)
+#pragma unroll
+                for (int k = 0; k < PASS_SUMS; ++k) sums[k] += part_sums[first_part + k * sharing + part];
+        } else {
+            values.each([&](T value) { add(widen(value), 1); });
+        }
+        block.sum_each(sums);
+        if (is_recalled || share.parts == 1) return true;
+        Writer record{part_sums + first_part + share.part, sharing};
+#pragma unroll
+        for (double sum : sums) record(sum);
+        return false;
+    }
+};
+
 // The first `sharing` blocks are those that share units. They leave their results in three arrays:
 //   unit_counts: (slots, bytes of T, PASS_COUNTS), starting at 0
 //   searches: (slots, bytes of T, WARP) of Search, as each pass left it
@@ -120,14 +154,13 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     const Box box(table, share.unit);
     const int length = (box.size() + share.parts - 1) / share.parts, start = share.part * length;
     const Values<T> values{box, frame, pixels, levels + box.first(), start, min(start + length, box.size())};
-    const int lane = threadIdx.x % WARP;
     Arena arena;
     const ManySums block(arena);
     u32* counts = arena.take<u32>(PASS_COUNTS);
 
     // The search goes on from the pass whose counts the last launch left.
     const auto kept = [&](int pass) -> Search& {
-        return reinterpret_cast<Search*>(searches)[(share.slot * BYTES + pass) * WARP + lane];
+        return reinterpret_cast<Search*>(searches)[(share.slot * BYTES + pass) * WARP + threadIdx.x % WARP];
     };
     int pass = min(max(launch - 1, 0), BYTES);
     Search search{};
@@ -157,22 +190,6 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
         if (pass < launch && share.part == 0 && threadIdx.x < WARP) kept(pass) = search;
     }
 
-    const auto add_up = [&](PassSums& sums, auto add) {
-        const i64 recorded = i64(pass - BYTES) * PASS_SUMS * sharing + (blockIdx.x - share.part);
-        const bool is_recalled = pass++ < launch;
-        if (is_recalled) {
-            for (int part = threadIdx.x; part < share.parts; part += blockDim.x)
-#pragma unroll
-                for (int k = 0; k < PASS_SUMS; ++k) sums[k] += part_sums[recorded + k * sharing + part];
-        } else {
-            values.each([&](T value) { add(widen(value), 1); });
-        }
-        block.sum_each(sums);
-        if (is_recalled || share.parts == 1) return true;
-        Writer record{part_sums + recorded + share.part, sharing};
-#pragma unroll
-        for (double sum : sums) record(sum);
-        return false;
-    };
-    write_statistics(search.count, of_rank(search.prefix, T()), add_up, {out + box.result(), results});
+    const ValuePasses<T> passes{values, share, block, part_sums, sharing, launch - BYTES};
+    write_statistics(search.count, of_rank(search.prefix, T()), passes, {out + box.result(), results});
 }

@@ -72,7 +72,7 @@ class _Units:
         self.sides = np.pad(sides, ((0, 0), (3 - self.ndim, 0)), constant_values=1)
 
     def boxes(self, units: np.ndarray, chunk: int) -> tuple[Launch, tuple[Array, Frame]]:
-        """Return a block for each chunk of some units, and the arguments that kernels start with."""
+        """Return a block for each chunk of some units, and the kernels' first two arguments."""
         table, blocks = plan.box_table(units, self.starts, self.ids, self.sides, chunk)
         arguments = self.xp.asarray(table, order="C"), Frame(len(table), *self.plane)
         return Launch(blocks, (THREADS, 1), 0), arguments
@@ -123,7 +123,8 @@ class _Job:
         if "pairs" in wanted:
             distances = self.card.constant(np.array, wanted["pairs"].distances, np.int32)
         along = distances, layout, sizes["runs"], sizes["dependences"]
-        launch("neighbours", "", chunks, *boxes, levels, *along, parents, *counters)
+        tallying = chunks._replace(shared_bytes=plan.tally_bytes(layout))
+        launch("neighbours", "", tallying, *boxes, levels, *along, parents, *counters)
         if depths is not None:
             for axis in range(3 - units.ndim, 3):
                 launch("distances", "", chunks._replace(threads=(WARP, 1)), *boxes, axis, depths)

@@ -113,7 +113,7 @@ class _Group:
 
 
 def chunk_size(voxels: np.ndarray, limits: Limits) -> int:
-    """Return the voxels that a block takes: one for each thread, if the card has threads to spare."""
+    """Return the voxels that a block takes: one for each thread, if there are few in all."""
     return THREADS if voxels.sum() < 8 * limits.processors * CHUNK else CHUNK
 
 
@@ -212,6 +212,11 @@ def _alike(measures: np.ndarray) -> list[np.ndarray]:
     keys = bit_lengths @ 32 ** np.arange(measures.shape[1])
     order = np.argsort(keys, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def tally_bytes(layout: Layout) -> int:
+    """Return the shared memory of ``neighbours.cu``: two counts for each level."""
+    return 2 * padded(4 * layout.levels)
 
 
 def reduction(batch: Batch, jobs: int, limits: Limits) -> tuple[Launch, int]:
