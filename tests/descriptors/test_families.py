@@ -305,19 +305,30 @@ def test_batches_and_stretches_change_nothing(device, monkeypatch):
     assert_close(gputex.features(stack, "ibsi:width=20", ndim=3, device=device), whole)
 
 
+def test_objects_that_are_counted_apart_keep_their_rows(device, monkeypatch):
+    [image], regions = blobs((1, 96, 100)), np.kron(np.arange(1, 81).reshape(8, 10), np.eye(12, 10))
+    regions[regions == 0] = 41  # as wide as the image, and in the middle of the rows
+    image[regions == 7] *= 9  # with more levels than the others
+    text = "ibsi:width=3,glcm:width=3:only=maximal_correlation"
+    expected = gputex.region_features(image, regions, text, device="cpu").values
+    monkeypatch.setattr(family_plan, "SPARE_BYTES", 0)
+    assert_close(gputex.region_features(image, regions, text, device=device).values, expected)
+
+
 def test_dask_volumes():
     da, stack = pytest.importorskip("dask.array"), blobs((4, 6, 7, 8))
     lazy = gputex.features(da.from_array(stack, (2, 3, 7, 8)), "ibsi:width=9,oltp", ndim=3)
     assert_close(lazy.compute(), gputex.features(stack, "ibsi:width=9,oltp", ndim=3))
 
 
-def test_a_card_takes_11_launches_and_one_wait(emulator):
-    stack = emulator.asarray(blobs((3, 6, 7, 8)))
+@pytest.mark.parametrize(("shape", "expected"), [((3, 6, 7, 8), 11), ((1, 20, 21, 22), 15)])
+def test_a_card_takes_few_launches_and_one_wait(shape, expected, emulator):
+    stack = emulator.asarray(blobs(shape))
     gputex.features(stack, "ibsi:width=9", ndim=3)
     with recorded() as steps:
         gputex.features(stack, "ibsi:width=9", ndim=3)
     launches = [step for step in steps if step not in ("zeros", "ascontiguousarray", "wait")]
-    assert (len(launches), steps.count("wait")) == (11, 1), steps
+    assert (len(launches), steps.count("wait")) == (expected, 1), steps
 
 
 @pytest.mark.parametrize(
