@@ -89,7 +89,8 @@ struct LevelPasses {
 };
 
 // totals: shared memory for a count for each level.
-__device__ inline void level_statistics(const u32* counts, int levels, u32* totals, const ManySums& block, Writer write) {
+__device__ inline void level_statistics(const u32* counts, int levels, u32* totals, const ManySums& block,
+                                        Writer write) {
     if (threadIdx.x < WARP) running_totals(counts, levels, totals);
     __syncthreads();
     const u32 count = totals[levels - 1];
@@ -149,5 +150,6 @@ __global__ void __launch_bounds__(MAX_THREADS, 2)
     else if (is_among(zones.matrices, of_zones)) sizes = zones;
     else if (is_among(distances.matrices, of_distances)) sizes = distances;
     else is_among(1, of_dependences);
-    size_sums(counters.of(sizes, job), histogram, run_directions, pixels * max(run_directions, 1), scratch, many, write);
+    const double all_pixels = pixels * max(run_directions, 1);
+    size_sums(counters.of(sizes, job), histogram, run_directions, all_pixels, scratch, many, write);
 }

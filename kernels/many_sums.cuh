@@ -1,4 +1,4 @@
-// Several sums over a block at once, for about the price of three that are taken one by one.
+// Several sums over a block at once, with far fewer additions and barriers than one by one.
 //
 // At each step, two lanes swap half of their values, and each adds up the half that it keeps. After
 // a few steps a lane is left with one value, so the warp's lanes hold the different sums.

@@ -159,6 +159,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS + 1)
         if (dependences.matrices) atomicAdd(counters.of(dependences).cell(level, 1 + 2 * layout.directions), flat);
         for (int d = 0; d < layout.pair_distances; ++d)
             if (distances[d] == 1)
-                each_direction(layout, [&](int k) { atomicAdd(pair_cell(counters, layout, d, k, level, level), flat); });
+                for (int k = 0; k < layout.directions; ++k)
+                    atomicAdd(pair_cell(counters, layout, d, k, level, level), flat);
     }
 }
