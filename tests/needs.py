@@ -8,6 +8,7 @@ import pytest
 
 IS_CI = os.environ.get("CI") == "true"
 WEKA = Path(os.environ.get("GPUTEX_WEKA", "/usr/share/java/weka.jar"))
+OLDEST_NVRTC = Path(__file__).parents[1] / ".oldest-nvrtc"
 
 
 def need(is_there, reason):
@@ -23,3 +24,8 @@ def weka_jar():
     program("java")
     need(WEKA.is_file(), "install Debian's weka, or set GPUTEX_WEKA to a weka.jar")
     return WEKA
+
+
+def oldest_nvrtc():
+    need(OLDEST_NVRTC.is_dir(), "needs the oldest NVRTC, which .ci/run installs")
+    return OLDEST_NVRTC

@@ -50,22 +50,3 @@ def _inline(name: str, seen: set[str]) -> str:
         else:
             lines += [_inline(include[1], seen), f'#line {number + 1} "{name}"']
     return "\n".join(lines) + "\n"
-
-
-def compile_offline(code: str, names: list[str], architecture: str) -> tuple[str, str, bytes]:
-    """The compiler's report, the PTX and the binary, as CuPy would make them. Needs no card."""
-    from cupy.cuda import nvrtc
-
-    program = nvrtc.createProgram(code, "kernel.cu", [], [])
-    options = [*OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
-    if nvrtc.getVersion() >= (12, 9):
-        options.append("--no-cache")  # a cached result has no report
-    try:
-        for name in names:
-            nvrtc.addNameExpression(program, name)
-        nvrtc.compileProgram(program, options)
-        return nvrtc.getProgramLog(program), nvrtc.getPTX(program).decode(), nvrtc.getCUBIN(program)
-    except nvrtc.NVRTCError:
-        raise RuntimeError(nvrtc.getProgramLog(program)) from None
-    finally:
-        nvrtc.destroyProgram(program)
