@@ -52,11 +52,13 @@ def measure(scale: float = 1.0, device: str = "cpu", only: Iterable[str] = PARTS
         return [row for name in only for row in parts[name](Path(scratch), scale, device)]
 
 
-def speed(scratch: Path, scale: float, device: str) -> Iterator[Row]:
+def speed(
+    scratch: Path, scale: float, device: str, formats: Iterable[str] = FORMATS
+) -> Iterator[Row]:
     from gputex.core.machine import cpu_count
 
     cores = cpu_count()
-    for (size, shape, files, shared), kind in itertools.product(SIZES, FORMATS):
+    for (size, shape, files, shared), kind in itertools.product(SIZES, formats):
         files = max(cores, round(files * cores * scale))
         shared = min(files, cores * max(1, round(shared * scale)))
         originals = write_originals(scratch, shape, kind)
@@ -163,7 +165,8 @@ def role(name: str, folder: Path, files: int, cores: int) -> tuple[float, float]
 def run(*arguments: object) -> tuple[float, float | None, bytes]:
     """Seconds, peak megabytes summed over the processes (None without psutil), and the output."""
     psutil = __import__("psutil") if find_spec("psutil") else None
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
     started, peak = time.perf_counter(), 0
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
