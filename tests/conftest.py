@@ -1,11 +1,13 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from gputex.backends import gpu_problem
 from gputex.descriptors.feature import Spec
+from scripts.benchmarks import zones
 from tests import needs
 
 BACKENDS = os.environ.get("GPUTEX_BACKENDS", "numpy,emulator,card").split(",")
@@ -14,6 +16,48 @@ if "GPUTEX_BACKENDS" not in os.environ:
         BACKENDS.remove("card")
     if not (needs.IS_CI or shutil.which("g++")):
         BACKENDS.remove("emulator")
+
+
+def pytest_configure():
+    if not needs.IS_CI:
+        zones.substitute_if_missing()
+    if not find_spec("imagecodecs"):
+        needs.skip_tests_that_write_png()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and os.environ.get("GPUTEX_TINY"):
+        pytest.skip("needs huge arrays, which GPUTEX_TINY leaves out")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test that ends for want of a package is skipped, with the package's name."""
+    try:
+        return (yield)
+    except Exception as error:
+        if package := needs.missing_package(error):
+            pytest.skip(f"needs the package {package}")
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return refuse_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return refuse_skip_in_ci((yield))
+
+
+def refuse_skip_in_ci(report):
+    """Return the report, as a failure if it skips for want of something that CI installs."""
+    if needs.IS_CI and report.skipped and not hasattr(report, "wasxfail"):
+        *_, reason = report.longrepr
+        if not needs.ALLOWED_IN_CI.search(reason):
+            report.outcome, report.longrepr = "failed", f"This test may not skip in CI. {reason}"
+    return report
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,10 @@
 """What some tests need beside Python. Without it they skip, except in CI, where they fail."""
 
 import os
+import re
 import shutil
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -9,15 +12,63 @@ import pytest
 IS_CI = os.environ.get("CI") == "true"
 WEKA = Path(os.environ.get("GPUTEX_WEKA", "/usr/share/java/weka.jar"))
 OLDEST_NVRTC = Path(__file__).parents[1] / ".oldest-nvrtc"
+PACKAGES = ("imagecodecs", "cc3d", "SimpleITK", "zarr", "mahotas", "dask", "distributed")
+"""A GPU machine on which nothing can be installed may lack these, and must still test its card."""
+ALLOWED_IN_CI = re.compile(r"GPU\b|nvcc|[Tt]orch|GPUTEX_DATA|GPUTEX_BACKENDS")
+"""CI has no card, toolkit or PyTorch. Only a skip whose reason names such a thing is allowed."""
 
 
 def need(is_there, reason):
     if not is_there:
-        (pytest.fail if IS_CI else pytest.skip)(reason)
+        pytest.skip(reason)
 
 
 def program(name):
     need(shutil.which(name), f"needs {name} on the PATH")
+
+
+class MissingPackage:
+    """Skips the test that uses it."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith("_"):  # pytest looks for such names while it collects
+            raise AttributeError(attribute)
+        pytest.skip(f"needs the package {self._name}")
+
+
+def package(name):
+    """Import a package at the top of a test module, whose other tests run without it."""
+    return import_module(name) if find_spec(name) else MissingPackage(name)
+
+
+def missing_package(error):
+    """Return which of ``PACKAGES`` caused this error by being absent, or None."""
+    while error is not None:
+        if isinstance(error, ModuleNotFoundError) and error.name in PACKAGES:
+            return error.name
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def skip_tests_that_write_png():
+    """gputex reads PNG with imagecodecs, often in a worker process, where no test can skip."""
+    from PIL import Image, PngImagePlugin
+
+    def skip(*_):
+        pytest.skip("needs the package imagecodecs, to read PNG")
+
+    Image.register_save(PngImagePlugin.PngImageFile.format, skip)
+
+
+def sorting(cupy):
+    """CuPy sorts with precompiled code, which a driver that takes only PTX cannot run."""
+    try:
+        cupy.sort(cupy.arange(2))
+    except RuntimeError as error:
+        pytest.skip(f"CuPy cannot sort on this GPU driver ({error})")
 
 
 def weka_jar():

@@ -4,7 +4,10 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
+
+from tests import needs
+
+sitk = needs.package("SimpleITK")
 
 SPACING, ORIGIN = (0.8, 0.9, 2.5), (-10.0, 20.0, 5.0)
 SECRET = "Zebedee"

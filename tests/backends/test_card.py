@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import gputex
 from gputex.backends import gpu_problem
-from tests import samples
+from tests import needs, samples
 from tests.samples import assert_close
 
 pytestmark = pytest.mark.skipif(gpu_problem() is not None, reason="needs a GPU")
@@ -30,6 +30,7 @@ def require_free(cupy, gibibytes):
         pytest.skip(f"needs {gibibytes} GiB of free GPU memory")
 
 
+@pytest.mark.huge
 def test_a_million_tiles_and_more_than_2_to_the_31_pixels(real):
     require_free(real, 12)
     stack = real.tile(real.asarray(TILES), (2**17 + 1, 1, 1))
@@ -44,6 +45,7 @@ def test_a_million_tiles_and_more_than_2_to_the_31_pixels(real):
         del found
 
 
+@pytest.mark.huge
 def test_one_image_with_counts_past_32_bits(real):
     require_free(real, 12)
     side = 66_000
@@ -58,6 +60,7 @@ def test_one_image_with_counts_past_32_bits(real):
     )
 
 
+@pytest.mark.huge
 def test_a_host_stack_larger_than_a_small_memory_pool(real):
     stack = np.tile(TILES, (2**13, 1, 1))
     real.get_default_memory_pool().free_all_blocks()
@@ -68,9 +71,21 @@ def test_a_host_stack_larger_than_a_small_memory_pool(real):
     assert_close(found, np.broadcast_to(gputex.features(TILES, device="cpu"), found.shape))
 
 
+@pytest.mark.huge
 def test_the_first_call_of_a_process_may_use_many_lanes():
     job = "gputex.features(numpy.zeros((2**15, 64, 64), 'u1'), 'lbp', device='cuda', threads=8)"
     subprocess.run([sys.executable, "-c", f"import gputex, numpy; {job}"], check=True)
+
+
+def test_more_than_16_neighbours_are_sorted(real):
+    needs.sorting(real)
+    queries, known = np.random.default_rng(0).uniform(1, 50, (2, 40, 6))
+    found, expected = (
+        gputex.NearestNeighbors(20, device=device).fit(known, np.arange(40)).kneighbors(queries)
+        for device in ("cuda", "cpu")
+    )
+    assert_close(found[0], expected[0])
+    assert_array_equal(found[1], expected[1])
 
 
 def test_pytorch_tensors_in_and_out():

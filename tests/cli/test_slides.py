@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from skimage.color import rgb2hed
@@ -14,7 +13,10 @@ from skimage.transform import downscale_local_mean
 
 import gputex as library
 from gputex.files.read import ImageError, Reading, open_image, read_image
+from tests import needs
 from tests.cli.files import map_settings, matrix, table, write
+
+zarr = needs.package("zarr")
 
 RIU2 = library.feature_names("riu2")
 LINE = "-o t.parquet --features riu2 --overwrite"

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
-import zarr
 from PIL import Image
 from scipy import ndimage
 
@@ -16,9 +14,12 @@ from gputex.files.tables import read_description
 from gputex.pipeline import collect
 from gputex.pipeline.rows import parts
 from gputex.pipeline.source import Item, Source
-from tests import ibsi, scans
+from tests import ibsi, needs, scans
 from tests.cli.files import matrix, table, write
 from tests.scans import noise, scan, two_objects, write_scan, write_series, write_slice
+
+sitk = needs.package("SimpleITK")
+zarr = needs.package("zarr")
 
 FEATURES = "ibsi:width=25,ulbp"
 NAMES = library.feature_names(FEATURES, ndim=3)

@@ -1,6 +1,5 @@
 """What a file means: its axes, levels, channels, display tables and missing data."""
 
-import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -9,9 +8,11 @@ from PIL import Image
 
 import gputex
 from gputex.files.read import ImageError, Reading, open_image, read_image
-from tests import samples
+from tests import needs, samples
 from tests.samples import STRIPES as S, read_labels
 from tests.scans import write_slice
+
+imagecodecs = needs.package("imagecodecs")
 
 RNG = np.random.default_rng(0)
 GREY, RGB = samples.tiles((48, 64)), RNG.integers(0, 256, (48, 64, 3), np.uint8)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 
 from gputex.files.read import ImageError, Reading, dicom, open_image
 from gputex.files.read.labels import placed_in
+from tests import needs
 from tests.scans import (
     ORIGIN,
     SPACING,
@@ -22,6 +22,8 @@ from tests.scans import (
     write_series,
     write_slice,
 )
+
+sitk = needs.package("SimpleITK")
 
 FORMS = [(end, False) for end in ("nii", "nrrd", "nhdr", "mha", "mhd")]
 FORMS += [(end, True) for end in ("nii.gz", "nrrd", "mha", "mhd")]
