@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -70,7 +71,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Tumour(Input):
-    """The box round IBSI's CT tumour; without the public images, an ellipsoid of textures."""
+    """The box round IBSI's CT tumour; without its files or SimpleITK, an ellipsoid of textures."""
 
     count: int = 1
     side: int = 128
@@ -79,7 +80,7 @@ class Tumour(Input):
         return "a CT tumour"
 
     def make(self) -> Sample:
-        if not (data := data_folder()):
+        if not ((data := data_folder()) and find_spec("SimpleITK")):
             z, y, x = np.ogrid[-1:1:26j, -1:1:99j, -1:1:99j]
             pixels, mask = textures(26, 99) * np.float32(4) - 600, z * z + y * y + x * x < 1
         else:
@@ -117,6 +118,12 @@ def textures(count: int, side: int) -> np.ndarray:
     across = math.ceil(side / PLATE)
     grid = np.resize(plates(), (count, across, across, PLATE, PLATE))
     return grid.swapaxes(2, 3).reshape(count, across * PLATE, -1)[:, :side, :side].copy()
+
+
+def volume(side: int) -> np.ndarray:
+    """Return a cube of int16 textures in the range of CT, each slice shifted against the last."""
+    [plane] = textures(1, 2 * side).astype(np.int16) * 4 - 600
+    return np.stack([plane[z : z + side, z : z + side] for z in range(side)])
 
 
 def disc(side: int, radius: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +14,11 @@ from gputex.patterns import parse_pattern
 from gputex.patterns.circle import UNIT, taps
 from gputex.patterns.rules import SQUARE
 
-ULBP, OLTP = (cast(Any, parse_pattern(p).rule(np.dtype(np.uint8))).table for p in ("ulbp", "oltp"))
+
+@cache
+def table(pattern: str) -> np.ndarray:
+    """Return the label of each code of a 3×3 pattern."""
+    return cast(Any, parse_pattern(pattern).rule(np.dtype(np.uint8))).table
 
 
 def shifted(tiles: Array, reach: int, dy: int = 0, dx: int = 0) -> Array:
@@ -21,37 +26,63 @@ def shifted(tiles: Array, reach: int, dy: int = 0, dx: int = 0) -> Array:
     return tiles[..., reach + dy : height - reach + dy, reach + dx : width - reach + dx]
 
 
+def neighbours(tiles: Array) -> list[Array]:
+    return [shifted(tiles, 1, *step) for step in SQUARE]
+
+
+def binary(tiles: Array, pattern: str) -> Array:
+    bits = ((each >= shifted(tiles, 1)).view(np.uint8) for each in neighbours(tiles))
+    return namespace(tiles).asarray(table(pattern))[sum(bit << k for k, bit in enumerate(bits))]
+
+
 def ulbp(tiles: Array) -> Array:
-    centre = shifted(tiles, 1)
-    bits = ((shifted(tiles, 1, *step) >= centre).view(np.uint8) for step in SQUARE)
-    return namespace(tiles).asarray(ULBP)[sum(bit << k for k, bit in enumerate(bits))]
+    return binary(tiles, "ulbp")
 
 
-def oltp(tiles: Array) -> Array:
-    xp, centre = namespace(tiles), shifted(tiles, 1).astype(np.int16)
-    low, high, codes = centre - centre // 20, centre + centre // 20, xp.zeros_like(centre)
-    for step in reversed(SQUARE):
-        neighbour = shifted(tiles, 1, *step)
+def ternary_codes(ring: list[Array], centre: Array, band: Array | int) -> Array:
+    """Return the ring as a number in base 3, by which side of the centre's band each pixel is."""
+    wide = centre.astype(np.int16)
+    low, high, codes = wide - band, wide + band, namespace(wide).zeros_like(wide)
+    for neighbour in reversed(ring):
         codes *= 3
         codes += neighbour >= low
         codes += neighbour > high
-    return xp.asarray(OLTP)[codes]
+    return codes
 
 
-def differences(tiles: Array, points: int, radius: int) -> list[Array]:
-    """``UNIT`` times each point of the circle less the centre."""
+def ternary(tiles: Array, pattern: str, band: Array | int) -> Array:
+    codes = ternary_codes(neighbours(tiles), shifted(tiles, 1), band)
+    return namespace(tiles).asarray(table(pattern))[codes]
+
+
+def oltp(tiles: Array) -> Array:
+    return ternary(tiles, "oltp", shifted(tiles, 1) // 20)
+
+
+def circle(tiles: Array, points: int, radius: int) -> list[Array]:
+    """Return ``UNIT`` times the value at each point of the circle."""
     ring, wide = taps(points, radius), tiles.astype(np.int32)
     return [
         sum(w * shifted(wide, radius, *at) for at, w in zip(steps, weights, strict=True) if w)
-        - UNIT * shifted(wide, radius)
         for steps, weights in zip(ring.offsets.tolist(), ring.weights.tolist(), strict=True)
     ]
 
 
+def differences(tiles: Array, points: int, radius: int) -> list[Array]:
+    """Return ``UNIT`` times each point of the circle less the centre."""
+    centre = UNIT * shifted(tiles, radius).astype(np.int32)
+    return [point - centre for point in circle(tiles, points, radius)]
+
+
+def uniform_ones(ring: list[Array]) -> Array:
+    """Return the ``riu2`` label of a ring of truth values."""
+    bits = [each.view(np.uint8) for each in ring]
+    changes = sum(bits[k] ^ bits[k - 1] for k in range(len(bits)))
+    return namespace(bits[0]).where(changes <= 2, sum(bits), np.uint8(len(bits) + 1))
+
+
 def riu2(tiles: Array, points: int, radius: int) -> Array:
-    bits = [(each >= 0).view(np.uint8) for each in differences(tiles, points, radius)]
-    changes = sum(bits[k] ^ bits[k - 1] for k in range(points))
-    return namespace(tiles).where(changes <= 2, sum(bits), np.uint8(points + 1))
+    return uniform_ones([each >= 0 for each in differences(tiles, points, radius)])
 
 
 def magnitudes(tiles: Array, points: int, radius: int) -> Array:
@@ -105,7 +136,12 @@ def cooccurrence(labels: Array, levels: int) -> Array:
 
 def haralick(labels: Array, levels: int) -> Array:
     """ASM, contrast and entropy, averaged over the directions. Our kernel gives ten more."""
-    xp, counts = namespace(labels), cooccurrence(labels, levels)
+    return matrix_features(cooccurrence(labels, levels))
+
+
+def matrix_features(counts: Array) -> Array:
+    """Return ASM, contrast and entropy of ``(..., directions, levels, levels)`` counts."""
+    xp, levels = namespace(counts), counts.shape[-1]
     shares = counts / counts.sum((-1, -2), keepdims=True)
     gaps = (xp.arange(levels)[:, None] - xp.arange(levels)) ** 2
     terms = shares * shares, shares * gaps, -shares * xp.log2(xp.maximum(shares, 1e-300))

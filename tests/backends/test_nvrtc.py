@@ -17,23 +17,23 @@ from tests.emulator import arrays
 
 OLDEST = (12, 0)
 """The oldest NVRTC that the manual, the extra cuda12 and CuPy allow."""
-SPREAD = 5
-"""Compiling is slow, so most targets get one variant in so many."""
 
 
 class Target(NamedTuple):
     architecture: str
+    spread: int
+    """Compiling is slow, so a target gets one variant in so many."""
     is_oldest: bool = False
     may_spill: bool = False
     """The kernels' registers are not tuned for every compiler and card."""
 
 
 TARGETS = {
-    "sm_75": Target("sm_75"),
-    "sm_80": Target("sm_80"),
-    "sm_90": Target("sm_90"),
-    "sm_120": Target("sm_120", may_spill=True),
-    "oldest": Target("sm_90", is_oldest=True, may_spill=True),
+    "sm_75": Target("sm_75", 5),
+    "sm_80": Target("sm_80", 5),
+    "sm_90": Target("sm_90", 1),
+    "sm_120": Target("sm_120", 10, may_spill=True),
+    "oldest": Target("sm_90", 10, is_oldest=True, may_spill=True),
 }
 each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 
@@ -75,11 +75,12 @@ def check_variants(kernel, variants, target):
 @each_target
 @pytest.mark.parametrize("kernel", VARIANTS)
 def test_variants_compile(kernel, target):
-    check_variants(kernel, VARIANTS[kernel][:: 1 if target == TARGETS["sm_90"] else SPREAD], target)
+    check_variants(kernel, VARIANTS[kernel][:: target.spread], target)
 
 
-@pytest.mark.parametrize("target", ["sm_120", "oldest"])
-def test_the_default_features_variants_compile(target, emulator):
+@pytest.mark.parametrize("name", ["sm_120", "oldest"])
+def test_the_default_features_variants_compile(name, emulator):
+    target = TARGETS[name]
     with arrays.recorded() as launched:
         for dtype in ("uint8", "uint16", "float32"):
             for mask in (None, samples.mask((32, 32))):
@@ -87,8 +88,10 @@ def test_the_default_features_variants_compile(target, emulator):
     used = {k: [v for v in VARIANTS[k] if name_of(k, v) in launched] for k in VARIANTS}
     assert any(used.values())
     for kernel, variants in used.items():
-        if beyond_the_spread := [v for v in variants if v not in VARIANTS[kernel][::SPREAD]]:
-            check_variants(kernel, beyond_the_spread, TARGETS[target])
+        if beyond_the_spread := [
+            v for v in variants if v not in VARIANTS[kernel][:: target.spread]
+        ]:
+            check_variants(kernel, beyond_the_spread, target)
 
 
 @each_target
