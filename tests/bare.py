@@ -8,10 +8,10 @@ from tests import needs
 _SITECUSTOMIZE = f"""
 from importlib.machinery import PathFinder
 
-def find_spec(name, path=None, target=None, find=PathFinder.find_spec):
+def find_spec(cls, name, path=None, target=None, find=PathFinder.find_spec):
     return None if name in {needs.PACKAGES} else find(name, path, target)
 
-PathFinder.find_spec = staticmethod(find_spec)
+PathFinder.find_spec = classmethod(find_spec)
 """
 
 

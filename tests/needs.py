@@ -57,7 +57,8 @@ def skip_tests_that_write_png():
     """gputex reads PNG with imagecodecs, often in a worker process, where no test can skip."""
     from PIL import Image, PngImagePlugin
 
-    def skip(*_):
+    def skip(image, file, name):
+        file.close()  # Pillow closes it only after an ordinary exception
         pytest.skip("needs the package imagecodecs, to read PNG")
 
     Image.register_save(PngImagePlugin.PngImageFile.format, skip)

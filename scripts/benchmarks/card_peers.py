@@ -71,7 +71,7 @@ def volumes(bench: Bench) -> Rows:
     assert mask is not None
     if bench.is_tiny:
         tumour, mask = tumour[:, ::6, ::8, ::8], mask[::6, ::8, ::8]
-    count, sides = (2, [8]) if bench.is_tiny else (128, [64, 256])
+    count, sides = (2, [8]) if bench.is_tiny else (128, [64, 192])
     cases: list[tuple[str, np.ndarray, np.ndarray | None]] = [
         ("one tumour", tumour, mask),
         *((f"one volume of {side}³", inputs.volume(side)[None], None) for side in sides),

@@ -98,8 +98,8 @@ def building_blocks(bench: Bench) -> Rows:
 def every_feature(bench: Bench) -> Rows:
     """Plain CuPy often gives only some of a feature's columns, while gputex is timed on all."""
     zones.substitute_if_missing()
-    few, many = bench.stack(64, bench.size // 64)
-    some = many[: max(1, len(many) // 2)]
+    few, many = bench.stack(64, bench.size // 8)
+    some = many[: max(1, len(many) // 16)]
     for name in Spec.registry:
         version = plain_features.VERSIONS.get(name)
         spec = version.spec if version else name

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from scripts.benchmarks.card import STEPS
 from scripts.benchmarks.card_bench import Bench, Mode
 
 
@@ -30,6 +29,8 @@ def run_unpooled(arguments: list[str], mode: Mode) -> int:
 
 def measure(step: str, path: Path, cupy: Any, mode: Mode) -> None:
     """Write each row as it comes, so that it outlives a crash or the time limit."""
+    from scripts.benchmarks.card import STEPS  # slow to load, and the sanitizers' steps need none
+
     with path.open("w", encoding="utf-8") as file:
         for row in STEPS[step](Bench(cupy, mode)):
             print(json.dumps(asdict(row)), file=file, flush=True)
