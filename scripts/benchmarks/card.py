@@ -8,7 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import gputex
-from scripts.benchmarks import card_peers, card_plain, commands, folders, inputs, launches
+from scripts.benchmarks import (
+    card_auto,
+    card_peers,
+    card_plain,
+    commands,
+    folders,
+    inputs,
+    launches,
+)
 from scripts.benchmarks.card_bench import GLCM, Bench, Function, Mode, Rows, Skipped, job
 from scripts.benchmarks.rows import Call, Row, Target
 
@@ -95,7 +103,7 @@ def from_the_host(bench: Bench) -> Rows:
             for device in ("auto", "cpu")
         }
         times = bench.race(calls, by_events=False)
-        target = Target(times["auto"] / times["cpu"], 1.1, "× the time of cpu", at_most=True)
+        target = card_auto.auto_target(times)
         rate = len(many[:count]) / times["auto"]
         yield Row(f"device auto, {count:,} of 64×64", rate, "tiles", target=target)
 
@@ -137,5 +145,6 @@ STEPS: dict[str, Callable[[Bench], Rows]] = {
     "host": from_the_host,
     "peers": card_peers.against_peers,
     "extract": extract,
+    "auto": card_auto.commands,
     "profile": launch_once,
 }

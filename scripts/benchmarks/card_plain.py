@@ -57,7 +57,7 @@ def building_blocks(bench: Bench) -> Rows:
         (
             "ulbp counts",
             job(gputex.histogram, "ulbp"),
-            lambda t: plain.histogram(plain.ulbp(t), 59),
+            lambda tiles: plain.histogram(plain.ulbp(tiles), 59),
         ),
         ("median filter", median, lambda tiles: plain.median(tiles, 3)),
         ("mean magnitudes", magnitudes, lambda tiles: plain.magnitudes(tiles, 8, 1)),
@@ -75,9 +75,8 @@ def building_blocks(bench: Bench) -> Rows:
     ]
     for name, ours, theirs in cases:
         same(theirs(some[: len(few)]), ours(few, device="cpu"))
-        yield beside_plain(
-            name, bench.rate(ours, 64), some.size / bench.seconds(partial(theirs, some))
-        )
+        plain_rate = some.size / bench.seconds(partial(theirs, some))
+        yield beside_plain(name, bench.rate(ours, 64), plain_rate)
 
     host = inputs.textures(1, bench.side(2048))[0]
     image, patch = bench.cupy.asarray(host), np.s_[:128, :128]

@@ -22,7 +22,7 @@ TESTS = ("suite", "memcheck", "racecheck")
 """The steps that run pytest. The others give rows."""
 LIMITS = dict.fromkeys(TESTS, 240) | {"kernels": 60, "kinds": 45, "plain": 60, "host": 45}
 LIMITS |= {"launches": 30, "numpy": 60, "ibsi": 60, "peers": 60, "extract": 120, "features": 90}
-LIMITS |= {"profile": 90}
+LIMITS |= {"auto": 120, "profile": 90}
 """The steps in their order, and the seconds that each may take."""
 EDGES = "tests/backends/edges"
 REFUSAL = re.compile(r"Device not supported|Failed to initialize the profiler|ERR_NVGPUCTRPERM")

@@ -1,5 +1,6 @@
 """Each feature, or some of its columns, in plain array operations on ``(n, H, W)`` uint8 stacks."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from gputex.backends.cells import pair_slices
 from gputex.core.arrays import Array, namespace
+from gputex.descriptors import IBSI
 from gputex.descriptors.cooccurrence import DIRECTIONS
 from gputex.patterns.circle import UNIT
 from scripts.benchmarks import plain
@@ -15,6 +17,13 @@ from scripts.benchmarks import plain
 LEVELS = 32
 HARALICK_COLUMNS = [0, 3, 5]
 """ASM, contrast and entropy."""
+IBSI_COLUMNS = [
+    IBSI().columns.index(name)
+    for name in (
+        *("firstorder_mean", "glcm_asm", "glrlm_short_run_emphasis", "glszm_small_zone_emphasis"),
+        *("gldzm_small_distance_emphasis", "ngtdm_coarseness", "ngldm_low_dependence_emphasis"),
+    )
+]
 
 
 class Version(NamedTuple):
@@ -91,14 +100,11 @@ def firstorder(tiles: Array) -> Array:
     return xp.stack([tiles.mean((1, 2)), tiles.var((1, 2)), entropy], axis=1)
 
 
-def size_features(levels: Array, sizes: Array, largest: int) -> Array:
-    """Return the small and large emphases of the pixels whose size is not 0, by their matrix."""
-    xp = namespace(levels)
-    cells = plain.histogram(levels.astype(np.int32) * (largest + 1) + sizes, LEVELS * (largest + 1))
-    counts = cells.reshape(-1, LEVELS, largest + 1).sum(1)[:, 1:]
-    squares = xp.arange(1, largest + 1) ** 2
-    sums = xp.stack([(counts / squares).sum(1), (counts * squares).sum(1)], axis=1)
-    return sums / counts.sum(1, keepdims=True)
+def emphases(sizes: Array) -> Array:
+    """Return the small and the large emphasis of the sizes other than 0 in each tile."""
+    xp, squares, is_set = namespace(sizes), sizes.astype(float) ** 2, sizes > 0
+    terms = is_set / xp.maximum(squares, 1), squares
+    return xp.stack([term.sum((1, 2)) / is_set.sum((1, 2)) for term in terms], axis=1)
 
 
 def glrlm(tiles: Array) -> Array:
@@ -110,8 +116,38 @@ def glrlm(tiles: Array) -> Array:
         while ((grown := 1 + goes_on * lengths[there]) != lengths[here]).any():
             lengths[here] = grown
         lengths[there] = lengths[there] * ~goes_on  # only a run's first pixel counts
-        found.append(size_features(levels, lengths, max(levels.shape[-2:])))
+        found.append(emphases(lengths))
     return sum(found) / len(found)
+
+
+def zones(tiles: Array) -> Array:
+    """Return, for each pixel, the least flat index in its zone. Neighbours pass theirs on."""
+    xp, levels = namespace(tiles), binned(tiles)
+    least = xp.arange(levels.size, dtype=np.int32).reshape(levels.shape)
+    while True:
+        before = least.copy()
+        for offset in DIRECTIONS:
+            for here, there in itertools.permutations(pair_slices(levels.shape[-2:], offset)):
+                lower = xp.minimum(least[here], least[there])
+                least[here] = xp.where(levels[here] == levels[there], lower, least[here])
+        least = least.ravel()[least]
+        if (least == before).all():
+            return least
+
+
+def glszm(zone_of: Array) -> Array:
+    areas = namespace(zone_of).zeros(zone_of.size, np.int32)
+    np.add.at(areas, zone_of.ravel(), 1)
+    return emphases(areas.reshape(zone_of.shape))
+
+
+def gldzm(zone_of: Array) -> Array:
+    xp, (_, height, width) = namespace(zone_of), zone_of.shape
+    y, x = xp.arange(height, dtype=np.int32)[:, None], xp.arange(width, dtype=np.int32)
+    depths = xp.minimum(xp.minimum(y + 1, height - y), xp.minimum(x + 1, width - x))
+    least = xp.full(zone_of.size, height, np.int32)
+    np.minimum.at(least, zone_of.ravel(), xp.tile(depths.ravel(), len(zone_of)))
+    return emphases((least * (zone_of.ravel() == xp.arange(zone_of.size))).reshape(zone_of.shape))
 
 
 def padded_neighbours(levels: Array) -> list[Array]:
@@ -122,7 +158,7 @@ def padded_neighbours(levels: Array) -> list[Array]:
 def ngldm(tiles: Array) -> Array:
     levels = binned(tiles) + 1
     equal = sum((each == levels).view(np.uint8) for each in padded_neighbours(levels))
-    return size_features(levels - 1, equal + 1, 9)
+    return emphases(equal + 1)
 
 
 def coarseness(tiles: Array) -> Array:
@@ -132,6 +168,14 @@ def coarseness(tiles: Array) -> Array:
     share_of_own_level = shares(levels, LEVELS + 1)[xp.arange(len(tiles))[:, None, None], levels]
     total = (share_of_own_level * gaps).sum((1, 2))
     return xp.where(total > 0, 1 / total, 1e6)[:, None]
+
+
+def ibsi(tiles: Array) -> Array:
+    """Return the columns that ``IBSI_COLUMNS`` names."""
+    zone_of = zones(tiles)
+    families = [firstorder(tiles), plain.haralick(binned(tiles), LEVELS), glrlm(tiles)]
+    families += [glszm(zone_of), gldzm(zone_of), coarseness(tiles), ngldm(tiles)]
+    return namespace(tiles).stack([family[:, 0] for family in families], axis=1)
 
 
 def haralick_of(spec: str, labelling: Callable[[Array], Array], levels: int) -> Version:
@@ -159,6 +203,9 @@ _VERSIONS = [
     Version(f"glrlm:levels={LEVELS}", glrlm, [0, 1]),
     Version(f"ngldm:levels={LEVELS}", ngldm, [0, 1]),
     Version(f"ngtdm:levels={LEVELS}", coarseness, [0]),
+    Version(f"glszm:levels={LEVELS}", lambda tiles: glszm(zones(tiles)), [0, 1]),
+    Version(f"gldzm:levels={LEVELS}", lambda tiles: gldzm(zones(tiles)), [0, 1]),
+    Version(f"ibsi:levels={LEVELS}", ibsi, IBSI_COLUMNS),
 ]
 VERSIONS = {version.spec.partition(":")[0]: version for version in _VERSIONS}
 """By the feature's name."""
