@@ -45,10 +45,11 @@ def package(name):
 
 
 def missing_package(error):
-    """Return which of ``PACKAGES`` caused this error by being absent, or None."""
+    """Return the absent one of ``PACKAGES`` that the error or its causes name, or None."""
     while error is not None:
-        if isinstance(error, ModuleNotFoundError) and error.name in PACKAGES:
-            return error.name
+        for name in PACKAGES:
+            if f"'{name}'" in str(error) and not find_spec(name):
+                return name
         error = error.__cause__ or error.__context__
     return None
 

@@ -17,6 +17,8 @@ from tests.emulator import arrays
 
 OLDEST = (12, 0)
 """The oldest NVRTC that the manual, the extra cuda12 and CuPy allow."""
+TUNED_WITH = (13, 5)
+"""Older compilers spill in some kernels, and take some variables for unused."""
 
 
 class Target(NamedTuple):
@@ -25,7 +27,7 @@ class Target(NamedTuple):
     """Compiling is slow, so a target gets one variant in so many."""
     is_oldest: bool = False
     may_spill: bool = False
-    """The kernels' registers are not tuned for every compiler and card."""
+    """The kernels' registers are not tuned for every card."""
 
 
 TARGETS = {
@@ -33,7 +35,7 @@ TARGETS = {
     "sm_80": Target("sm_80", 5),
     "sm_90": Target("sm_90", 1),
     "sm_120": Target("sm_120", 10, may_spill=True),
-    "oldest": Target("sm_90", 10, is_oldest=True, may_spill=True),
+    "oldest": Target("sm_90", 10, is_oldest=True),
 }
 each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 
@@ -52,14 +54,15 @@ def compiler_for(target):
 
 def compile_cleanly(code, names, target):
     """Return the PTX of kernels that compile with no warning and keep their values in registers."""
-    log, ptx, _ = compiler_for(target).compile(code, names, target.architecture)
+    compiler = compiler_for(target)
+    log, ptx, _ = compiler.compile(code, names, target.architecture)
     frames = re.findall(
         r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", log
     )
     assert len(frames) >= len(names)
-    if not target.may_spill:
-        assert set(frames) == {("0", "0", "0")}, log
-    assert "warning" not in log
+    if compiler.version >= TUNED_WITH:
+        assert "warning" not in log
+        assert target.may_spill or set(frames) == {("0", "0", "0")}, log
     assert "bytes smem" not in log  # the plans know only of dynamic shared memory
     return ptx
 
