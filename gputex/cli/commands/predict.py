@@ -43,12 +43,12 @@ def command(
     Example:
       gputex predict model.gputex new/ -o predictions.csv
     """
-    process.start_helpers(chosen)
+    process.start_a_worker()
     from pyarrow import compute
 
     from gputex.files.tables import table_format
     from gputex.files.write.ownership import claim
-    from gputex.files.write.tables import write_table
+    from gputex.files.write.table_writer import write_table
     from gputex.learning.model import load_model
     from gputex.learning.prediction import predict
 
