@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
-import zarr
 from PIL import Image
 from scipy import ndimage
 
@@ -21,9 +19,12 @@ from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows import parts
 from gputex.pipeline.rows.form import RowForm, checked_features
 from gputex.pipeline.source import Source
-from tests import ibsi, scans
+from tests import ibsi, needs, scans
 from tests.cli.files import matrix, table, write
 from tests.scans import noise, scan, two_objects, write_scan, write_series, write_slice
+
+sitk = needs.package("SimpleITK")
+zarr = needs.package("zarr")
 
 FEATURES = "ibsi:width=25,ulbp"
 NAMES = library.feature_names(FEATURES, ndim=3)
