@@ -85,6 +85,10 @@ class Cells:
         index += low
         return index
 
+    def diagonal(self, counts: Array) -> Array:
+        """Return the main diagonals of ``(matrices, cells)`` counts."""
+        return counts[:, : self.levels] if self.symmetric else counts[:, :: self.levels + 1]
+
     @cached_property
     def labels(self) -> np.ndarray:
         """``(cells, 2)``: the two labels of each cell."""

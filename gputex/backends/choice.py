@@ -18,8 +18,6 @@ Result = TypeVar("Result")
 
 CPU_RATE = 2**28
 """The pixels of a 3×3 pattern that one core does in a second: the unit that work is counted in."""
-LONG_WORK = 2**20
-"""From here on, the CPU backend loads SciPy to count with."""
 START_SECONDS = 1.0
 COMPILE_SECONDS = 0.2
 """For each kernel, ours or CuPy's, that a job runs for the first time on a machine."""
@@ -40,19 +38,19 @@ def select(
     threads = cpu_count() if threads is None else whole_number("threads", threads)
     device = str(device)
     if device == "cpu":
-        return CpuBackend(threads, work >= LONG_WORK)
+        return CpuBackend(threads)
     if not (match := _DEVICE.fullmatch(device)):
         raise ValueError(f"unknown device {device!r}; choose auto, cpu, cuda or cuda:N.")
     cards = [array.__dlpack_device__()[1] for array in arrays if on_gpu(array)]
     if device == "auto" and not cards and (not pays(work, kernels, threads) or not has_cuda()):
-        return CpuBackend(threads, work >= LONG_WORK)
+        return CpuBackend(threads)
     index = int(match[1]) if match[1] else cards[0] if cards else probe.current_card()
     if not (problem := _problem(index)):
         return CudaBackend(index, threads)
     if not _may_fall_back(device):
         raise DeviceError(problem)
     _say_once(f"Using the CPU, since {problem}")
-    return CpuBackend(threads, work >= LONG_WORK)
+    return CpuBackend(threads)
 
 
 def run_on(
@@ -81,7 +79,7 @@ def run_on(
                 kind = MemoryError if isinstance(error, MemoryError) else DeviceError
                 raise kind(f"{cause}; use the device auto or cpu.") from error
         _say_once(f"Using the CPU, since {cause}.")
-        backend = select("cpu", work=work, threads=threads)
+        backend = select("cpu", threads=threads)
     wait_for(*arrays, mask)
     return job(backend)
 

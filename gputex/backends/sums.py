@@ -22,7 +22,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from gputex.backends.cells import Cells, Grouping, marginal
+from gputex.backends.cells import Cells, marginal
 from gputex.core.arrays import Array, namespace, on_gpu, to_host
 
 Sums = dict[str, Array]
@@ -91,19 +91,28 @@ def of_counts(
     cells: Cells,
     wanted: Collection[str],
     most: float = np.inf,
-    group: Callable[[Grouping], Array] | None = None,
     spans: np.ndarray | None = None,
 ) -> Sums:
-    """The wanted sums of ``(matrices, cells)`` counts. ``most`` bounds a matrix's pairs.
+    """Return the wanted sums of ``(matrices, cells)`` counts. ``most`` bounds a matrix's pairs.
 
-    ``group`` may give a quicker way to a grouping's sums of these counts. ``spans`` are the
-    matrices' own numbers of levels, if they differ from that of the cells.
+    ``spans`` are the matrices' own numbers of levels, if they differ from that of the cells.
     """
-    add_up = group or (lambda grouping: grouping.sum(counts))
-    sums = of_marginals(lambda kind: add_up(marginal(cells, kind)), cells, wanted, most, spans)
-    diagonal = counts[:, : cells.levels]
+    sums = of_marginals(lambda kind: marginal(cells, kind).sum(counts), cells, wanted, most, spans)
+    return sums | of_cells(counts, cells, wanted, most, lambda c: row_totals(c_log_c(c, most)))
+
+
+def of_cells(
+    counts: Array,
+    cells: Cells,
+    wanted: Collection[str],
+    most: float,
+    total_logs: Callable[[Array], Array],
+) -> Sums:
+    """Return the wanted sums that no marginal gives. ``total_logs`` gives each row's Σ c log2 c."""
+    sums: Sums = {}
+    diagonal = cells.diagonal(counts)
     if "c_logs" in wanted:
-        sums["c_logs"] = row_totals(c_log_c(counts, most))
+        sums["c_logs"] = total_logs(counts)
         if cells.symmetric:
             sums["c_logs"] = 2 * (sums["c_logs"] + diagonal.sum(1))
     if "c_squares" in wanted:
@@ -155,7 +164,9 @@ def of_marginals(
 
 
 def _squares(counts: Array, most: float) -> Array:
-    counts = counts if most < 2**30 else counts.astype(np.float64)
+    """Return each row's sum of squares, in a type that holds four times as much."""
+    if most >= 2**14:
+        counts = counts.astype(np.int64 if most < 2**30 else np.float64, copy=False)
     return dot(counts, counts)
 
 

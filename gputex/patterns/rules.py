@@ -34,6 +34,14 @@ class Rule:
     size: int
     reach: int
 
+    def _check_labels(self, labels: np.ndarray) -> None:
+        """Refuse labels that have no bin, since the backends count with no check of their own."""
+        if labels.min() < 0 or labels.max() >= self.size:
+            raise ValueError(
+                f"a rule of size {self.size} has labels from 0 to {self.size - 1}, and this one's "
+                f"run from {labels.min()} to {labels.max()}; correct its size or its table."
+            )
+
     @property
     def cost(self) -> float:
         """The rough work for a pixel, where a 3×3 pattern is 1."""
@@ -60,6 +68,9 @@ class Binary(Rule):
 
     table: np.ndarray
 
+    def __post_init__(self) -> None:
+        self._check_labels(self.table)
+
 
 @dataclass(frozen=True, eq=False)
 class Ternary(Rule):
@@ -72,6 +83,9 @@ class Ternary(Rule):
     table: np.ndarray
     sigma: Fraction = Fraction(0)
     threshold: float = 0
+
+    def __post_init__(self) -> None:
+        self._check_labels(self.table)
 
     @property
     def invariances(self) -> Invariance:
@@ -179,6 +193,10 @@ class Circle(Rule):
     taps: Taps
     code: Literal["bits", "ones", "arc"]
     table: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        top = 2**self.taps.points - 1 if self.code == "bits" else self.taps.points + 1
+        self._check_labels(np.array([0, top]) if self.table is None else self.table)
 
     @property
     def cost(self) -> float:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputex
-from gputex.backends.cpu import tally
+from gputex.backends.cpu import loops
 from gputex.core.pixels import may_end_in_channels
 from gputex.descriptors.formulas import FULL
 from gputex.patterns import parse_pattern
@@ -55,5 +55,6 @@ def check_random_job(seed, device):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_jobs(seed, device, monkeypatch):
-    monkeypatch.setattr(tally.Tally, "_is_sparse", lambda *_: seed % 2)
+    if seed % 2:
+        monkeypatch.setattr(loops, "_compiled", lambda: None)
     check_random_job(seed, device)

@@ -17,7 +17,8 @@ class CpuBackend(Backend):
     xp = np
 
     def __init__(self, threads: int, is_long: bool = False) -> None:
-        self.threads, self.counting = threads, CpuCounting(threads, is_long)
+        """``is_long`` has no effect: short and long jobs count in the same way."""
+        self.threads, self.counting = threads, CpuCounting(threads)
         self.description = f"CPU ({threads} thread{'s' * (threads > 1)})"
 
     def __enter__(self) -> Self:

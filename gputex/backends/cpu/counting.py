@@ -13,7 +13,6 @@ from gputex.backends.cpu import families, labelling, pairs
 from gputex.backends.cpu.circles import Circles
 from gputex.backends.cpu.median import median
 from gputex.backends.cpu.sliding import box_sums, sliding_sums
-from gputex.backends.cpu.tally import Tally
 from gputex.backends.families import Requests, Scales, concatenated
 from gputex.backends.grid import Windows
 from gputex.backends.threads import spread
@@ -30,12 +29,23 @@ _Inputs = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
 """A piece's pixels, which of its labels count, and its tiles' limits."""
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large array. The GNU C library then keeps smaller ones when they are freed.
+
+    It would otherwise give each piece's temporaries back to the system, and fetching them again
+    takes longer than the counting. The array's pages are never touched.
+    """
+    np.empty(24 * 2**20, np.uint8)
+
+
 class CpuCounting(Counting):
     xp = np
     batch_bytes = 2**24
 
-    def __init__(self, threads: int, is_long: bool) -> None:
-        self.threads, self.is_long = threads, is_long
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        _keep_freed_memory()
 
     def over_pieces(
         self, block: Block, reach: int, function: Callable[[Piece], Result], pixels: int = 0
@@ -91,11 +101,11 @@ class CpuCounting(Counting):
         return out
 
     def histogram(self, block: Block, rule: rules.Rule) -> np.ndarray:
-        read, tally = self._reader(block, rule), Tally(self.is_long)
+        read = self._reader(block, rule)
 
         def count(piece: Piece) -> np.ndarray:
             pixels, valid, limits = read(piece)
-            return labelling.histogram(tally, Circles(pixels), valid, rule, limits)
+            return labelling.histogram(Circles(pixels), valid, rule, limits)
 
         return self._add_up(block, rule, count, self._piece_pixels(block, rule), (rule.size,))
 
@@ -106,7 +116,7 @@ class CpuCounting(Counting):
             most := self._piece_pixels(block, round_ones[0])
         ):
             return super().histograms(block, each)
-        limits, tally = [tile_stats.limits(self, block, rule) for rule in each], Tally(self.is_long)
+        limits = [tile_stats.limits(self, block, rule) for rule in each]
         outs = [np.empty((len(block.pixels), rule.size), np.int64) for rule in each]
         # CLBP leaves its signs for the other rules.
         order = sorted(range(len(each)), key=lambda k: not isinstance(each[k], rules.Completed))
@@ -120,7 +130,7 @@ class CpuCounting(Counting):
             for k in order:
                 own = None if (every := limits[k]) is None else every[piece.tiles]
                 outs[k][piece.tiles] = labelling.histogram(
-                    tally, circles, masks(each[k].reach), each[k], own
+                    circles, masks(each[k].reach), each[k], own
                 )
 
         list(self.over_pieces(block, 0, count, most))
@@ -147,7 +157,7 @@ class CpuCounting(Counting):
         self, block: Block, rule: rules.Rule, offsets: Offsets, cells: Cells
     ) -> np.ndarray:
         _, height, width = block.shape(rule.reach)
-        label, tally = self._labeller(block, rule), Tally(self.is_long)
+        label = self._labeller(block, rule)
         inside = [(abs(dy), abs(dx)) for dy, dx in offsets if abs(dy) < height and abs(dx) < width]
         down, across = map(max, zip((0, 0), *inside, strict=True))
 
@@ -161,16 +171,15 @@ class CpuCounting(Counting):
                 ]
             )
             own = rows.stop - rows.start, columns.stop - columns.start
-            found = label(wider)
-            groups = [offsets[some] for some in batches(len(offsets), OFFSETS_AT_ONCE)]
-            counts = [pairs.pair_counts(tally, *found, group, cells, own) for group in groups]
-            return counts[0] if len(counts) == 1 else np.concatenate(counts, axis=1)
+            counts = pairs.pair_counts(*label(wider), offsets, cells, np.int32, own=own)
+            return counts.swapaxes(0, 1)
 
         # A piece must outweigh its matrices, and the labels that it borrows from the next pieces.
         pixels = max(
             self._piece_pixels(block, rule) // 2, 8 * cells.count, down * width, 32 * across
         )
-        return self._add_up(block, rule, count, pixels, (len(offsets), cells.count))
+        counts = self._add_up(block, rule, count, pixels, (len(offsets), cells.count))
+        return pairs.reordered(counts, cells)
 
     def matrices(
         self, block: Block, rule: rules.Rule, offsets: Offsets, symmetric: bool
@@ -197,14 +206,13 @@ class CpuCounting(Counting):
         area = block.pixels[0].size
         if area > pairs.MOST_HELD or "c_singular" in wanted:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
-        label, tally = self._labeller(block, rule), Tally(self.is_long)
+        label = self._labeller(block, rule)
         out = {name: np.empty((len(block.pixels), len(offsets))) for name in wanted}
 
         def reduce(piece: Piece) -> None:
             labels, valid = label(piece)
             for some in batches(len(offsets), OFFSETS_AT_ONCE):
-                each = (pairs.pairs(labels, valid, offset) for offset in offsets[some])
-                found = pairs.pair_sums(tally, each, (len(labels), labels[0].size), cells, wanted)
+                found = pairs.pair_sums(labels, valid, offsets[some], cells, wanted)
                 for name in wanted:
                     out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
 
@@ -219,11 +227,11 @@ class CpuCounting(Counting):
             block = block[:, *bounding_box(region[0] if len(region) == 1 else region.any(0))]
         ends = np.zeros((2, len(block.pixels))) if bins.is_fixed else tile_stats.extent(self, block)
         scales = Scales.of(bins, block, *ends)
-        labels, tally = self.labels(block, bins, bins.label_type(masked=True)), Tally(self.is_long)
+        labels = self.labels(block, bins, bins.label_type(masked=True))
 
         def count(some: slice) -> dict[str, sums.Sums]:
-            grid = families.Grid(block[some], labels[some], bins.size, scales.take(some), tally)
-            return {request.family: grid.sums(request) for request in requests}
+            line = families.PaddedLine(block[some], labels[some], bins.size, scales.take(some))
+            return {request.family: line.sums(request) for request in requests}
 
         most = families.tiles_at_once(labels[0].size, int(scales.tops.max()))
         return concatenated(list(spread(count, batches(len(labels), most), self.threads, "cpu")))

@@ -13,9 +13,8 @@ import numpy as np
 
 from gputex.backends.block import Block
 from gputex.backends.cells import Cells, layout
-from gputex.backends.cpu import pairs, statistics
+from gputex.backends.cpu import pairs, statistics, tally
 from gputex.backends.cpu.sizes import SizeMatrix
-from gputex.backends.cpu.tally import Tally
 from gputex.backends.cpu.tones import tone_sums
 from gputex.backends.families import Request, Scales, directions
 from gputex.backends.sums import Sums, of_counts
@@ -42,13 +41,11 @@ def _taken(values: np.ndarray, where: np.ndarray | None) -> np.ndarray:
     return values if where is None else values.take(where, mode="wrap")
 
 
-class Grid:
+class PaddedLine:
     """``labels`` count from 0, and are ``masked`` where they do not count."""
 
-    def __init__(
-        self, block: Block, labels: np.ndarray, masked: int, scales: Scales, tally: Tally
-    ) -> None:
-        self.block, self.scales, self.tally, tops = block, scales, tally, scales.tops
+    def __init__(self, block: Block, labels: np.ndarray, masked: int, scales: Scales) -> None:
+        self.block, self.scales, tops = block, scales, scales.tops
         self.tiles, self.ndim, self.slots = len(labels), labels.ndim - 1, int(tops.max()) + 1
         self.valid = labels < masked
         self.labels = np.minimum(labels, self._each_tile(tops - 1, labels.dtype))
@@ -129,11 +126,8 @@ class Grid:
             return of_counts(
                 counts, cells, request.sums, spans=self.scales.spans.repeat(len(counts))
             )
-        each = (pairs.pairs(self.labels, valid, offset) for offset in request.offsets(self.ndim))
-        shape = self.tiles, area
-        return pairs.pair_sums(
-            self.tally, each, shape, cells, request.sums, merged, self.scales.spans
-        )
+        offsets, spans = request.offsets(self.ndim), self.scales.spans
+        return pairs.pair_sums(self.labels, valid, offsets, cells, request.sums, merged, spans)
 
     def _pairs_of_one(self, cells: Cells) -> np.ndarray:
         """``(directions, cells)`` of a lone large tile, from only the pixels that count."""
@@ -142,7 +136,7 @@ class Grid:
         for keys, *others in self._counted(*ahead):
             rows = keys.astype(np.min_scalar_type(self.slots**2))[None] * self.slots
             for square, other in zip(squares, others, strict=True):
-                square += self.tally.count([(rows + other, None)], len(square))[0]
+                tally.add(rows + other, None, square[None])
         first, second = cells.labels.T.astype(np.intp) + 1
         upper, lower = (
             squares[:, first * self.slots + second],

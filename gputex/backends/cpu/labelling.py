@@ -5,9 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from gputex.backends.cells import Grouping
-from gputex.backends.cpu import square
+from gputex.backends.cpu import square, tally
 from gputex.backends.cpu.circles import Circles
-from gputex.backends.cpu.tally import Tally
 from gputex.backends.tile_stats import count_valid
 from gputex.patterns import rules
 
@@ -20,7 +19,6 @@ def labels(pixels: np.ndarray, rule: rules.Rule, limits: np.ndarray | None) -> n
 
 
 def histogram(
-    tally: Tally,
     circles: Circles,
     valid: np.ndarray | None,
     rule: rules.Rule,
@@ -29,11 +27,11 @@ def histogram(
     """``(tiles, rule.size)`` counts."""
     codes, table = _codes(circles, rule, limits)
     if table is None or len(table) > 2 * codes[0].size or (fold := _fold(rule)) is None:
-        return tally.count([(_look_up(codes, table, rule), valid)], rule.size)
+        return tally.count(_look_up(codes, table, rule), valid, rule.size)
     # Looks up each bin instead of each pixel. The label with the most codes gets what is left.
     grouping, commonest = fold
     counter = np.int16 if codes[0].size < 2**15 else np.int32
-    counts = grouping.sum(tally.count([(codes, valid)], len(table), counter))
+    counts = grouping.sum(tally.count(codes, valid, len(table), counter))
     counts[:, commonest] += count_valid(codes, valid) - counts.sum(1)
     return counts
 

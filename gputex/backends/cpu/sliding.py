@@ -1,18 +1,22 @@
 """Sums and histograms of sliding windows."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gputex.backends.grid import Windows, log_gains
+from gputex.backends.cpu import loops
+from gputex.backends.grid import Windows, fixed_logs, log_gains
 from gputex.core.slices import batches
 
 DOUBLING_SIDE = 255
 """Up to this side, at most 14 vector additions beat NumPy's running sum, which is scalar."""
-LANES = 2048
+LANES = 1024
 """Histograms that step together: enough to hide the cost of a NumPy call."""
 COUNTER_BYTES = 2**25
+COUNTS_AT_ONCE = 16
+"""The bytes of each pixel's counts that are summed over windows together."""
 
 
 def box_sums(values: np.ndarray, windows: Windows) -> np.ndarray:
@@ -28,7 +32,7 @@ def box_sums(values: np.ndarray, windows: Windows) -> np.ndarray:
 
 
 def _doubled_sums(values: np.ndarray, windows: Windows) -> np.ndarray:
-    """The same from runs of 1, 2, 4... rows, then columns."""
+    """Return each window's sum, from those of runs of 1, 2, 4... rows, and then columns."""
     values = np.ascontiguousarray(values)
     line = values.reshape(-1)
     for size, gap in zip(windows.size, (values[0].size, values[0, 0].size), strict=True):
@@ -49,7 +53,43 @@ def _doubled_sums(values: np.ndarray, windows: Windows) -> np.ndarray:
 def sliding_sums(
     keys: np.ndarray, windows: Windows, bins: int, doubled: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each column of windows has its own histogram, and all take each step together."""
+    """Return the sums of ``Counting.sliding_sums``, by whichever way has less to do."""
+    (tall, wide), (down, across) = windows
+    counter = np.min_scalar_type(tall * wide)
+    # For each window: nanoseconds to count every bin, and to move a row out and a row in.
+    recounting, moving = bins * counter.itemsize * (0.3 + 0.4 * down * across), 5 * wide * down
+    if doubled or moving < recounting:
+        return _moved_sums(keys, windows, bins, doubled)
+    logs = _recounted_logs(keys, windows, counter)
+    return logs, np.zeros_like(logs)
+
+
+def _recounted_logs(keys: np.ndarray, windows: Windows, counter: np.dtype) -> np.ndarray:
+    """Return each window's sum of fixed-point logs, from its whole histogram of a few bins."""
+    table = _log_table(windows.size[0] * windows.size[1], counter.itemsize)
+    logs, keys = np.zeros(windows.grid(keys.shape), np.int64), keys.astype(np.intp)
+    low, high, step = keys.min(), keys.max() + 1, COUNTS_AT_ONCE // counter.itemsize
+    for first in range(low, high, step):
+        counts = box_sums(np.eye(high, step, -first, counter).take(keys, axis=0), windows)
+        entries = counts.view(np.uint16) if counter.itemsize == 1 else counts
+        found = loops.table_sums(table, entries.reshape(logs.size, -1))
+        logs += found.reshape(logs.shape)
+    return logs
+
+
+@lru_cache(maxsize=8)
+def _log_table(area: int, count_bytes: int) -> np.ndarray:
+    """Return the fixed-point c log2 c of each count or, if counts are bytes, of two at once."""
+    if count_bytes > 1:
+        return fixed_logs(area)
+    logs = np.resize(fixed_logs(area), 256)
+    return np.add.outer(logs, logs).ravel()
+
+
+def _moved_sums(
+    keys: np.ndarray, windows: Windows, bins: int, doubled: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return both sums from a histogram for each column of windows, which all step together."""
     (tall, wide), (down, across) = windows
     rows, columns = windows.grid(keys.shape)
     most = COUNTER_BYTES // (bins * np.min_scalar_type(tall * wide).itemsize)
@@ -73,27 +113,29 @@ def _slide(strips: np.ndarray, windows: Windows, bins: int, doubled: int, out: n
     (tall, wide), (down, _) = windows
     count, counter = out[0, 0].size, np.min_scalar_type(tall * wide)
     gains, counts = log_gains(tall * wide), np.zeros(bins * count, counter)
-    lane, totals = np.arange(count), np.zeros((2, count), np.int64)
+    lane, totals = np.arange(count, dtype=np.int32), np.zeros((2, count), np.int64)
+    plus_one = np.ones((wide, count), counter)
+    minus_one = -plus_one  # which wraps round, as the counts then do
+    odd_type = np.uint16 if 4 * tall * wide**2 < 2**16 else np.uint32
 
     def change(keys: np.ndarray, repeats: np.ndarray, enters: bool) -> None:
-        """Put a row in, or take it out. Of the writes to one count, the last has seen them all."""
-        places = keys.astype(np.intp)
+        """Put a row in, or take it out."""
+        places = keys.astype(np.int32)
         places *= count
         places += lane
-        seen = counts.take(places, mode="wrap")  # becomes the lesser of a count before and after
+        if not enters:
+            loops.add_counts(places[None], minus_one, counts[None])
+        seen = counts.take(places, mode="wrap")  # without the row
+        seen += repeats
         if enters:
-            seen += repeats
-            counts[places.reshape(-1)] = (seen + 1).reshape(-1)
-        else:
-            seen -= repeats + 1
-            counts[places.reshape(-1)] = seen.reshape(-1)
+            loops.add_counts(places[None], plus_one, counts[None])
         apply = np.add if enters else np.subtract
         apply(totals[0], gains.take(seen, mode="wrap").sum(0), out=totals[0])
         if doubled:
-            odd = seen.astype(np.uint32)
+            odd = seen.astype(odd_type)  # what each square gains
             odd += odd + 1
             odd += odd * (keys < doubled)
-            apply(totals[1], odd.sum(0, np.uint32), out=totals[1])
+            apply(totals[1], odd.sum(0, odd_type), out=totals[1])
 
     leaving = _rows(strips, windows, counter)
     for y, entering in enumerate(_rows(strips, windows, counter)):
