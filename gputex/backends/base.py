@@ -16,11 +16,15 @@ class Backend(ABC):
     """One device. Its methods take and give arrays in its memory, inside ``with backend:``."""
 
     name: str
-    description: str
     xp: Any
     """``numpy`` or ``cupy``."""
     threads: int
     counting: Counting
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The device, as users are told of it."""
 
     @abstractmethod
     def __enter__(self) -> Self: ...

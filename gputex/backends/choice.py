@@ -38,19 +38,19 @@ def select(
     threads = cpu_count() if threads is None else whole_number("threads", threads)
     device = str(device)
     if device == "cpu":
-        return CpuBackend(threads)
+        return _cpu(threads)
     if not (match := _DEVICE.fullmatch(device)):
         raise ValueError(f"unknown device {device!r}; choose auto, cpu, cuda or cuda:N.")
     cards = [array.__dlpack_device__()[1] for array in arrays if on_gpu(array)]
     if device == "auto" and not cards and (not pays(work, kernels, threads) or not has_cuda()):
-        return CpuBackend(threads)
+        return _cpu(threads)
     index = int(match[1]) if match[1] else cards[0] if cards else probe.current_card()
     if not (problem := _problem(index)):
         return CudaBackend(index, threads)
     if not _may_fall_back(device):
         raise DeviceError(problem)
     _say_once(f"Using the CPU, since {problem}")
-    return CpuBackend(threads)
+    return _cpu(threads)
 
 
 def run_on(
@@ -68,7 +68,7 @@ def run_on(
     that is too small for the job or whose kernels do not compile, the CPU does the job instead.
     """
     backend = select(device, *arrays, work=work, kernels=kernels, threads=threads)
-    if isinstance(backend, CudaBackend):
+    if type(backend) is CudaBackend:
         # Other threads have other streams. The backend itself waits for its own card's.
         wait_for(*arrays, mask, but_on=backend.card.index)
         try:
@@ -88,7 +88,7 @@ def backend_of(array: Array) -> Backend:
     """Return the backend in whose memory the array is, whether or not that can run our kernels."""
     if on_gpu(array):
         return CudaBackend(array.__dlpack_device__()[1], cpu_count())
-    return CpuBackend(1)
+    return _cpu(1)
 
 
 def settled(device: str, work: float = 0, kernels: int = 0) -> str:
@@ -115,6 +115,12 @@ def gpu_problem() -> str | None:
 def gpu_count() -> int:
     """The number of cards, or 0 if they cannot be used."""
     return 0 if gpu_problem() else probe.card_count()
+
+
+@lru_cache(maxsize=64)
+def _cpu(threads: int) -> CpuBackend:
+    """Return the CPU backend, which holds nothing of any one job."""
+    return CpuBackend(threads)
 
 
 def _problem(index: int) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.backends import sums
 from gputex.backends.cells import Offsets, layout
-from gputex.backends.cpu.pairs import scatter_pairs
+from gputex.backends.cpu.matrices import has_few_pairs, scatter_pairs, small_matrices
 from gputex.core.arrays import Array, namespace, to_host
 from gputex.descriptors import formulas
 from gputex.patterns import Gray
@@ -74,13 +74,13 @@ def graycomatrix(
            [0, 0]], dtype=uint32)
     """
     pixels = as_array(image)
-    levels, xp = _check_levels(pixels, levels), namespace(pixels)
+    levels = _check_levels(pixels, levels)
     try:
         offsets = _offsets(tuple(distances), tuple(angles))
     except (TypeError, OverflowError):
         raise ValueError("distances and angles must each be a list of finite numbers.") from None
-    if not 2 <= levels <= 256 or (pixels.size <= SMALL_PIXELS and xp is np):
-        counts = xp.asarray(_count_directly(to_host(pixels), offsets, levels))
+    if not 2 <= levels <= 256 or (pixels.size <= SMALL_PIXELS and type(pixels) is np.ndarray):
+        counts = _count_directly(to_host(pixels), offsets, levels)
     else:
         pattern = Gray(levels, 0, levels - 1)
         narrow = pixels.astype(np.uint8, copy=False)
@@ -88,7 +88,7 @@ def graycomatrix(
     if symmetric:
         counts = counts + counts.swapaxes(1, 2)
     if normed:
-        counts = counts / xp.maximum(counts.sum((1, 2), keepdims=True), 1)
+        counts = counts / namespace(counts).maximum(counts.sum((1, 2), keepdims=True), 1)
     shape = len(distances), len(angles), levels, levels
     return like(counts.reshape(shape).transpose(2, 3, 0, 1), image)
 
@@ -104,9 +104,15 @@ def _check_levels(pixels: Array, levels: int | None) -> int:
     levels = 256 if levels is None else int(levels)
     if kind == "i" and pixels.min() < 0:
         raise ValueError("the image has negative values; subtract its minimum.")
-    if levels < 256**size and int(pixels.max()) >= levels:
+    if levels < 256**size and _greatest(pixels) >= levels:
         raise ValueError(f"the image's maximum is {pixels.max()}; levels must be above that.")
     return levels
+
+
+def _greatest(pixels: Array) -> int:
+    if pixels.size <= SMALL_PIXELS and type(pixels) is np.ndarray:
+        return pixels.item(pixels.argmax())  # which starts sooner than max
+    return int(pixels.max())
 
 
 @lru_cache(maxsize=256)
@@ -127,6 +133,8 @@ def _offsets(distances: tuple[float, ...], angles: tuple[float, ...]) -> Offsets
 
 def _count_directly(pixels: np.ndarray, offsets: Offsets, levels: int) -> np.ndarray:
     """``(offsets, levels, levels)`` uint32, for any number of levels."""
+    if levels <= 2**15 and has_few_pairs(pixels.shape, offsets):  # its cells fit in int32
+        return small_matrices(pixels, offsets, levels, False, np.uint32)
     counts = np.zeros((1, len(offsets), levels, levels), np.uint32)
     scatter_pairs(counts, pixels[None], None, offsets, both_ways=False)
     return counts[0]

@@ -13,7 +13,7 @@ _DLPACK_CUDA = (2, 13)  # device memory, managed memory
 
 def is_cupy(array: object) -> bool:
     """Whether this is a CuPy array. CuPy is never imported here."""
-    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return "cupy" in sys.modules and isinstance(array, getattr(sys.modules["cupy"], "ndarray", ()))
 
 
 def on_gpu(array: object) -> bool:
@@ -25,16 +25,20 @@ def on_gpu(array: object) -> bool:
 
 def namespace(array: Array) -> Any:
     """The module, ``numpy`` or ``cupy``, whose functions take this array."""
-    return sys.modules["cupy"] if on_gpu(array) else np
+    return np if type(array) is np.ndarray or not on_gpu(array) else sys.modules["cupy"]
 
 
 def to_host(array: Array) -> np.ndarray:
     """A NumPy or CuPy array in host memory. For what users pass, see ``tensors.as_host_array``."""
+    if type(array) is np.ndarray:
+        return array
     return array.get() if is_cupy(array) else np.asarray(array)
 
 
 def wait_for(*arrays: Array, but_on: int | None = None) -> None:
     """Wait for this thread's current stream on each card, but one, that holds one of the arrays."""
+    if "cupy" not in sys.modules:
+        return
     for array in arrays:
         if is_cupy(array) and array.device.id != but_on:
             cuda = sys.modules["cupy"].cuda

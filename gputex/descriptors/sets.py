@@ -15,7 +15,7 @@ from gputex.descriptors import formulas
 from gputex.descriptors.feature import Feature, Invariance
 from gputex.descriptors.histogram import Histogram
 from gputex.descriptors.planes import ThreePlanes
-from gputex.patterns.spec import Spec, UnknownNameError, parse
+from gputex.patterns.spec import Spec, UnknownNameError, parse, split
 
 Features: TypeAlias = str | Spec | Sequence[str | Spec]
 """Text such as ``"oltp,glcm:levels=32"``, a pattern or feature, or a sequence of either."""
@@ -163,17 +163,18 @@ def parse_features(features: Features) -> FeatureSet:
     if isinstance(features, FeatureSet):
         return features
     is_one = isinstance(features, str) or not isinstance(features, Iterable)
+    items: list[Any] = [features] if is_one else list(features)  # type: ignore[arg-type]
     specs = []
-    for item in [features] if is_one else [*features] or [""]:  # type: ignore[misc]
+    for item in items or [""]:  # which is refused as an unknown name
         if isinstance(item, Spec):
             specs.append(item)
         else:
-            specs += [_parse(text) for text in str(item).split(",")]
+            specs += map(_parse, str(item).split(","))
     return _checked(*specs)
 
 
 def _parse(text: str) -> Spec:
-    name = text.partition(":")[0].strip().lower()
+    name, _ = split(text)
     if name not in Spec.registry:
         column = formulas.our_name(name)
         if ours := _ELSEWHERE.get(name) or (column and f"glcm:only={column}"):

@@ -46,10 +46,13 @@ class Steps:
         return [values[name] for name in self.names]
 
     def features(self, sums: Sums) -> Array:
-        """The same, along a new last axis."""
+        """Return the features along a new last axis."""
         first = sums[min(self.sums)]
         if not on_gpu(first):
-            return np.stack(self.columns(sums), axis=-1)
+            out = np.empty((*first.shape, len(self.names)))
+            for k, values in enumerate(self.columns(sums)):
+                out[..., k] = values
+            return out
         column = {name: sums[name].reshape(-1, 1) for name in self.sums}
         return evaluate([Section(self, column)]).reshape(*first.shape, -1)
 

@@ -59,7 +59,11 @@ class Rule:
 
     def label_type(self, masked: bool) -> np.dtype:
         """The smallest type for the labels. A masked pixel has the label ``size``."""
-        return np.min_scalar_type(self.size - 1 + masked)
+        return self._label_types[masked]
+
+    @cached_property
+    def _label_types(self) -> tuple[np.dtype, np.dtype]:
+        return np.min_scalar_type(self.size - 1), np.min_scalar_type(self.size)
 
 
 @dataclass(frozen=True, eq=False)

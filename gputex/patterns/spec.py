@@ -96,6 +96,7 @@ class Spec:
             if name in Spec.registry and Spec.registry[name].is_built_in():
                 raise ValueError(f"{name} is built in; give {cls.__name__} another name.")
         cls.name, Spec.registry[name] = name, cls
+        _build.cache_clear()  # an option such as ``of`` may hold this name's former class
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -110,11 +111,11 @@ class Spec:
         return None
 
     def with_range(self, ends: tuple[float, float] | None) -> Self:
-        """The same, with these ends for any that it lacks; or, for None, each tile's own."""
+        """Return this spec with these ends for any that it lacks; for None, each tile's own."""
         return self
 
     def with_own_range(self, ends: tuple[float, float]) -> Self:
-        """The same with ``range=tile`` settled, for the pieces of a tile that has these ends."""
+        """Return this spec with ``range=tile`` settled, for pieces of a tile with these ends."""
         return self
 
     def __post_init__(self) -> None:
@@ -156,17 +157,24 @@ def _text(value: Any) -> str:
 
 def parse(text: str, base: type[Spec], noun: str) -> Any:
     """Build the spec, of a subclass of ``base``, that ``name:option=value:...`` stands for."""
-    name, *settings = (part.strip() for part in text.lower().split(":"))
+    name, settings = split(text)
     if not issubclass(Spec.registry.get(name, object), base):
         kinds = [each for each, kind in Spec.registry.items() if issubclass(kind, base)]
         guess = "".join(f" (did you mean {n}?)" for n in get_close_matches(name, kinds, 1))
         raise UnknownNameError(f"unknown {noun} {name!r}{guess}; choose from {', '.join(kinds)}.")
     kind: Any = Spec.registry[name]
-    return _build(kind, *settings)
+    return _build(kind, settings)
 
 
 @lru_cache(maxsize=256)
-def _build(kind: Any, *settings: str) -> Spec:
+def split(text: str) -> tuple[str, tuple[str, ...]]:
+    """Return the name and the ``option=value`` settings in a spec's text."""
+    name, *settings = (part.strip() for part in text.lower().split(":"))
+    return name, tuple(settings)
+
+
+@lru_cache(maxsize=256)
+def _build(kind: Any, settings: tuple[str, ...]) -> Spec:
     name = kind.name
     known = [f.name for f in fields(kind)]
     values: dict[str, str] = {}

@@ -89,7 +89,7 @@ class Stack:
             )
 
     def within(self, box: tuple[slice, ...]) -> Self:
-        """The same part of every tile."""
+        """Return the stack of one box of every tile."""
         part, where = copy.copy(self), (*[slice(None)] * len(self.front), *box)
         part.pixels, part.mask = self.pixels[where], None if self.mask is None else self.mask[where]
         part.outline = None if self.outline is None else self.outline[where]
@@ -134,13 +134,14 @@ class Stack:
         pixels = backend.put(self._take(self.pixels, batch))
         if self.is_colour:
             pixels = to_gray(pixels, -1)
-        masks = (self._masks(backend, each, batch) for each in (self.mask, self.outline))
-        return Block(*Pixels(pixels, *masks).keeping(self.keep), self.ceiling)
+        mask = None if self.mask is None else self._masks(backend, self.mask, batch)
+        outline = None if self.outline is None else self._masks(backend, self.outline, batch)
+        if self.keep:
+            pixels, mask, outline = Pixels(pixels, mask, outline).keeping(self.keep)
+        return Block(pixels, mask, outline, self.ceiling)
 
-    def _masks(self, backend: Backend, masks: Array | None, batch: slice) -> Array | None:
+    def _masks(self, backend: Backend, masks: Array, batch: slice) -> Array:
         """Return some tiles' masks in the backend's memory. One for all tiles is copied once."""
-        if masks is None:
-            return None
         masks = self._take(masks, batch)
         counted = backend.put(unbroadcast(masks)).astype(bool, copy=False)
         return backend.xp.broadcast_to(counted, masks.shape)
@@ -168,18 +169,17 @@ class Stack:
 
         ``scratch`` is how many 8-byte values the function holds for a tile, besides its result.
         """
+        dtype, pixels = np.dtype(dtype), self.pixels
+        tile_bytes = pixels.nbytes // (self.count or 1)
+        item_bytes = max(tile_bytes, math.prod(shape) * dtype.itemsize + 8 * scratch)
+        to_host = backend.xp is np or not on_gpu(pixels)
+
+        def compute(batch: slice) -> Array:
+            return function(backend.counting, self.block(backend, batch))
+
         with backend:
-            stays = on_gpu(self.pixels) and backend.xp is not np
-            tile_bytes = self.pixels.nbytes // max(self.count, 1)
-            item_bytes = max(tile_bytes, math.prod(shape) * np.dtype(dtype).itemsize + 8 * scratch)
-            out = backend.gather(
-                lambda batch: function(backend.counting, self.block(backend, batch)),
-                (self.count, *shape),
-                np.dtype(dtype),
-                item_bytes,
-                to_host=not stays,
-            )
-            return like(out.reshape(*self.front, *shape), self.source)
+            out = backend.gather(compute, (self.count, *shape), dtype, item_bytes, to_host)
+            return like(out.reshape(self.front + shape), self.source)
 
 
 def check_ndim(ndim: int) -> int:
@@ -195,9 +195,9 @@ def arrange(
 
     Also their mask, and whether they are colour. More than four channels become tiles.
     """
-    shape, axes = pixels.shape, "D, H, W"[-3 * ndim + 2 :]
+    shape = pixels.shape
     if len(shape) < ndim + (channel_axis is not None and ndim > 2):
-        noun = "volume" if ndim > 2 else "image"
+        noun, axes = ("volume", "D, H, W") if ndim > 2 else ("image", "H, W")
         raise ValueError(f"an array of shape {shape} is no {noun}; pass ({axes}) or (..., {axes}).")
     if channel_axis is not None:
         pixels = channels_last(pixels, channel_axis)
@@ -207,7 +207,7 @@ def arrange(
             mask = mask[(..., None, *[slice(None)] * ndim)]
         *order, last = range(pixels.ndim)
         return pixels.transpose([*order[:-ndim], last, *order[-ndim:]]), mask, False
-    if may_end_in_channels((*shape[:-ndim], *shape[-2:])):
+    if may_end_in_channels(shape[:-ndim] + shape[-2:]):
         raise ValueError(
             f"the last axis of an array of shape {shape} may be channels; pass channel_axis=-1, or "
             f"array[..., None{', :' * ndim}] if these are tiles {shape[-1]} pixels wide."

@@ -18,6 +18,8 @@ def as_array(value: Any) -> Array:
     """
     if type(value) is np.ndarray and value.dtype.kind != "V":
         return value
+    if is_cupy(value) and value.dtype.isbuiltin == 1:
+        return value
     if is_picture(value):
         return np.asarray(of_pictures(value))
     if _is_torch(value):
@@ -39,7 +41,7 @@ def as_array(value: Any) -> Array:
 
 
 def as_labels(value: Any) -> Array:
-    """The same for a mask or a label image. What is NaN or masked in it becomes 0."""
+    """Return a mask or a label image as an array. What is NaN or masked in it becomes 0."""
     if is_picture(value):
         return of_pictures(value, as_labels=True)
     array = as_array(value.filled(0) if isinstance(value, np.ma.MaskedArray) else value)
@@ -53,8 +55,10 @@ def as_labels(value: Any) -> Array:
 
 def is_picture(value: Any) -> bool:
     """Whether this is a Pillow image, or a list of them."""
+    if type(value) is np.ndarray or "PIL.Image" not in sys.modules:
+        return False
     first = value[0] if isinstance(value, list | tuple) and value else value
-    return isinstance(first, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+    return isinstance(first, getattr(sys.modules["PIL.Image"], "Image", ()))
 
 
 def of_pictures(value: Any, as_labels: bool = False) -> np.ndarray:
@@ -81,6 +85,8 @@ def as_host_array(value: Any) -> Any:
 
 def like(result: Array, source: Any) -> Any:
     """The result where the source was, on the host or its card, and as a tensor for PyTorch's."""
+    if type(source) is np.ndarray:
+        return to_host(result)
     if not on_gpu(source):
         result = to_host(result)
         return sys.modules["torch"].from_numpy(result) if _is_torch(source) else result

@@ -84,6 +84,7 @@ def test_a_built_in_name_cannot_be_taken_but_ones_own_can_be_defined_again():
 
         corner = np.uint8([[9, 9, 9], [9, 5, 0], [0, 0, 0]])
         assert_array_equal(gputex.encode(corner, "many"), [[ones == 3]])
+        assert type(parse_features("glrlm:of=many")[0].pattern) is Many
 
 
 @pytest.mark.parametrize("base", [gputex.RIU2, Pattern])

@@ -58,3 +58,13 @@ def test_random_jobs(seed, device, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(loops, "_compiled", lambda: None)
     check_random_job(seed, device)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("pattern", ["gray:levels=32", "gray", "ulbp"])
+def test_a_lone_small_tile_has_the_matrices_that_it_has_in_a_stack(pattern, symmetric):
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 11, 14), np.uint8)
+    offsets = [(0, 0), (0, 1), (-1, 1), (3, -5), (-8, -11), (0, -14), (11, 2), (-50, 3)]
+    options = {"offsets": offsets, "symmetric": symmetric, "device": "cpu"}
+    expected = gputex.cooccurrence(tiles, pattern, **options)[0]
+    assert_array_equal(gputex.cooccurrence(tiles[0], pattern, **options), expected)

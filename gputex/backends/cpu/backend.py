@@ -19,7 +19,10 @@ class CpuBackend(Backend):
     def __init__(self, threads: int, is_long: bool = False) -> None:
         """``is_long`` has no effect: short and long jobs count in the same way."""
         self.threads, self.counting = threads, CpuCounting(threads)
-        self.description = f"CPU ({threads} thread{'s' * (threads > 1)})"
+
+    @property
+    def description(self) -> str:
+        return "CPU (1 thread)" if self.threads == 1 else f"CPU ({self.threads} threads)"
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +47,7 @@ class CpuBackend(Backend):
         item_bytes: int,
         to_host: bool,
     ) -> np.ndarray:
-        most = max(1, self.counting.batch_bytes * min(self.threads, 8) // item_bytes)
+        most = self.counting.batch_bytes * min(self.threads, 8) // item_bytes or 1
         if 0 < shape[0] <= most:
             return compute(slice(0, shape[0]))
         out = np.empty(shape, dtype)

@@ -9,7 +9,7 @@ from gputex.backends import sums, tile_stats
 from gputex.backends.block import Block, Piece, erode, mark, working_type
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.counting import Counting, Result
-from gputex.backends.cpu import families, labelling, pairs
+from gputex.backends.cpu import families, labelling, matrices, pairs
 from gputex.backends.cpu.circles import Circles
 from gputex.backends.cpu.median import median
 from gputex.backends.cpu.sliding import box_sums, sliding_sums
@@ -60,8 +60,11 @@ class CpuCounting(Counting):
         return spread(work, pieces, self.threads, "cpu")
 
     def _piece_pixels(self, block: Block, rule: rules.Rule | None = None) -> int:
-        is_round = isinstance(rule, rules.Circle | rules.Joint)
-        size = 4 if is_round else min(working_type(block.pixels.dtype).itemsize, 4)
+        size = min(working_type(block.pixels.dtype).itemsize, 4)
+        if isinstance(rule, (rules.Circle, rules.Joint)):
+            size = 4
+        elif isinstance(rule, rules.Ternary):
+            size = max(size, 2)  # that of its codes
         return self._shared_out(block, PIECE_BYTES // size)
 
     def _shared_out(self, block: Block, pixels: int) -> int:
@@ -171,7 +174,7 @@ class CpuCounting(Counting):
                 ]
             )
             own = rows.stop - rows.start, columns.stop - columns.start
-            counts = pairs.pair_counts(*label(wider), offsets, cells, np.int32, own=own)
+            counts = matrices.pair_counts(*label(wider), offsets, cells, np.int32, own=own)
             return counts.swapaxes(0, 1)
 
         # A piece must outweigh its matrices, and the labels that it borrows from the next pieces.
@@ -179,18 +182,25 @@ class CpuCounting(Counting):
             self._piece_pixels(block, rule) // 2, 8 * cells.count, down * width, 32 * across
         )
         counts = self._add_up(block, rule, count, pixels, (len(offsets), cells.count))
-        return pairs.reordered(counts, cells)
+        return matrices.reordered(counts, cells)
 
     def matrices(
         self, block: Block, rule: rules.Rule, offsets: Offsets, symmetric: bool
     ) -> np.ndarray:
+        pixels = block.pixels
+        is_plain = block.mask is None and pixels.dtype.kind != "f" and not rule.needs_tile
+        if is_plain and len(pixels) == 1 and matrices.has_few_pairs(pixels.shape[1:], offsets):
+            labels = labelling.labels(block.read(rule.reach)[0], rule, None)[0]
+            return matrices.small_matrices(labels, offsets, rule.size, bool(symmetric), np.int64)[
+                None
+            ]
         if rule.size**2 <= 4 * block.pixels[0].size:
             return super().matrices(block, rule, offsets, symmetric)
         out = np.zeros((len(block.pixels), len(offsets), rule.size, rule.size), np.int64)
         label = self._labeller(block, rule)
 
         def count(piece: Piece) -> None:
-            pairs.scatter_pairs(out[piece.tiles], *label(piece), offsets, bool(symmetric))
+            matrices.scatter_pairs(out[piece.tiles], *label(piece), offsets, bool(symmetric))
 
         list(self.over_pieces(block, rule.reach, count, 4 * block.pixels[0].size))
         return out
@@ -207,18 +217,19 @@ class CpuCounting(Counting):
         if area > pairs.MOST_HELD or "c_singular" in wanted:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
         label = self._labeller(block, rule)
-        out = {name: np.empty((len(block.pixels), len(offsets))) for name in wanted}
+        names = list(wanted)
+        out = np.empty((len(names), len(block.pixels), len(offsets)))
 
         def reduce(piece: Piece) -> None:
             labels, valid = label(piece)
             for some in batches(len(offsets), OFFSETS_AT_ONCE):
                 found = pairs.pair_sums(labels, valid, offsets[some], cells, wanted)
-                for name in wanted:
-                    out[name][piece.tiles, some] = found[name].reshape(-1, len(labels)).T
+                rows = np.array([found[name] for name in names], np.float64)
+                out[:, piece.tiles, some] = rows.reshape(len(names), -1, len(labels)).swapaxes(1, 2)
 
-        tiles = max(1, self._shared_out(block, PIECE_BYTES // 3) // max(area, 2 * cells.levels))
+        tiles = max(1, self._shared_out(block, PIECE_BYTES // 2) // max(area, 2 * cells.levels))
         list(self.over_pieces(block, rule.reach, reduce, tiles * area))
-        return out
+        return dict(zip(names, out, strict=True))
 
     def family_sums(
         self, block: Block, bins: rules.Bins, requests: Requests

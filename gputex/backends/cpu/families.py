@@ -8,6 +8,7 @@ its tile, so one count of keys gives every tile's matrix.
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from operator import mul
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class PaddedLine:
         self.size, self.rows = math.prod(self.shape), self.tiles * self.slots
         self.strides = [math.prod(self.shape[axis + 1 :]) for axis in range(1, labels.ndim)]
         self.margin = sum(self.strides)
-        self.steps = [abs(int(np.dot(step, self.strides))) for step in directions(self.ndim)]
+        self.steps = [abs(sum(map(mul, step, self.strides))) for step in directions(self.ndim)]
 
     def sums(self, request: Request) -> Sums:
         """Each ``(tiles, matrices)``."""

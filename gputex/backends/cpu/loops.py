@@ -18,7 +18,7 @@ import numpy as np
 from gputex.backends.cells import Grouping
 from gputex.core.slices import batches
 
-MOST_KEYS = 2**17
+MOST_KEYS = 3 * 2**16
 """In one call: with their weights, they stay in the cache."""
 
 

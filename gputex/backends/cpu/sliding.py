@@ -17,6 +17,8 @@ LANES = 1024
 COUNTER_BYTES = 2**25
 COUNTS_AT_ONCE = 16
 """The bytes of each pixel's counts that are summed over windows together."""
+MOST_RECOUNTED = 2**19
+"""The counts of more pixels would take too much memory."""
 
 
 def box_sums(values: np.ndarray, windows: Windows) -> np.ndarray:
@@ -54,11 +56,12 @@ def sliding_sums(
     keys: np.ndarray, windows: Windows, bins: int, doubled: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sums of ``Counting.sliding_sums``, by whichever way has less to do."""
-    (tall, wide), (down, across) = windows
+    (tall, wide), (rows, columns) = windows.size, windows.grid(keys.shape)
     counter = np.min_scalar_type(tall * wide)
-    # For each window: nanoseconds to count every bin, and to move a row out and a row in.
-    recounting, moving = bins * counter.itemsize * (0.3 + 0.4 * down * across), 5 * wide * down
-    if doubled or moving < recounting:
+    # Rough nanoseconds: to count every bin of every window, and to move each row in and out.
+    recounting = bins * counter.itemsize * (0.4 * keys.size + 0.3 * rows * columns)
+    moving = 5 * wide * columns * len(keys)
+    if doubled or moving < recounting or keys.size > MOST_RECOUNTED:
         return _moved_sums(keys, windows, bins, doubled)
     logs = _recounted_logs(keys, windows, counter)
     return logs, np.zeros_like(logs)
@@ -132,7 +135,7 @@ def _slide(strips: np.ndarray, windows: Windows, bins: int, doubled: int, out: n
         apply = np.add if enters else np.subtract
         apply(totals[0], gains.take(seen, mode="wrap").sum(0), out=totals[0])
         if doubled:
-            odd = seen.astype(odd_type)  # what each square gains
+            odd: np.ndarray = seen.astype(odd_type)  # what each square gains
             odd += odd + 1
             odd += odd * (keys < doubled)
             apply(totals[1], odd.sum(0, odd_type), out=totals[1])

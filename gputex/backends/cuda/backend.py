@@ -21,10 +21,13 @@ class CudaBackend(Backend):
     def __init__(self, index: int, threads: int) -> None:
         self.card, self.threads = card(index), threads
         self.xp, self.name = self.card.cupy, f"cuda:{index}"
-        self.description = f"{self.card.name} ({self.name})"
         self.counting = CudaCounting(self.card)
         self._transfer = Transfer(self.card, threads)
         self._entered: list[Any] = []
+
+    @property
+    def description(self) -> str:
+        return f"{self.card.name} ({self.name})"
 
     def __enter__(self) -> Self:
         self._entered.append(self.xp.cuda.Device(self.card.index))
@@ -56,10 +59,10 @@ class CudaBackend(Backend):
         to_host: bool,
     ) -> Array:
         budget = BUFFER_BYTES if to_host else self.card.memory // 8
-        whole = batches(shape[0], min(budget // item_bytes, MOST_TILES))
-        if not to_host and len(whole) == 1:
+        most = min(budget // item_bytes, MOST_TILES) or 1
+        if not to_host and 0 < shape[0] <= most:
             with suppress(self.xp.cuda.memory.OutOfMemoryError):
-                return compute(whole[0])
+                return compute(slice(0, shape[0]))
         out = (np if to_host else self.xp).empty(shape, dtype)
         crowded: list[slice] = []
 
@@ -70,7 +73,7 @@ class CudaBackend(Backend):
             if left := self._fit_some(fill, batch):
                 crowded.append(left)
 
-        (self._transfer if to_host else self).each(fill_or_wait, whole)
+        (self._transfer if to_host else self).each(fill_or_wait, batches(shape[0], most))
         for batch in crowded:  # the other lanes may have held the memory, so these are tried alone
             self.fit(fill, batch)
         return out

@@ -44,7 +44,7 @@ class Card:
         _queue(self.load(kernel, variant), launch, arguments)
 
     def run(self, code: str, name: str, launch: Launch, *arguments: Any) -> None:
-        """The same for a kernel that was generated."""
+        """Queue a generated kernel on the current stream."""
         _queue(self._function(code, name), launch, arguments)
 
     def rows_of(self, out: Array) -> tuple[int, Array]:
@@ -83,10 +83,11 @@ _opening = threading.Lock()
 
 def card(index: int) -> Card:
     """The one :class:`Card` with this index."""
-    with _opening:
-        if index not in _cards:
-            _cards[index] = Card(index)
-        return _cards[index]
+    if index not in _cards:
+        with _opening:
+            if index not in _cards:
+                _cards[index] = Card(index)
+    return _cards[index]
 
 
 def unsigned(counts: Array) -> Array:
@@ -111,15 +112,14 @@ def _queue(function: Any, launch: Launch, arguments: tuple[Any, ...]) -> None:
     """CuPy checks no argument, so they are given their C types here: an ``int`` is an int32, a
     named tuple is a struct of them, and an array must be contiguous.
     """
-    packed = tuple(map(_argument, arguments))
-    function((launch.blocks,), launch.threads, packed, shared_mem=launch.shared_bytes)
-
-
-def _argument(value: Any) -> Any:
-    if isinstance(value, (int, tuple)):
-        return _by_value(value)
-    assert value is None or value.flags.c_contiguous
-    return value
+    packed = []
+    for value in arguments:
+        if isinstance(value, (int, tuple)):
+            value = _by_value(value)
+        else:
+            assert value is None or value.flags.c_contiguous
+        packed.append(value)
+    function((launch.blocks,), launch.threads, tuple(packed), shared_mem=launch.shared_bytes)
 
 
 @lru_cache(maxsize=1024, typed=True)
