@@ -35,7 +35,7 @@ class Objects(NamedTuple):
     sizes: np.ndarray
     """``(objects, axes)``, like the corners: their boxes."""
     areas: np.ndarray
-    """Of the tiles that they would be cut out as, which sets the steps of their means."""
+    """The areas of the tiles that they would be cut out as, which set the steps of their means."""
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class Block:
     """Values above this have been dropped."""
     objects: Objects | None = None
     """If given, there is one tile, and a result is wanted for each of these."""
-    stats: dict[Any, Any] = field(default_factory=dict)  # facts that several patterns share
+    stats: dict[Any, Any] = field(default_factory=dict)  # what several patterns need of the tiles
 
     @property
     def count(self) -> int:
@@ -61,7 +61,7 @@ class Block:
         return self.changed(lambda array: array[where])
 
     def changed(self, change: Callable[[Array], Array]) -> "Block":
-        """With the same change to the pixels and their masks."""
+        """Return a block with one change made to the pixels and to their masks."""
         mask, outline = self.mask, self.outline
         return Block(
             change(self.pixels),

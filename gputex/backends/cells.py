@@ -140,6 +140,6 @@ def pair_slices(shape: tuple[int, ...], offset: tuple[int, ...]) -> tuple[Any, A
 
 
 def pair_up(labels: Array, offset: tuple[int, ...]) -> tuple[Array, Array]:
-    """Those two views of the labels."""
+    """Return views of the labels that have a partner at the offset, and of their partners."""
     here, there = pair_slices(labels.shape[-len(offset) :], offset)
     return labels[here], labels[there]

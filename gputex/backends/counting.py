@@ -43,7 +43,7 @@ class Counting(ABC):
         return make(*arguments)
 
     def extent(self, block: Block) -> tuple[Array, Array] | None:
-        """That of :mod:`gputex.backends.tile_stats`; or None to leave it to array operations."""
+        """Return each tile's least and greatest value; or None to leave that to ``tile_stats``."""
         return None
 
     @abstractmethod
@@ -61,7 +61,7 @@ class Counting(ABC):
         """``(tiles, rule.size)`` int64 counts."""
 
     def histograms(self, block: Block, each: Sequence[rules.Rule]) -> list[Array]:
-        """The same for several rules, which may share their work."""
+        """Return the :meth:`histogram` of each of several rules, which may share their work."""
         return [self.histogram(block, rule) for rule in each]
 
     def fractions(self, counts: Array, parts: int, out: Array) -> None:

@@ -86,7 +86,7 @@ class Scales(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     tops: np.ndarray
-    """Its highest level."""
+    """Each tile's highest level."""
     spans: np.ndarray
     """The number of levels that differences are normalized by."""
 

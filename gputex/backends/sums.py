@@ -53,7 +53,7 @@ KERNEL_SUMS = (
     *("s_logs", "d_logs", "x_logs", "c_logs", "c_squares", "c_max"),
     *difference_weights(1),
 )
-"""Those of a symmetric matrix, in the order that the kernels write them."""
+"""The sums of a symmetric matrix, in the order that the kernels write them."""
 
 
 def second_singular(counts: np.ndarray, cells: Cells) -> np.ndarray:

@@ -53,7 +53,7 @@ def extent(counting: Counting, block: Block) -> tuple[Array, Array]:
 
 
 def raw_extent(counting: Counting, block: Block) -> tuple[Array, Array]:
-    """The same, with infinity and minus infinity for a tile that has none."""
+    """Return each tile's least and greatest finite, unmasked value; inf and -inf if it has none."""
     xp = counting.xp
 
     def measure(piece: Piece) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from gputex.core.arrays import Array
 from gputex.patterns.rules import Rule
 
 NOT_SLIDING = {"c_max", "c_singular"}
-"""These cannot be corrected when a count falls."""
+"""The sums that cannot be corrected when a count falls."""
 MOST_LEVELS = 256
 """The cells of more would not fit the 16-bit keys that slide."""
 

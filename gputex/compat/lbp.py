@@ -118,9 +118,8 @@ def _variance(pixels: Array, ring: Taps) -> Array:
         return pixels[:, r + dy : height - r + dy, r + dx : width - r + dx]
 
     xp = namespace(pixels)
-    first = at(
-        *ring.offsets[0, 0].tolist()
-    )  # an origin on the circle keeps a flat one at exactly 0
+    # An origin on the circle keeps a flat one at exactly 0.
+    first = at(*ring.offsets[0, 0].tolist())
     total, squares = xp.zeros((2, *first.shape))
     for offsets, weights in zip(ring.offsets.tolist(), ring.weights, strict=True):
         values = sample([at(*offset) for offset in offsets], weights, first)

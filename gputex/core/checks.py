@@ -13,7 +13,7 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 
 
 def kept_range(given: Any) -> tuple[float, float]:
-    """From a pair, or from text such as ``-500:400``. Either end may be left open."""
+    """Return the ends in a pair, or in text such as ``-500:400``. Either may be left open."""
     try:
         low, high = given.split(":") if isinstance(given, str) else given
         low = -math.inf if low is None or low == "" else float(low)

@@ -15,7 +15,7 @@ from gputex.core.arrays import Array
 from gputex.core.docstrings import shared_parameters
 from gputex.core.slices import batches
 from gputex.descriptors import formulas
-from gputex.descriptors.family import Family, OfLevels, Part
+from gputex.descriptors.family import Family, MatrixFeatures, OfLevels
 from gputex.descriptors.feature import Feature, Invariance, OfLabels
 from gputex.descriptors.steps import Section, evaluate, mean_of_directions
 from gputex.patterns import OLTP, ULBP, Pattern
@@ -70,10 +70,10 @@ class Cooccurrence(Haralick, Family):
             raise ValueError(f"{self.name}: merged directions cannot also be given apart.")
 
     @cached_property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[MatrixFeatures, ...]:
         steps = formulas.steps(self.statistics, True)
         request = Request("pairs", self.merge, tuple(self.distances), frozenset(steps.sums))
-        return (Part(request, steps, self.average),)
+        return (MatrixFeatures(request, steps, self.average),)
 
     @cached_property
     def offsets(self) -> Offsets:
@@ -126,7 +126,7 @@ class Cooccurrence(Haralick, Family):
         return np.concatenate(means).transpose(1, 2, 0)
 
     def _slide_at_once(self, counting: Counting, labels: Array, grid: Windows, size: int) -> Array:
-        """The four directions of each distance together."""
+        """Return the map, with the four directions of each distance counted together."""
         steps, shape = self.parts[0].steps, grid.grid(labels.shape)
         out = counting.xp.empty(
             (shape[0] * shape[1], len(self.distances), self.length // len(self.distances))
@@ -148,7 +148,9 @@ class Cooccurrence(Haralick, Family):
 
     @property
     def invariances(self) -> Invariance:
-        return super().invariances & ~(Invariance(0) if self.average else Invariance.ROTATION)
+        if self.average:
+            return super().invariances
+        return super().invariances & ~Invariance.ROTATION
 
     @property
     def cost(self) -> float:

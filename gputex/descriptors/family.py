@@ -18,7 +18,7 @@ from gputex.patterns.catalog import MAX_LEVELS, GrayLevels
 from gputex.patterns.spec import option
 
 
-class Part(NamedTuple):
+class MatrixFeatures(NamedTuple):
     """The features of one family of matrices."""
 
     request: Request
@@ -33,7 +33,7 @@ class Family(OfLabels):
     dimensions: ClassVar[tuple[int, ...]] = (2, 3)
 
     @property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[MatrixFeatures, ...]:
         raise NotImplementedError
 
     @property
@@ -45,7 +45,7 @@ class Family(OfLabels):
             return None
         parts = (*self.parts, *other.parts)
         is_repeated = len({part.request.family for part in parts}) < len(parts)
-        return None if is_repeated else _Joined((self, other))
+        return None if is_repeated else _JoinedFamilies((self, other))
 
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
         rule, ndim = self.pattern.rule(block.pixels.dtype), block.pixels.ndim - 1
@@ -83,7 +83,7 @@ class Family(OfLabels):
         return sum(2 * len(part.steps.sums) * part.request.matrices(3) for part in self.parts)
 
 
-class _Joined(Family):
+class _JoinedFamilies(Family):
     members: tuple[Family, ...] = option(tuple, default=())
 
     @property
@@ -91,7 +91,7 @@ class _Joined(Family):
         return self.members[0].pattern
 
     @cached_property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[MatrixFeatures, ...]:
         return tuple(part for member in self.members for part in member.parts)
 
     @property
@@ -136,7 +136,7 @@ class OfLevels(GrayLevels):
         return None if self.of else super().gray_range(dtype)
 
     def with_top(self, most: float) -> Self:
-        """The same with ``high`` given, for pixels up to this value, if it has a width and low."""
+        """Return this feature with a ``high`` for pixels up to ``most``, given a width and low."""
         if not self.width or self.low is None or self.high is not None:
             return self
         count = (max(most, self.low) - self.low) // self.width + 1

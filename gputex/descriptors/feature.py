@@ -33,7 +33,7 @@ class Feature(Spec):
         raise NotImplementedError
 
     def write(self, counting: Counting, block: Block, border: str, out: Array) -> None:
-        """The same into some columns of a wider result, which a feature may do without a copy."""
+        """Write the values into some columns of a wider result, if possible without a copy."""
         out[...] = self.compute(counting, block, border)
 
     def slide(self, counting: Counting, block: Block, window: int, step: int) -> Array | None:

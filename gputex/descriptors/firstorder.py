@@ -4,7 +4,7 @@ import numpy as np
 
 from gputex.backends.families import Request
 from gputex.core.docstrings import shared_parameters
-from gputex.descriptors.family import Family, OfLevels, Part
+from gputex.descriptors.family import Family, MatrixFeatures, OfLevels
 from gputex.descriptors.feature import Invariance
 from gputex.descriptors.steps import Formulas, Steps, entropy_of, or_nan, ratio
 
@@ -44,8 +44,8 @@ _FORMULAS: Formulas = {
 }
 _NAMES = list(_FORMULAS)
 _PLACE, _SPREAD, _POWER, _SHAPE = _NAMES[2:11], _NAMES[11:18], _NAMES[18:20], _NAMES[21:]
-VALUES = Part(Request("values"), Steps([*_PLACE, *_SPREAD, *_POWER], _FORMULAS))
-LEVELS = Part(Request("levels"), Steps([*_PLACE, "mode", *_SPREAD, *_SHAPE], _FORMULAS))
+VALUES = MatrixFeatures(Request("values"), Steps([*_PLACE, *_SPREAD, *_POWER], _FORMULAS))
+LEVELS = MatrixFeatures(Request("levels"), Steps([*_PLACE, "mode", *_SPREAD, *_SHAPE], _FORMULAS))
 COLUMNS = [*VALUES.steps.names, *(f"histogram_{name}" for name in LEVELS.steps.names)]
 """In IBSI's order."""
 
@@ -71,7 +71,7 @@ class FirstOrder(OfLevels, Family, name="firstorder"):
     """
 
     @property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[MatrixFeatures, ...]:
         return VALUES, LEVELS
 
     @property

@@ -42,7 +42,7 @@ FULL = (
     "information_correlation_1",
     "information_correlation_2",
 )
-"""Those and the rest of IBSI's 25."""
+"""The default 13, and the rest of IBSI's 25."""
 
 IBSI = (
     *("joint_maximum", "joint_average", "variance", "entropy"),
@@ -53,7 +53,7 @@ IBSI = (
     *("cluster_tendency", "cluster_shade", "cluster_prominence"),
     *("information_correlation_1", "information_correlation_2"),
 )
-"""Those 25, in IBSI's order."""
+"""IBSI's 25 features, in its order."""
 
 _ALL = (*FULL, "maximal_correlation")
 

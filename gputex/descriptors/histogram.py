@@ -37,7 +37,9 @@ class _Counted(Feature):
                 start += width
 
     def joined(self, other: Feature) -> Feature | None:
-        return _Joined((*self._members, other)) if isinstance(other, OfHistogram) else None
+        return (
+            _JoinedHistograms((*self._members, other)) if isinstance(other, OfHistogram) else None
+        )
 
     def takes_objects(self, ndim: int) -> bool:
         return ndim == 2
@@ -74,7 +76,7 @@ class OfHistogram(_Counted, OfLabels):
         return 3 * self.pattern.size
 
 
-class _Joined(_Counted):
+class _JoinedHistograms(_Counted):
     members: tuple[OfHistogram, ...] = option(tuple, default=())
 
     @property
@@ -145,9 +147,8 @@ class Histogram(OfHistogram):
 
 def counts(counting: Counting, block: Block, patterns: list[Pattern], border: str) -> list[Array]:
     """The ``(tiles, labels)`` counts of each scale of each pattern."""
-    if (
-        block.pixels.ndim > 3
-    ):  # only grey levels come here as volumes, and their places do not matter
+    if block.pixels.ndim > 3:
+        # Only grey levels come here as volumes, and their places do not matter.
         block = block.changed(lambda volumes: volumes.reshape(len(volumes), -1, volumes.shape[-1]))
     rules = [part.rule(block.pixels.dtype) for pattern in patterns for part in pattern.parts]
     if border == "valid":

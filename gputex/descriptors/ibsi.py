@@ -5,9 +5,9 @@ from functools import cached_property
 from gputex.backends.families import Request
 from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import formulas
-from gputex.descriptors.family import Part
+from gputex.descriptors.family import MatrixFeatures
 from gputex.descriptors.firstorder import FirstOrder
-from gputex.descriptors.sizes import size_part
+from gputex.descriptors.sizes import size_features
 from gputex.descriptors.tones import TONES
 from gputex.patterns.spec import flag, option
 
@@ -37,19 +37,19 @@ class IBSI(FirstOrder, name="ibsi"):
     merge: bool = option(flag, default=False, kw_only=True)
 
     @cached_property
-    def _matrices(self) -> dict[str, Part]:
+    def _matrices(self) -> dict[str, MatrixFeatures]:
         steps = formulas.steps(formulas.IBSI, True, from_one=True)
         return {
-            "glcm": Part(Request("pairs", self.merge, sums=frozenset(steps.sums)), steps),
-            "glrlm": size_part("runs", self.merge),
-            "glszm": size_part("zones"),
-            "gldzm": size_part("distances"),
+            "glcm": MatrixFeatures(Request("pairs", self.merge, sums=frozenset(steps.sums)), steps),
+            "glrlm": size_features("runs", self.merge),
+            "glszm": size_features("zones"),
+            "gldzm": size_features("distances"),
             "ngtdm": TONES,
-            "ngldm": size_part("dependences"),
+            "ngldm": size_features("dependences"),
         }
 
     @property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[MatrixFeatures, ...]:
         return *super().parts, *self._matrices.values()
 
     @property

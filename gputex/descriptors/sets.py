@@ -110,15 +110,18 @@ class FeatureSet(tuple[Feature, ...]):
 
     @cached_property
     def jobs(self) -> list[Feature]:
-        """The same columns, from fewer features where neighbours share their work."""
+        """The features that compute the columns: fewer, where neighbours share their work."""
         jobs = list(self[:1])
         for feature in self[1:]:
             both = jobs[-1].joined(feature)
-            jobs[-1:] = [both] if both else [jobs[-1], feature]
+            if both:
+                jobs[-1] = both
+            else:
+                jobs.append(feature)
         return jobs
 
     def in_volumes(self) -> "FeatureSet":
-        """Those that stand for these where the tiles are volumes. Their text is the same."""
+        """Return the features that stand for these in volumes, under the same text."""
         return FeatureSet(feature.in_volumes() for feature in self)
 
     def lacks_range(self, dtype: Any = float) -> bool:
@@ -126,11 +129,11 @@ class FeatureSet(tuple[Feature, ...]):
         return _lacks_range(self, np.dtype(dtype))
 
     def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
-        """That of the first feature that has one."""
+        """Return the grey range of the first feature that has one."""
         return next(filter(None, (feature.gray_range(dtype) for feature in self)), None)
 
     def with_range(self, ends: tuple[float, float] | None) -> "FeatureSet":
-        """With these ends for any that they lack; or, for None, each tile's own."""
+        """Return the features with these ends for any that they lack; for None, each tile's own."""
         return _with_range(self, ends)
 
     @property
@@ -139,7 +142,7 @@ class FeatureSet(tuple[Feature, ...]):
         return self.with_own_range((0, 1)) != self
 
     def with_own_range(self, ends: tuple[float, float]) -> "FeatureSet":
-        """With ``range=tile`` settled, for the pieces of a tile that has these ends."""
+        """Return the features with ``range=tile`` settled, for pieces of a tile with these ends."""
         return FeatureSet(feature.with_own_range(ends) for feature in self)
 
     def stored(self) -> str:

@@ -4,7 +4,7 @@ from functools import cache, cached_property
 
 from gputex.backends.families import Request
 from gputex.core.docstrings import shared_parameters
-from gputex.descriptors.family import Family, OfLevels, Part
+from gputex.descriptors.family import Family, MatrixFeatures, OfLevels
 from gputex.descriptors.steps import Formulas, Steps, entropy_of, or_nan
 from gputex.patterns.spec import flag, option
 
@@ -37,11 +37,14 @@ _WORDS = {
 
 
 @cache
-def size_part(family: str, merged: bool = False) -> Part:
+def size_features(family: str, merged: bool = False) -> MatrixFeatures:
+    """Return the features of one family's matrix of levels by sizes."""
     words = dict(zip(("small", "large", "size"), _WORDS[family], strict=True))
     formulas = {name.format(**words): formula for name, formula in _FORMULAS.items()}
-    names = list(formulas)[: None if family == "dependences" else -1]
-    return Part(
+    names = list(formulas)
+    if family != "dependences":
+        names.remove("energy")
+    return MatrixFeatures(
         Request(family, merged), Steps(names, formulas | {"n": lambda count: or_nan(count)})
     )
 
@@ -70,8 +73,8 @@ class GLRLM(OfLevels, Family, name="glrlm"):
     merge: bool = option(flag, default=False, kw_only=True)
 
     @cached_property
-    def parts(self) -> tuple[Part, ...]:
-        return (size_part("runs", self.merge),)
+    def parts(self) -> tuple[MatrixFeatures, ...]:
+        return (size_features("runs", self.merge),)
 
 
 @shared_parameters
@@ -96,8 +99,8 @@ class GLSZM(OfLevels, Family, name="glszm"):
     """
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return (size_part("zones"),)
+    def parts(self) -> tuple[MatrixFeatures, ...]:
+        return (size_features("zones"),)
 
 
 @shared_parameters
@@ -122,8 +125,8 @@ class GLDZM(OfLevels, Family, name="gldzm"):
     """
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return (size_part("distances"),)
+    def parts(self) -> tuple[MatrixFeatures, ...]:
+        return (size_features("distances"),)
 
 
 @shared_parameters
@@ -147,5 +150,5 @@ class NGLDM(OfLevels, Family, name="ngldm"):
     """
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return (size_part("dependences"),)
+    def parts(self) -> tuple[MatrixFeatures, ...]:
+        return (size_features("dependences"),)

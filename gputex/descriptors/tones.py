@@ -2,7 +2,7 @@
 
 from gputex.backends.families import Request
 from gputex.core.docstrings import shared_parameters
-from gputex.descriptors.family import Family, OfLevels, Part
+from gputex.descriptors.family import Family, MatrixFeatures, OfLevels
 from gputex.descriptors.steps import Formulas, Steps, or_nan, ratio
 
 # Adding 0 * n keeps an empty tile NaN where a value stands in for a division by 0.
@@ -17,7 +17,7 @@ _FORMULAS: Formulas = {
         ratio(2 * (present * spread / n + present_spread), s, 0) + 0 * n
     ),
 }
-TONES = Part(
+TONES = MatrixFeatures(
     Request("tones"), Steps(list(_FORMULAS), {**_FORMULAS, "n": lambda count: or_nan(count)})
 )
 
@@ -43,5 +43,5 @@ class NGTDM(OfLevels, Family, name="ngtdm"):
     """
 
     @property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[MatrixFeatures, ...]:
         return (TONES,)

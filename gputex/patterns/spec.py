@@ -137,7 +137,7 @@ class Spec:
         return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what it has cached, since that may hold formulas, which cannot be pickled."""
+        """Return the state but for what is cached, whose formulas cannot be pickled."""
         return {
             name: value
             for name, value in vars(self).items()

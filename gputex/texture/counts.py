@@ -97,7 +97,7 @@ def histogram(
 
     See Also
     --------
-    features : The same as fractions.
+    features : Histograms as fractions that sum to 1.
 
     Examples
     --------

@@ -54,7 +54,7 @@ class MapPlan:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Of the map."""
+        """The map's rows, columns and features."""
         rows, columns = (-(-side // self.step) for side in self.size)
         return rows, columns, self.features.width
 

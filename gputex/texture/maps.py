@@ -55,7 +55,7 @@ def feature_map(
 
     See Also
     --------
-    features : The same for whole tiles.
+    features : The feature vectors of whole tiles.
 
     Examples
     --------

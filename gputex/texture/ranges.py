@@ -37,7 +37,7 @@ class Sample(NamedTuple):
         return cls(values, count)
 
     def times(self, factor: float) -> "Sample":
-        """The same values, standing for so many times the pixels."""
+        """Return a sample of these values that stands for so many times the pixels."""
         return Sample(self.values, self.pixels * factor)
 
 
@@ -88,7 +88,7 @@ def gray_range(images: Any, mask: Any = None, *, channel_axis: int | None = None
 
 
 def range_of(stacks: Sequence[Stack]) -> Range:
-    """The same for stacks that have been checked."""
+    """Return one grey range for all the counted pixels of some stacks."""
     most = SAMPLE_VALUES // len(stacks)
     return percentile_range([sample for stack in stacks for sample in samples_of(stack, most)])
 
@@ -141,7 +141,9 @@ def check_range(stack: Stack, what: Any) -> None:
 
 def sampled_pixels(stack: Stack) -> Iterator[tuple[Pixels, float]]:
     """Parts from all over the stack, on the host, each with how many parts it stands for."""
-    parts = chunks(stack.shape, SAMPLE_VALUES // 4) if stack.pixels.size else []
+    if not stack.pixels.size:
+        return
+    parts = chunks(stack.shape, SAMPLE_VALUES // 4)
     chosen = spread_evenly(parts, _CHUNKS)
     for where in chosen:
         values = to_host(stack.pixels[where])
@@ -159,7 +161,7 @@ def samples_of(stack: Stack, most: int) -> Iterator[Sample]:
 
 
 def _lazy_range(images: Any, mask: Any) -> Range:
-    """Of Dask's ``(..., H, W, channels)``, of which only the sampled parts are computed."""
+    """Return the range of Dask's ``(..., H, W, channels)``, computing only the sampled parts."""
     parts = spread_evenly(chunks(images.shape[:-1], SAMPLE_VALUES // 4), _CHUNKS)
     stacks = []
     for where in parts:

@@ -63,7 +63,7 @@ def region_features(
 
     See Also
     --------
-    features : The same for whole tiles.
+    features : The feature vectors of whole tiles.
 
     Examples
     --------

@@ -97,7 +97,7 @@ class Stack:
         return part
 
     def cropped(self, least: int) -> Self:
-        """Without the margins that a mask on the host leaves out. Sides stay at ``least``."""
+        """Return the stack cut down to what a mask on the host holds, with sides of ``least``."""
         if self.mask is None or on_gpu(self.mask) or not self.count:
             return self
         masks = unbroadcast(self.mask if self.outline is None else self.outline)
@@ -130,7 +130,7 @@ class Stack:
         )
 
     def block(self, backend: Backend, batch: slice) -> Block:
-        """These tiles, grey, in the backend's memory."""
+        """Return a batch of the tiles, grey, in the backend's memory."""
         pixels = backend.put(self._take(self.pixels, batch))
         if self.is_colour:
             pixels = to_gray(pixels, -1)

@@ -25,7 +25,7 @@ class Circles:
         self._medians: dict[int, Circles] = {}
 
     def codes(self, rule: rules.Circle) -> np.ndarray:
-        """``(tiles, h, w)``."""
+        """Return the ``(tiles, h, w)`` codes of a circle."""
         flat, ring = Flat(self.pixels.shape, rule.reach), rule.taps
         if ring not in self._signs:
             signs = self._new_signs(flat, ring)
@@ -59,7 +59,7 @@ class Circles:
         return flat.view(steps)
 
     def variances(self, ring: Taps, scale: np.ndarray) -> np.ndarray:
-        """``(tiles, h, w)``: that of ``scale`` times each circle's samples, as a whole number."""
+        """``(tiles, h, w)``: the variance of ``scale`` times each circle's samples, rounded."""
         flat = Flat(self.pixels.shape, ring.reach)
         scales, (total, squares, scaled) = flat.spread(scale), np.zeros((3, flat.length))
         for _, difference in self._all_differences(flat, ring):
@@ -114,7 +114,7 @@ class Circles:
         return self._wide * UNIT
 
     def _median(self, window: int) -> "Circles":
-        """In the pixels' own shape. Its border holds nonsense, as that of any flat result does."""
+        """Return the medians in the pixels' own shape, with nonsense on the border."""
         if window not in self._medians:
             line, found = np.zeros_like(self.line), median_line(self.pixels, window)
             line[Flat(self.pixels.shape, window // 2).first :][: len(found)] = found
@@ -124,8 +124,9 @@ class Circles:
     def _new_signs(self, flat: Flat, ring: Taps) -> np.ndarray:
         """Whether each point is at least the centre, but for those that ``_differences`` gives."""
         signs = self._signs[ring] = aligned(ring.points, flat.length, bool)
-        for p, offset in ring.on_pixels if self.is_whole else ():
-            np.greater_equal(flat.at(self.line, *offset), flat.at(self.line), signs[p])
+        if self.is_whole:
+            for p, offset in ring.on_pixels:
+                np.greater_equal(flat.at(self.line, *offset), flat.at(self.line), signs[p])
         return signs
 
     def _gaps(self, flat: Flat, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
@@ -147,8 +148,9 @@ class Circles:
             yield p, np.subtract(value, flat.at(self._scaled), value)
 
     def _all_differences(self, flat: Flat, ring: Taps) -> Iterator[tuple[int, np.ndarray]]:
-        for p, offset in ring.on_pixels if self.is_whole else ():
-            yield p, flat.at(self._scaled, *offset) - flat.at(self._scaled)
+        if self.is_whole:
+            for p, offset in ring.on_pixels:
+                yield p, flat.at(self._scaled, *offset) - flat.at(self._scaled)
         yield from self._differences(flat, ring)
 
     def _samples(
@@ -164,7 +166,7 @@ class Circles:
     def _joint(
         self, flat: Flat, first: np.ndarray, second: np.ndarray, limits: np.ndarray
     ) -> np.ndarray:
-        """With these pixels as the centres."""
+        """Return the joint labels of two rings of bits, with these pixels as the centres."""
         code = _ones(first.view(np.uint8)).astype(np.min_scalar_type(2 * (len(first) + 2) ** 2))
         code *= len(first) + 2
         code += _ones(second.view(np.uint8))

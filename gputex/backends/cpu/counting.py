@@ -191,9 +191,8 @@ class CpuCounting(Counting):
         is_plain = block.mask is None and pixels.dtype.kind != "f" and not rule.needs_tile
         if is_plain and len(pixels) == 1 and matrices.has_few_pairs(pixels.shape[1:], offsets):
             labels = labelling.labels(block.read(rule.reach)[0], rule, None)[0]
-            return matrices.small_matrices(labels, offsets, rule.size, bool(symmetric), np.int64)[
-                None
-            ]
+            counts = matrices.small_matrices(labels, offsets, rule.size, bool(symmetric), np.int64)
+            return counts[None]
         if rule.size**2 <= 4 * block.pixels[0].size:
             return super().matrices(block, rule, offsets, symmetric)
         out = np.zeros((len(block.pixels), len(offsets), rule.size, rule.size), np.int64)

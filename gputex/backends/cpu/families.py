@@ -43,7 +43,7 @@ def _taken(values: np.ndarray, where: np.ndarray | None) -> np.ndarray:
 
 
 class PaddedLine:
-    """``labels`` count from 0, and are ``masked`` where they do not count."""
+    """Some tiles in one line. ``labels`` count from 0, and are ``masked`` where none counts."""
 
     def __init__(self, block: Block, labels: np.ndarray, masked: int, scales: Scales) -> None:
         self.block, self.scales, tops = block, scales, scales.tops
@@ -58,7 +58,7 @@ class PaddedLine:
         self.steps = [abs(sum(map(mul, step, self.strides))) for step in directions(self.ndim)]
 
     def sums(self, request: Request) -> Sums:
-        """Each ``(tiles, matrices)``."""
+        """Return a family's sums, each ``(tiles, matrices)``."""
         found: Sums = getattr(self, f"_{request.family}")(request)
         return {name: values.reshape(-1, self.tiles).T for name, values in found.items()}
 
@@ -66,7 +66,7 @@ class PaddedLine:
         return values.astype(dtype).reshape(-1, *[1] * self.ndim)
 
     def _line(self, values: np.ndarray) -> np.ndarray:
-        """With a margin of zeros at each end, which every step stays within."""
+        """Return the values as a line, with margins of zeros that every step stays within."""
         line = np.zeros(self.size + 2 * self.margin, values.dtype)
         self._inner(line).reshape(self.shape)[:, *[slice(-1)] * self.ndim] = values
         return line
@@ -227,7 +227,7 @@ class PaddedLine:
         return tone_sums(*(each.reshape(self.tiles, -1)[:, 1:] for each in (counts, totals)))
 
     def _box_sums(self, line: np.ndarray) -> np.ndarray:
-        """Over each pixel and its neighbours."""
+        """Return the sum over each pixel and its neighbours."""
         for stride in self.strides:
             line = line[: -2 * stride] + line[stride:-stride] + line[2 * stride :]
         return line

@@ -28,7 +28,7 @@ class Flat:
         return np.ndarray((count, height - lost, width - lost), values.dtype, values, 0, strides)
 
     def crop(self, values: np.ndarray) -> np.ndarray:
-        """The same, contiguous."""
+        """Return a contiguous ``(tiles, h, w)`` array of a value for each position."""
         return np.ascontiguousarray(self.view(values))
 
     def spread(self, per_tile: np.ndarray) -> np.ndarray:

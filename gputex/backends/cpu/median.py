@@ -29,7 +29,7 @@ def median(pixels: np.ndarray, window: int) -> np.ndarray:
 
 
 def median_line(pixels: np.ndarray, window: int) -> np.ndarray:
-    """The same at each position of their ``Flat``."""
+    """Return the median of the window at each position of the pixels' ``Flat``."""
     program, width = _program(window), pixels.shape[2]
     lines = {0: pixels.reshape(-1)}
     for number, (function, *wires), finished in program:

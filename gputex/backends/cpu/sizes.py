@@ -14,11 +14,11 @@ class SizeMatrix(NamedTuple):
     counts: np.ndarray
     """``(columns, keys)``. A key is a level, plus a multiple for its tile or direction."""
     sizes: np.ndarray
-    """That of each column, from 1."""
+    """The size that each column counts, from 1."""
 
     @classmethod
     def of(cls, keys: np.ndarray, sizes: np.ndarray, rows: int) -> Self:
-        """From each item's key, which is below ``rows``, and its size."""
+        """Return the matrix of items that each have a key below ``rows``, and a size."""
         top, cells = int(sizes.max(initial=1)), sizes.astype(np.intp)
         columns = np.arange(1, (top if top <= _ALL_UP_TO else _SMALL) + 1)
         if top > _ALL_UP_TO:
@@ -35,7 +35,7 @@ class SizeMatrix(NamedTuple):
 
     @classmethod
     def side_by_side(cls, parts: list[Self]) -> Self:
-        """With the keys of each part after those of the one before."""
+        """Return one matrix, with the keys of each part after those of the one before."""
         sizes = np.unique(np.concatenate([part.sizes for part in parts]))
         counts = np.zeros((len(sizes), len(parts), parts[0].counts.shape[1]), np.int64)
         for k, part in enumerate(parts):

@@ -31,7 +31,10 @@ def of_values(pixels: np.ndarray, valid: np.ndarray) -> Sums:
 
 
 def of_levels(counts: np.ndarray, tops: np.ndarray) -> Sums:
-    """Those and ``HISTOGRAM_SUMS`` of ``(tiles, levels)`` counts. A tile has ``tops`` levels."""
+    """Return the ``STATISTICS`` and ``HISTOGRAM_SUMS`` of ``(tiles, levels)`` counts.
+
+    A tile has ``tops`` levels.
+    """
     levels, count, below = np.arange(1, counts.shape[1] + 1), counts.sum(1), counts.cumsum(1)
     sums = _statistics(
         count,

@@ -16,7 +16,7 @@ from gputex.core.arrays import Array
 
 
 class Card:
-    """Its methods need the card to be the current one."""
+    """A card's kernels and constants. Its methods need the card to be the current one."""
 
     def __init__(self, index: int) -> None:
         import cupy
@@ -25,10 +25,12 @@ class Card:
         from cupyx import empty_pinned
 
         self.cupy, self.index, self.empty_pinned = cupy, index, empty_pinned
-        facts = cupy.cuda.runtime.getDeviceProperties(index)
-        self.name: str = facts["name"].decode()
-        self.memory: int = facts["totalGlobalMem"]
-        self.limits = Limits(facts["sharedMemPerBlockOptin"], facts["multiProcessorCount"])
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.memory: int = properties["totalGlobalMem"]
+        self.limits = Limits(
+            properties["sharedMemPerBlockOptin"], properties["multiProcessorCount"]
+        )
         self._function = cache(self._compile)
         self._failures: dict[tuple[str, str], Exception] = {}
         self.lanes = threading.local()  # each transfer thread's stream
