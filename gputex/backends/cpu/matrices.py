@@ -111,7 +111,7 @@ def has_few_pairs(shape: tuple[int, ...], offsets: Offsets) -> bool:
 
 
 def small_matrices(
-    labels: np.ndarray, offsets: Offsets, levels: int, both_ways: bool, dtype: type[np.integer]
+    labels: np.ndarray, offsets: Offsets, levels: int, both_ways: bool, dtype: Any
 ) -> np.ndarray:
     """Return the ``(offsets, levels, levels)`` counts of one small ``(H, W)`` image of labels.
 
@@ -129,7 +129,7 @@ def small_matrices(
 
 @lru_cache(maxsize=16)
 def _small_plan(
-    shape: tuple[int, ...], offsets: Offsets, levels: int, both_ways: bool, dtype: type[np.integer]
+    shape: tuple[int, ...], offsets: Offsets, levels: int, both_ways: bool, dtype: Any
 ) -> tuple[list[tuple[slice, slice, slice]], np.ndarray, np.ndarray]:
     """Return what :func:`small_matrices` needs that does not depend on the labels.
 
