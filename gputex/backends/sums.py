@@ -18,7 +18,7 @@ through BLAS, whose rounding depends on a row's place in the batch.
 """
 
 from collections.abc import Callable, Collection
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -98,7 +98,15 @@ def of_counts(
     ``spans`` are the matrices' own numbers of levels, if they differ from that of the cells.
     """
     sums = of_marginals(lambda kind: marginal(cells, kind).sum(counts), cells, wanted, most, spans)
-    return sums | of_cells(counts, cells, wanted, most, lambda c: row_totals(c_log_c(c, most)))
+    return sums | of_cells(counts, cells, wanted, most, partial(_total_logs, most=most))
+
+
+def _total_logs(counts: Array, most: float) -> Array:
+    """Return each row's Σ c log2 c, rounded in the same way however many rows there are."""
+    logs = c_log_c(counts, most)
+    if len(logs) == 1 and not on_gpu(logs):  # NumPy adds up a lone long row in another order
+        return row_totals(logs.repeat(2, axis=0))[:1]
+    return row_totals(logs)
 
 
 def of_cells(

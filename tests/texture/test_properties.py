@@ -68,3 +68,10 @@ def test_a_lone_small_tile_has_the_matrices_that_it_has_in_a_stack(pattern, symm
     options = {"offsets": offsets, "symmetric": symmetric, "device": "cpu"}
     expected = gputex.cooccurrence(tiles, pattern, **options)[0]
     assert_array_equal(gputex.cooccurrence(tiles[0], pattern, **options), expected)
+
+
+def test_a_large_tiles_only_matrix_has_the_features_that_it_has_in_a_stack():
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 400, 400), np.uint8)
+    options = {"offsets": [(0, 1)], "device": "cpu"}
+    expected = gputex.haralick(tiles, "gray", **options)
+    assert_array_equal([gputex.haralick(tile, "gray", **options) for tile in tiles], expected)
