@@ -18,11 +18,11 @@ through BLAS, whose rounding depends on a row's place in the batch.
 """
 
 from collections.abc import Callable, Collection
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from gputex.backends.cells import Cells, Grouping, marginal
+from gputex.backends.cells import Cells, marginal
 from gputex.core.arrays import Array, namespace, on_gpu, to_host
 
 Sums = dict[str, Array]
@@ -53,7 +53,7 @@ KERNEL_SUMS = (
     *("s_logs", "d_logs", "x_logs", "c_logs", "c_squares", "c_max"),
     *difference_weights(1),
 )
-"""Those of a symmetric matrix, in the order that the kernels write them."""
+"""The sums of a symmetric matrix, in the order that the kernels write them."""
 
 
 def second_singular(counts: np.ndarray, cells: Cells) -> np.ndarray:
@@ -91,19 +91,36 @@ def of_counts(
     cells: Cells,
     wanted: Collection[str],
     most: float = np.inf,
-    group: Callable[[Grouping], Array] | None = None,
     spans: np.ndarray | None = None,
 ) -> Sums:
-    """The wanted sums of ``(matrices, cells)`` counts. ``most`` bounds a matrix's pairs.
+    """Return the wanted sums of ``(matrices, cells)`` counts. ``most`` bounds a matrix's pairs.
 
-    ``group`` may give a quicker way to a grouping's sums of these counts. ``spans`` are the
-    matrices' own numbers of levels, if they differ from that of the cells.
+    ``spans`` are the matrices' own numbers of levels, if they differ from that of the cells.
     """
-    add_up = group or (lambda grouping: grouping.sum(counts))
-    sums = of_marginals(lambda kind: add_up(marginal(cells, kind)), cells, wanted, most, spans)
-    diagonal = counts[:, : cells.levels]
+    sums = of_marginals(lambda kind: marginal(cells, kind).sum(counts), cells, wanted, most, spans)
+    return sums | of_cells(counts, cells, wanted, most, partial(_total_logs, most=most))
+
+
+def _total_logs(counts: Array, most: float) -> Array:
+    """Return each row's Σ c log2 c, rounded in the same way however many rows there are."""
+    logs = c_log_c(counts, most)
+    if len(logs) == 1 and not on_gpu(logs):  # NumPy adds up a lone long row in another order
+        return row_totals(logs.repeat(2, axis=0))[:1]
+    return row_totals(logs)
+
+
+def of_cells(
+    counts: Array,
+    cells: Cells,
+    wanted: Collection[str],
+    most: float,
+    total_logs: Callable[[Array], Array],
+) -> Sums:
+    """Return the wanted sums that no marginal gives. ``total_logs`` gives each row's Σ c log2 c."""
+    sums: Sums = {}
+    diagonal = cells.diagonal(counts)
     if "c_logs" in wanted:
-        sums["c_logs"] = row_totals(c_log_c(counts, most))
+        sums["c_logs"] = total_logs(counts)
         if cells.symmetric:
             sums["c_logs"] = 2 * (sums["c_logs"] + diagonal.sum(1))
     if "c_squares" in wanted:
@@ -155,7 +172,9 @@ def of_marginals(
 
 
 def _squares(counts: Array, most: float) -> Array:
-    counts = counts if most < 2**30 else counts.astype(np.float64)
+    """Return each row's sum of squares, in a type that holds four times as much."""
+    if most >= 2**14:
+        counts = counts.astype(np.int64 if most < 2**30 else np.float64, copy=False)
     return dot(counts, counts)
 
 

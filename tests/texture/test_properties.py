@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputex
-from gputex.backends.cpu import tally
+from gputex.backends.cpu import loops
 from gputex.core.pixels import may_end_in_channels
 from gputex.descriptors.formulas import FULL
 from gputex.patterns import parse_pattern
@@ -55,5 +55,23 @@ def check_random_job(seed, device):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_jobs(seed, device, monkeypatch):
-    monkeypatch.setattr(tally.Tally, "_is_sparse", lambda *_: seed % 2)
+    if seed % 2:
+        monkeypatch.setattr(loops, "_compiled", lambda: None)
     check_random_job(seed, device)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("pattern", ["gray:levels=32", "gray", "ulbp"])
+def test_a_lone_small_tile_has_the_matrices_that_it_has_in_a_stack(pattern, symmetric):
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 11, 14), np.uint8)
+    offsets = [(0, 0), (0, 1), (-1, 1), (3, -5), (-8, -11), (0, -14), (11, 2), (-50, 3)]
+    options = {"offsets": offsets, "symmetric": symmetric, "device": "cpu"}
+    expected = gputex.cooccurrence(tiles, pattern, **options)[0]
+    assert_array_equal(gputex.cooccurrence(tiles[0], pattern, **options), expected)
+
+
+def test_a_large_tiles_only_matrix_has_the_features_that_it_has_in_a_stack():
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 400, 400), np.uint8)
+    options = {"offsets": [(0, 1)], "device": "cpu"}
+    expected = gputex.haralick(tiles, "gray", **options)
+    assert_array_equal([gputex.haralick(tile, "gray", **options) for tile in tiles], expected)

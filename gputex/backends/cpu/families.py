@@ -8,14 +8,14 @@ its tile, so one count of keys gives every tile's matrix.
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from operator import mul
 
 import numpy as np
 
 from gputex.backends.block import Block
 from gputex.backends.cells import Cells, layout
-from gputex.backends.cpu import pairs, statistics
+from gputex.backends.cpu import pairs, statistics, tally
 from gputex.backends.cpu.sizes import SizeMatrix
-from gputex.backends.cpu.tally import Tally
 from gputex.backends.cpu.tones import tone_sums
 from gputex.backends.families import Request, Scales, directions
 from gputex.backends.sums import Sums, of_counts
@@ -42,13 +42,11 @@ def _taken(values: np.ndarray, where: np.ndarray | None) -> np.ndarray:
     return values if where is None else values.take(where, mode="wrap")
 
 
-class Grid:
-    """``labels`` count from 0, and are ``masked`` where they do not count."""
+class PaddedLine:
+    """Some tiles in one line. ``labels`` count from 0, and are ``masked`` where none counts."""
 
-    def __init__(
-        self, block: Block, labels: np.ndarray, masked: int, scales: Scales, tally: Tally
-    ) -> None:
-        self.block, self.scales, self.tally, tops = block, scales, tally, scales.tops
+    def __init__(self, block: Block, labels: np.ndarray, masked: int, scales: Scales) -> None:
+        self.block, self.scales, tops = block, scales, scales.tops
         self.tiles, self.ndim, self.slots = len(labels), labels.ndim - 1, int(tops.max()) + 1
         self.valid = labels < masked
         self.labels = np.minimum(labels, self._each_tile(tops - 1, labels.dtype))
@@ -57,10 +55,10 @@ class Grid:
         self.size, self.rows = math.prod(self.shape), self.tiles * self.slots
         self.strides = [math.prod(self.shape[axis + 1 :]) for axis in range(1, labels.ndim)]
         self.margin = sum(self.strides)
-        self.steps = [abs(int(np.dot(step, self.strides))) for step in directions(self.ndim)]
+        self.steps = [abs(sum(map(mul, step, self.strides))) for step in directions(self.ndim)]
 
     def sums(self, request: Request) -> Sums:
-        """Each ``(tiles, matrices)``."""
+        """Return a family's sums, each ``(tiles, matrices)``."""
         found: Sums = getattr(self, f"_{request.family}")(request)
         return {name: values.reshape(-1, self.tiles).T for name, values in found.items()}
 
@@ -68,7 +66,7 @@ class Grid:
         return values.astype(dtype).reshape(-1, *[1] * self.ndim)
 
     def _line(self, values: np.ndarray) -> np.ndarray:
-        """With a margin of zeros at each end, which every step stays within."""
+        """Return the values as a line, with margins of zeros that every step stays within."""
         line = np.zeros(self.size + 2 * self.margin, values.dtype)
         self._inner(line).reshape(self.shape)[:, *[slice(-1)] * self.ndim] = values
         return line
@@ -129,11 +127,8 @@ class Grid:
             return of_counts(
                 counts, cells, request.sums, spans=self.scales.spans.repeat(len(counts))
             )
-        each = (pairs.pairs(self.labels, valid, offset) for offset in request.offsets(self.ndim))
-        shape = self.tiles, area
-        return pairs.pair_sums(
-            self.tally, each, shape, cells, request.sums, merged, self.scales.spans
-        )
+        offsets, spans = request.offsets(self.ndim), self.scales.spans
+        return pairs.pair_sums(self.labels, valid, offsets, cells, request.sums, merged, spans)
 
     def _pairs_of_one(self, cells: Cells) -> np.ndarray:
         """``(directions, cells)`` of a lone large tile, from only the pixels that count."""
@@ -142,7 +137,7 @@ class Grid:
         for keys, *others in self._counted(*ahead):
             rows = keys.astype(np.min_scalar_type(self.slots**2))[None] * self.slots
             for square, other in zip(squares, others, strict=True):
-                square += self.tally.count([(rows + other, None)], len(square))[0]
+                tally.add(rows + other, None, square[None])
         first, second = cells.labels.T.astype(np.intp) + 1
         upper, lower = (
             squares[:, first * self.slots + second],
@@ -232,7 +227,7 @@ class Grid:
         return tone_sums(*(each.reshape(self.tiles, -1)[:, 1:] for each in (counts, totals)))
 
     def _box_sums(self, line: np.ndarray) -> np.ndarray:
-        """Over each pixel and its neighbours."""
+        """Return the sum over each pixel and its neighbours."""
         for stride in self.strides:
             line = line[: -2 * stride] + line[stride:-stride] + line[2 * stride :]
         return line

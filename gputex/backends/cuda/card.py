@@ -16,7 +16,7 @@ from gputex.core.arrays import Array
 
 
 class Card:
-    """Its methods need the card to be the current one."""
+    """A card's kernels and constants. Its methods need the card to be the current one."""
 
     def __init__(self, index: int) -> None:
         import cupy
@@ -25,10 +25,12 @@ class Card:
         from cupyx import empty_pinned
 
         self.cupy, self.index, self.empty_pinned = cupy, index, empty_pinned
-        facts = cupy.cuda.runtime.getDeviceProperties(index)
-        self.name: str = facts["name"].decode()
-        self.memory: int = facts["totalGlobalMem"]
-        self.limits = Limits(facts["sharedMemPerBlockOptin"], facts["multiProcessorCount"])
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.memory: int = properties["totalGlobalMem"]
+        self.limits = Limits(
+            properties["sharedMemPerBlockOptin"], properties["multiProcessorCount"]
+        )
         self._function = cache(self._compile)
         self._failures: dict[tuple[str, str], Exception] = {}
         self.lanes = threading.local()  # each transfer thread's stream
@@ -44,7 +46,7 @@ class Card:
         _queue(self.load(kernel, variant), launch, arguments)
 
     def run(self, code: str, name: str, launch: Launch, *arguments: Any) -> None:
-        """The same for a kernel that was generated."""
+        """Queue a generated kernel on the current stream."""
         _queue(self._function(code, name), launch, arguments)
 
     def rows_of(self, out: Array) -> tuple[int, Array]:
@@ -83,10 +85,11 @@ _opening = threading.Lock()
 
 def card(index: int) -> Card:
     """The one :class:`Card` with this index."""
-    with _opening:
-        if index not in _cards:
-            _cards[index] = Card(index)
-        return _cards[index]
+    if index not in _cards:
+        with _opening:
+            if index not in _cards:
+                _cards[index] = Card(index)
+    return _cards[index]
 
 
 def unsigned(counts: Array) -> Array:
@@ -111,15 +114,14 @@ def _queue(function: Any, launch: Launch, arguments: tuple[Any, ...]) -> None:
     """CuPy checks no argument, so they are given their C types here: an ``int`` is an int32, a
     named tuple is a struct of them, and an array must be contiguous.
     """
-    packed = tuple(map(_argument, arguments))
-    function((launch.blocks,), launch.threads, packed, shared_mem=launch.shared_bytes)
-
-
-def _argument(value: Any) -> Any:
-    if isinstance(value, (int, tuple)):
-        return _by_value(value)
-    assert value is None or value.flags.c_contiguous
-    return value
+    packed = []
+    for value in arguments:
+        if isinstance(value, (int, tuple)):
+            value = _by_value(value)
+        else:
+            assert value is None or value.flags.c_contiguous
+        packed.append(value)
+    function((launch.blocks,), launch.threads, tuple(packed), shared_mem=launch.shared_bytes)
 
 
 @lru_cache(maxsize=1024, typed=True)
