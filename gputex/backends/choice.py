@@ -133,4 +133,4 @@ def _may_fall_back(device: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _say_once(text: str) -> None:
-    logging.getLogger("gputex").warning(text)
+    logging.getLogger("gputex").warning(text, extra={"uses_cpu": True})

@@ -70,6 +70,14 @@ class Family(OfLabels):
     def takes_objects(self, ndim: int) -> bool:
         return ndim == 2 or isinstance(self.pattern, Gray)
 
+    def working_bytes(self, ndim: int) -> int:
+        families = {part.request.family for part in self.parts}
+        if ndim == 2 and families == {"pairs"}:
+            return super().working_bytes(ndim)
+        if families.isdisjoint(("zones", "distances")):
+            return 20
+        return 45 if ndim == 2 else 30  # an image has more zones than a volume of as many pixels
+
     @property
     def cost(self) -> float:
         return self.pattern.cost + 4 * len(self.parts)

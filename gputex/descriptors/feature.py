@@ -91,6 +91,10 @@ class Feature(Spec):
         """How many values are held for a tile on the way."""
         return 2 * self.length
 
+    def working_bytes(self, ndim: int) -> int:
+        """Return the memory that each pixel of one large tile takes on the way, on the CPU."""
+        return 0 if ndim == 2 else 20  # an image's labels are counted piece by piece
+
 
 class OfLabels(Feature):
     """A feature of a pattern's labels, which shares the pattern's reach and invariances."""

@@ -90,6 +90,10 @@ class FeatureSet(tuple[Feature, ...]):
     def scratch(self) -> int:
         return sum(feature.scratch for feature in self)
 
+    def working_bytes(self, ndim: int) -> int:
+        """Return the most memory that any of them takes for each pixel of one large tile."""
+        return max(feature.working_bytes(ndim) for feature in self)
+
     def each_column(self, values: Iterable[Any]) -> np.ndarray:
         """A value for each feature, repeated for each of its columns."""
         return np.repeat(list(values), [feature.length for feature in self])

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -27,13 +26,12 @@ _OUR_COLUMNS = ("path", "predicted", "confidence", "features", "feature_names", 
 _SAMPLED_FILES = 16
 _MOST_PIXELS_PER_BYTE = 8192  # a blank page of single bits, deflated
 _DISK_ADVICE = "use a larger `stride=`, fewer features or another disk"
-_LONG_WORK = 1 << 25  # bytes times their cost, for each worker, which then gains by loading SciPy
 
 
 @contextmanager
 def computed(task: RowsTask, pool: Pool) -> Iterator[tuple[Store, Report]]:
     """Compute all of a task's rows into a temporary store."""
-    with open_store(None) as store:
+    with pool, open_store(None) as store:
         store.list_images(task.plan.listing, bool(task.plan.options.masks))
         check_form(task.form, store, pool, Path(gettempdir(), "the table"))
         yield store, fill(store, task, pool)
@@ -72,16 +70,12 @@ def expected_rows(form: RowForm, pool: Pool, numbers: np.ndarray, harmless: floa
 
 def fill(store: Store, task: RowsTask, pool: Pool) -> Report:
     """Compute the rows that the store lacks, and return a report of all that it then holds."""
-    plan, form, numbers = task.plan, task.form, store.left_to_do()
-    work = plan.sizes[numbers].sum() * task.effort.computing / pool.budget.cores
-    runner = Runner(replace(task, is_long=work > _LONG_WORK), pool, numbers, store.parts_done())
-    report = plan.report()
+    form, report = task.form, task.plan.report()
     report.images, report.unchanged = store.counts()
-    for results in runner.results():
-        store.add(results)
+    report.device = Runner(task, pool, store.left_to_do(), store.parts_done()).run(store.add)
     pool.processes.end_idle()  # their memory is free for the table
     summary = store.summary()
-    report.device, report.failures = runner.device, store.failures()
+    report.failures = store.failures()
     report.rows = summary.bytes // form.row_bytes
     if report.gray_ranges:
         report.warnings += outside_warning(summary.counted, summary.outside)

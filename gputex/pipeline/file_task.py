@@ -100,15 +100,18 @@ def plan_files(paths: Paths, options: Options, pool: Pool, outputs: Sequence[Pat
 
 def write_files(task: FileTask, pool: Pool, started: float) -> tuple[list[Any], Report]:
     """Return the outcomes of the images that did not fail, in order, and the run's report."""
-    images, report, runner = task.plan.images, task.plan.report(), Runner(task, pool)
+    images, report = task.plan.images, task.plan.report()
     outcomes = {k: Failed(image.problem) for k, image in enumerate(images) if image.problem}
-    for results in runner.results():
-        outcomes |= {result.number: result.outcome for result in results}
+
+    def receive(results: list[Result]) -> None:
+        outcomes.update((result.number, result.outcome) for result in results)
+
+    report.device = Runner(task, pool).run(receive)
     made: list[Any] = []
     for number, outcome in sorted(outcomes.items()):
         if isinstance(outcome, Failed):
             report.failures.append((images[number].name, outcome.reason))
         else:
             made.append(outcome)
-    report.device, report.seconds = runner.device, time.perf_counter() - started
+    report.seconds = time.perf_counter() - started
     return made, report

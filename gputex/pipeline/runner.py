@@ -1,7 +1,7 @@
-"""The one runner: it hands a task's images to the workers, and yields what comes back."""
+"""The one runner: it hands a task's images to the workers, and passes on what comes back."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends import settled
-from gputex.backends.choice import pays
+from gputex.backends.choice import OR_CPU, pays
+from gputex.core.errors import DeviceError
 from gputex.pipeline import devices
 from gputex.pipeline.devices import Workload
 from gputex.pipeline.options import Options
@@ -22,6 +23,8 @@ from gputex.pipeline.workers.pool import Call, Failed, Pool, ThisProcess, pickle
 from gputex.pipeline.workers.processes import early_worker
 from gputex.pipeline.workers.worker import Worker
 
+Receive = Callable[[list[Result]], None]
+
 _PIXELS_PER_BYTE = 2  # a guess from a file's size, which only groups files into calls
 _MOST_PIXELS_PER_BYTE = 64  # past this, ``auto`` may stay on the CPU when a card would pay
 _SAMPLED_HEADERS = 8
@@ -33,8 +36,8 @@ _LEAST_CALL_WORK = 1 << 25  # enough to hide the cost of a call
 @contextmanager
 def open_pool(options: Options, in_this_process: bool = False) -> Iterator[Pool]:
     """Start a job's workers. A missing card is refused at once, before a long listing."""
-    if options.scheduler is None:  # a cluster has cards of its own
-        devices.check_device(options.device)
+    with nullcontext() if options.scheduler is None else suppress(DeviceError):
+        devices.check_device(options.device)  # a cluster has cards of its own
     with ExitStack() as stack:
         kind = ThisProcess if in_this_process else Pool
         pool = stack.enter_context(kind(options.workers, options.memory))
@@ -60,48 +63,58 @@ class Runner:
         self.numbers = np.flatnonzero(self.plan.sizes >= 0) if numbers is None else numbers
         self.sizes = self.plan.sizes[self.numbers]
         self.task = replace(task, plan=task.plan.for_workers())
-        self.device = "cpu"
-        """Where the work was done, in words, once it is."""
 
-    def results(self) -> Iterator[list[Result]]:
-        """Yield results in any order. Now and then the list is empty, so a caller can save."""
+    def run(self, receive: Receive) -> str:
+        """Pass results to ``receive`` in this thread, in any order. Return where they were made.
+
+        Now and then it gets an empty list, so that it can save what it has.
+        """
         if isinstance(self.pool, ThisProcess):
-            yield from self._in_this_process(self.pool.worker)
-            return
+            return self._in_this_process(self.pool.worker, receive)
+        headers = self._largest_headers()
+        need = max((header.need for header in headers.values()), default=0)
+        self.pool.budget.expect(need)
+        load, calls = self._workload(need), self._calls(headers)
         with image_bar(len(self.numbers), self.plan.options.progress) as bar:
-            for results in self._in_workers():
-                yield results
+
+            def receive_and_show(results: list[Result]) -> None:
+                receive(results)
                 done = sum(1 / result.which.total for result in results)
                 bar.update(min(done, bar.total - bar.n))
 
-    def _in_this_process(self, worker: Worker) -> Iterator[list[Result]]:
+            where = self._in_pool if self.plan.options.scheduler is None else self._in_cluster
+            return where(calls, load, receive_and_show)
+
+    def _in_this_process(self, worker: Worker, receive: Receive) -> str:
         load = self._workload(need=0)
         device = devices.one_device(self.plan.options.device)
         worker.device = settled(device, load.computing, load.kernels)
-        self.device = worker.device.partition(" ")[0]
-        return self.task.run(list(map(self._job, self.numbers.tolist())), worker)
+        for results in self.task.run(list(map(self._job, self.numbers.tolist())), worker):
+            receive(results)
+        return worker.device.removesuffix(OR_CPU)
 
-    def _in_workers(self) -> Iterator[list[Result]]:
-        pool, options = self.pool, self.plan.options
-        headers = self._largest_headers()
-        need = max((header.need for header in headers.values()), default=0)
-        pool.budget.expect(need)
-        load, calls = self._workload(need), self._calls(headers)
-        if options.scheduler is None:
-            devices.use_devices(pool, options.device, load)
-            pool.devices_used.clear()
-            with Inbox(pool.window) as inbox:
-                futures = (pool.threads.submit(_attempt, pool, inbox.put, call) for call in calls)
-                yield from inbox.drain(futures, lambda: pool.window, [])
-            self.device = ", ".join(sorted(pool.devices_used) or pool.cards or ["cpu"])
-            return
-        used: set[str] = set()
+    def _in_pool(self, calls: Iterator[Call], load: Workload, receive: Receive) -> str:
+        pool = self.pool
+        if len(self.numbers):
+            devices.use_devices(pool, self.plan.options.device, load)
+        pool.devices_used.clear()
+        with Inbox(pool.window) as inbox:
+            futures = (pool.threads.submit(_attempt, pool, inbox.put, call) for call in calls)
+            inbox.drain(futures, lambda: pool.window, lambda results: receive(results or []))
+        return ", ".join(sorted(pool.devices_used)) or "cpu"
+
+    def _in_cluster(self, calls: Iterator[Call], load: Workload, receive: Receive) -> str:
+        options, used = self.plan.options, set[str]()
+
+        def note_devices(reply: tuple[list[Result], set[str]] | None) -> None:
+            results, where = reply or ([], set())
+            used.update(where)
+            receive(results)
+
         with connect(options.scheduler) as cluster, Inbox(1) as inbox:
-            submit = partial(cluster.submit, _on_cluster, options.device, load)
-            for results, where in inbox.drain(map(submit, calls), cluster.window, ([], ())):
-                used.update(where)
-                yield results
-        self.device = f"a Dask cluster ({', '.join(sorted(used)) or 'idle'})"
+            futures = (cluster.submit(_on_cluster, options.device, load, call) for call in calls)
+            inbox.drain(futures, cluster.window, note_devices)
+        return f"a Dask cluster ({', '.join(sorted(used)) or 'idle'})"
 
     def _job(self, number: int) -> Job:
         return Job(number, self.plan.images[number], self.stored.get(number, frozenset()))
@@ -182,12 +195,11 @@ def _read_header(task: Task, job: Job, worker: Worker) -> _Header | None:
         return None
 
 
-def _attempt(pool: Pool, receive: Callable[[list[Result]], None], call: Call) -> list[Result]:
+def _attempt(pool: Pool, receive: Receive, call: Call) -> None:
     def crashed(job: Job, failure: Failed) -> None:
         receive([Result(job.number, job.which, failure)])
 
     pool.attempt(call, receive, crashed)
-    return []
 
 
 def _on_cluster(device: str, load: Workload, call: Call) -> tuple[list[Result], set[str]]:

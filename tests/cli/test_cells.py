@@ -56,8 +56,8 @@ def save_as(form):
     [
         ("ome", "", STAINS),
         ("ome", "--channel gfp,DAPI", ["gfp", "DAPI"]),
-        ("pages", "", ["ch0", "ch1", "ch2"]),
-        ("pages", "--channel 2,0", ["ch2", "ch0"]),
+        ("pages", "--axes CYX", ["ch0", "ch1", "ch2"]),
+        ("pages", "--axes CYX --channel 2,0", ["ch2", "ch0"]),
         ("files", "", sorted(STAINS)),
         ("cellpose", r"--match '_(?P<channel>\w+)\.'", sorted(STAINS)),
     ],
@@ -111,7 +111,7 @@ def test_one_mask_serves_several_files_but_not_one_that_is_anothers(gputex):
 
 def test_numbers_are_the_files_own_and_plain_pages_are_pointed_out(gputex):
     save_as("pages")
-    assert "taken as its channels" in gputex(f"{LINE} --channel 2,1")[2]
+    assert gputex(f"{LINE} --channel 2,1 --axes CYX")[0] == 0
     assert table()["channel"] == [2, 1] * 4
     assert "--axes CYX" in gputex(f"{LINE} --channel all")[2]
     assert "w0_mask.tif is named like a mask" in gputex("extract in -o u.csv")[2]
@@ -160,7 +160,7 @@ def test_a_missing_channel_is_refused_before_any_work(gputex, choice):
 
 def test_real_cells(gputex, data):
     folder = data / "cells"
-    assert gputex(f"extract {folder} --masks {folder} --wide -o t.parquet")[0] == 0
+    assert gputex(f"extract {folder} --masks {folder} --axes CYX --wide -o t.parquet")[0] == 0
     rows, labels = table(), tifffile.imread(folder / "E34_mask.tiff")
     ids, values = library.region_features(tifffile.imread(folder / "E34_imc.tiff")[3], labels)
     names = [f"ch3_{name}" for name in library.feature_names()]
@@ -173,7 +173,23 @@ def test_pages_under_one_mask_are_pointed_out_unless_the_axes_are_known(gputex):
     save_as("pages")
     assert gputex(LINE)[2].count("--axes CYX") == 1
     assert "--axes" not in gputex(f"{LINE} --axes PYX")[2]
-    assert "(0 to 2)" in gputex(f"{LINE} --channel DAPI")[2]
+    assert "(0 to 2)" in gputex(f"{LINE} --channel DAPI --axes CYX")[2]
+
+
+@pytest.mark.parametrize("channel", ["0", "1", "all"])
+def test_pages_are_channels_only_if_that_is_stated(gputex, channel):
+    write("in/a.tif", np.arange(5 * 20 * 20, dtype="u1").reshape(5, 20, 20))
+    lines = "extract in -o t.parquet --overwrite", "map in/a.tif -o m.tif --window 5 --overwrite"
+    for line in lines:
+        status, _, said = gputex(f"{line} --channel {channel}")
+        assert "--axes CYX" in said
+        assert status == (0 if line is lines[0] and channel != "1" else 2)
+    if channel != "1":
+        assert table()["page"] == [0, 1, 2, 3, 4]
+    for line in lines:
+        assert gputex(f"{line} --channel {channel} --axes CYX")[::2] == (0, "")
+    count = 5 if channel == "all" else 1
+    assert (table()["page"], tifffile.imread("m.tif").shape[2]) == ([0] * count, 13 * count)
 
 
 def test_a_channel_that_is_a_file_is_refused_with_a_pattern_that_works(gputex):

@@ -16,8 +16,7 @@ class CpuBackend(Backend):
     name = "cpu"
     xp = np
 
-    def __init__(self, threads: int, is_long: bool = False) -> None:
-        """``is_long`` has no effect: short and long jobs count in the same way."""
+    def __init__(self, threads: int) -> None:
         self.threads, self.counting = threads, CpuCounting(threads)
 
     @property

@@ -34,6 +34,8 @@ class errors_of:
             return
         if isinstance(error, UnusableError):
             reason = str(error)
+        elif isinstance(error, ModuleNotFoundError):
+            reason = f"needs the package {error.name}, which is not installed."
         elif isinstance(error, MemoryError):
             reason = "there is not enough memory to decode it."
         elif isinstance(error, OSError) and error.strerror:

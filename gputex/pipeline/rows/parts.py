@@ -50,7 +50,7 @@ def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
         places = volumes.some_places(part.pages.start, part.rows or ())
         channels = form.measures(volumes.first).channels
         largest = max((math.prod(place.shape) for place in places), default=0)
-        passing = source.decoder_bytes() + largest * 30
+        passing = source.decoder_bytes() + largest * form.features.working_bytes(3)
         return Cost(voxels_in(places) * len(channels), volumes.need(places, channels), passing)
     page, options = source.page(part.pages.start), form.plan.options
     if part.rows and part.columns:
@@ -68,7 +68,8 @@ def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
         held += tiles * area * _MASK_BYTES
         rows *= max(1, area // _LEAST_OBJECT)
     held += _ROW_COPIES * rows * form.row_bytes
-    return Cost(pixels, held, source.decoder_bytes() + area * 0)
+    working = area * form.columns.features.working_bytes(2)
+    return Cost(pixels, held, source.decoder_bytes() + working)
 
 
 def _tile_pixels(page: Page, form: RowForm) -> int:

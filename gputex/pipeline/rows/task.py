@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from gputex.backends import run_on
-from gputex.backends.choice import LONG_WORK
 from gputex.descriptors import FeatureSet
 from gputex.files.paths import printable
 from gputex.files.read import ImageError
@@ -54,8 +53,6 @@ class RowsTask(Task):
     """Count each channel's pixels outside these, and not outside the grey ranges."""
     with_fingerprints: bool = False
     """Whether to tell which files are copies of each other."""
-    is_long: bool = False
-    """Whether each worker has so much to do that it gains by loading SciPy."""
     most_images = 256
 
     @cached_property
@@ -131,8 +128,7 @@ class RowsTask(Task):
         return steps
 
     def _computed(self, waiting: "_Waiting", worker: Worker) -> list[Result]:
-        work = LONG_WORK if self.is_long else 0
-        on_device = partial(run_on, worker.device, work=work, threads=worker.threads)
+        on_device = partial(run_on, worker.device, threads=worker.threads)
         small = _CPU_CALL_PIXELS if worker.device == "cpu" else _GPU_CALL_PIXELS
         found = compute_rows(self.form, waiting.batches, len(waiting.jobs), on_device, small)
         results = []

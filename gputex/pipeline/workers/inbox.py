@@ -28,11 +28,14 @@ class Inbox:
         self._messages.put(results)
 
     def drain(
-        self, futures: Iterator[Future[Any]], window: Callable[[], int], nothing: Any
-    ) -> Iterator[Any]:
-        """Keep a ``window`` of the futures running. Yield their results, and all that is put.
+        self,
+        futures: Iterator[Future[Any]],
+        window: Callable[[], int],
+        receive: Callable[[Any], None],
+    ) -> None:
+        """Keep a ``window`` of the futures running. Pass on their results, and all that is put.
 
-        After a while with neither, ``nothing`` is yielded.
+        After a while with neither, ``receive`` gets None.
         """
         running, most, asked = 0, window(), time.monotonic()
         while True:
@@ -46,11 +49,11 @@ class Inbox:
             try:
                 message = self._messages.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                yield nothing
+                receive(None)
                 continue
             if isinstance(message, Future):
                 running -= 1
-                yield message.result()
+                receive(message.result())
             else:
                 self._places.release()
-                yield message
+                receive(message)

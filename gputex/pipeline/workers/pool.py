@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import cloudpickle  # which can send a class that a script or a notebook defined
 
+from gputex.backends.choice import OR_CPU
 from gputex.backends.threads import in_order
 from gputex.core.slices import batches
 from gputex.files.read import ImageError
@@ -129,7 +130,7 @@ class Pool:
         if kind is Reply.ERROR:
             raise value
         budget.expect(value)
-        self.devices_used.add(device.partition(" ")[0])
+        self.devices_used.add(device.removesuffix(OR_CPU))
 
     def _say_once(self, notice: logging.LogRecord) -> None:
         if getattr(notice, "uses_cpu", False):
