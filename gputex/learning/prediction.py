@@ -22,8 +22,8 @@ from gputex.pipeline.listing import list_images
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import make_plan
 from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
-from gputex.pipeline.rows.table import stored_table
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import open_pool
 from gputex.texture.ranges import Range

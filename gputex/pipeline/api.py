@@ -22,8 +22,8 @@ from gputex.pipeline.report import Report
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.output import Output
 from gputex.pipeline.resume.store import Store
+from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
-from gputex.pipeline.rows.table import stored_table
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.workers.pool import Pool

@@ -22,9 +22,9 @@ from gputex.pipeline import extraction
 from gputex.pipeline.channels import Columns, Measure
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.rows.parts import tile_grid
-from gputex.pipeline.rows.table import stored_table
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.workers.pool import Failed
 

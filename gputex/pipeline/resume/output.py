@@ -20,8 +20,8 @@ from gputex.files.write.table_writer import write_table
 from gputex.pipeline.options import Options
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.store import DamagedStateError, Store, open_store
+from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import RowForm, given_settings
-from gputex.pipeline.rows.table import stored_table
 
 _ERRORS = "errors"
 
