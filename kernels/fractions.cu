@@ -12,5 +12,9 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     u64 total = 0;
     for (int k = first; k < size; k += lanes) total += counts[row * size + k];
     for (int gap = lanes / 2; gap; gap /= 2) total += __shfl_xor_sync(~0u, total, gap);
-    for (int k = first; k < size; k += lanes) out[row * pitch + k] = counts[row * size + k] / (double(total) * parts);
+    const double whole = double(total) * parts, nothing = total ? 0 : nan("");
+    for (int k = first; k < size; k += lanes) {
+        const T count = counts[row * size + k];
+        out[row * pitch + k] = count ? count / whole : nothing;  // a card divides 0 by a slow route
+    }
 }

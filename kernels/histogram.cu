@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     const int stride = 4 * copies;  // in bytes, so that an address is one multiply-add
     rule.label(patch, shape.size, [&](int, int, const u32 (&labels)[Rule::RUN], int count) {
         if (Rule::HAS_WIDE_LABELS && !copies) {
-            if (count) atomicAdd(out + labels[0], u64(1));
+            if (count > 0) atomicAdd(out + labels[0], u64(1));
             return;
         }
 #pragma unroll

@@ -77,7 +77,8 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
         const auto write_as = [&](auto* first) {
             first += patch.first_label(shape);
             rule.label(patch, 0, [&](int y, int x, const u32 (&labels)[1], int count) {
-                if (count || !patches) first[i64(y) * shape.label_columns() + x] = count ? labels[0] : last_label + u64(1);
+                if (count == NOT_OWN || (patches && !count)) return;
+                first[i64(y) * shape.label_columns() + x] = count ? labels[0] : last_label + u64(1);
             });
         };
         if (label_bytes == 1) write_as(static_cast<u8*>(out));

@@ -28,7 +28,7 @@ struct Inputs {
     const uint4* table;     // the rule's whole numbers, as rules.py packs them
     const double* numbers;  // the rule's real numbers
     const double* limits;   // (units, 3), from tile_stats.py
-    const u64* facts;       // see survey.cuh
+    const u64* stats;       // see tile_stats.cuh
     const Pixel *inner, *base;  // more images in the pixels' shape
     const int* regions;     // (height, width): each pixel's object
     const i64* patches;     // (listed, 7): unit, object, area, and a box of centres: top, left, bottom, right
@@ -38,10 +38,13 @@ struct Inputs {
 #define LABELLING_ARGUMENTS(Pixel)                                                   \
     const Pixel* __restrict__ pixels, const bool* __restrict__ valid,                \
         const uint4* __restrict__ table, const double* __restrict__ numbers,         \
-        const double* __restrict__ limits, const u64* facts,                         \
+        const double* __restrict__ limits, const u64* stats,                         \
         const Pixel* __restrict__ inner, const Pixel* __restrict__ base,             \
         const int* __restrict__ regions, const i64* __restrict__ patches, const Shape shape
-#define LABELLING_INPUTS {pixels, valid, table, numbers, limits, facts, inner, base, regions, patches}
+#define LABELLING_INPUTS {pixels, valid, table, numbers, limits, stats, inner, base, regions, patches}
+
+// The count that goes with a label which is another thread's to write or count. See rules.cuh.
+constexpr int NOT_OWN = -1;
 
 // This team's patch. A team past the last patch gets one with no rows.
 struct Patch {

@@ -10,7 +10,7 @@
 
 // Every rule has `label(patch, masked, sink)`, which calls sink(y, x, labels, count) with an array of
 // RUN labels that start at (y, x) of the patch. Only the first `count` exist. A masked label is
-// either left out of that count, or is `masked`.
+// either left out of that count, or is `masked`. Only rules on circles give the count NOT_OWN.
 template <class T>
 struct ScalarRule {
     using Pixel = T;
@@ -77,7 +77,8 @@ struct Binary : ScalarRule<T> {
     }
 };
 
-// table: 6,562 labels (one is padding), then the band's two ends for each unsigned value.
+// table: 6,562 labels (one is padding). For integers, then a share of the centre in 32 binary places,
+// and a constant: the band reaches their sum either way.
 // numbers: sigma's numerator and denominator, and the threshold.
 template <class T>
 struct Ternary : ScalarRule<T> {
@@ -87,15 +88,16 @@ struct Ternary : ScalarRule<T> {
     __device__ void label(const Patch& patch, u32, Sink sink) const {
         const auto wide = [](T pixel) { return widen(pixel); };
         if constexpr (sizeof(T) <= 2) {
-            const u32* bands = reinterpret_cast<const u32*>(this->in.table) + 6562 / 2;
+            const u32* band = reinterpret_cast<const u32*>(this->in.table) + 6562 / 2;
+            const u32 share = band[0], constant = band[1];
             const auto code = [=](const int (&ring)[8], int centre, T) {
-                const int low = bands[u32(centre)] & 0xffff, high = bands[u32(centre)] >> 16;
+                const int margin = __umulhi(centre, share) + constant, low = centre - margin, high = centre + margin;
                 // The top byte of a negative difference is 255, which is -1 in a sum's last byte. Five
-                // digits fit in that byte. Each starts as 1, loses 1 below the band and gains 1 above.
-                u32 parts[2] = {243 / 2, 27 / 2};
+                // digits fit in that byte. Each gains 1 for either end of the band that it passes.
+                u32 parts[2] = {};
 #pragma unroll
                 for (u32 k = 0, weight = 1; k < 8; ++k, weight = k == 5 ? 1 : 3 * weight) {
-                    parts[k / 5] = dot_bytes(u32(ring[k] - low), weight << 24, parts[k / 5]);
+                    parts[k / 5] = dot_bytes(u32(low - 1 - ring[k]), -weight << 24, parts[k / 5]);
                     parts[k / 5] = dot_bytes(u32(high - ring[k]), -weight << 24, parts[k / 5]);
                 }
                 return dot_bytes(parts[1], 243u, parts[0] % 256);

@@ -57,7 +57,7 @@ def test_the_default_recipe_shares_its_extent_means_and_medians(emulator):
     tiles = emulator.asarray(TILES)
     steps = steps_of(lambda: gputex.features(tiles, RECIPE))
     assert steps.count("median<u8>") == 2  # 3×3 and 5×5
-    assert steps.count("survey<u8>") == 3 + RECIPE.count("clbp")  # each has its own magnitudes
+    assert steps.count("tile_stats<u8>") == 2 + RECIPE.count("clbp")  # each has its own magnitudes
     assert not arrays.uploads
 
 

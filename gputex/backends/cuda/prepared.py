@@ -9,7 +9,6 @@ import numpy as np
 from gputex.backends.block import Block, working_type
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.plans import labels as plan
-from gputex.backends.cuda.plans.launch import WARP
 from gputex.backends.cuda.rules import pack
 from gputex.backends.cuda.source import c_type
 from gputex.core.arrays import Array
@@ -18,7 +17,7 @@ from gputex.patterns import rules
 Method = TypeVar("Method", bound=Callable[..., Array])
 
 EXTENT, CENTRES, MEDIANS, MAGNITUDES, ENDS, _ROWS = range(0, 12, 2)
-"""The slots of ``survey.cuh``."""
+"""The slots of ``tile_stats.cuh``."""
 _pack = lru_cache(maxsize=256)(pack)
 
 
@@ -30,7 +29,7 @@ class Inputs(NamedTuple):
     table: Array = None
     numbers: Array = None
     limits: Array = None
-    facts: Array = None
+    stats: Array = None
     inner: Array = None
     base: Array = None
     regions: Array = None
@@ -61,33 +60,36 @@ class Prepared:
         """The rule's C++ type and the job to plan. Nothing is launched."""
         packing = _pack(*self._key(rule))
         job = self._job(rule.reach, min(rule.size, 2**30), packing.packed_bytes)
+        if isinstance(rule, rules.Circle | rules.Joint):
+            job = job._replace(group=plan.group_size(self._pixel_type(rule)))
         return packing.variant, job
 
     def inputs(self, rule: rules.Rule) -> Inputs:
         """All but the ``limits``."""
+        if self._pixel_type(rule) != working_type(self.block.pixels.dtype):
+            return Prepared(self.card, self._unsigned()).inputs(rule)
         tables = [self.card.constant(_packed, k, *self._key(rule)) for k in ("table", "numbers")]
         inputs = self._plain(rule.reach, *tables)
         if isinstance(rule, rules.Completed):
-            facts = self._means(CENTRES)
-            facts[MAGNITUDES : MAGNITUDES + 2].fill(0)  # they are this rule's own
-            self._survey(MAGNITUDES, rule.reach, inputs, facts)
-            return inputs._replace(facts=facts)
+            self._with_sum(CENTRES)[MAGNITUDES : MAGNITUDES + 2].fill(0)  # they are this rule's own
+            return inputs._replace(stats=self._measure(MAGNITUDES, rule.reach, inputs))
         if isinstance(rule, rules.MedianRings):
             outer, inner, base = map(self.median, (rule.window, max(rule.window - 2, 3), 3))
-            return inputs._replace(pixels=outer, inner=inner, base=base, facts=self._means(MEDIANS))
+            stats = self._with_sum(MEDIANS)
+            return inputs._replace(pixels=outer, inner=inner, base=base, stats=stats)
         return inputs
 
     @_kept
     def ends(self) -> Array:
         """``(2, units)``: the least and greatest finite value that counts, or 0 and 0."""
-        self._survey(ENDS, 0, self._plain(0), self._facts())
-        return self._facts()[ENDS : ENDS + 2].view(np.float64)
+        self._with_extent()
+        return self._measure(ENDS, 0, self._plain(0))[ENDS : ENDS + 2].view(np.float64)
 
     @_kept
     def median(self, window: int) -> Array:
         """In the pixels' shape, and unwritten where a window would pass the edge."""
         pixels, job = self._pixels(), plan.Labelling(self.block.pixels.shape, window // 2)
-        shape, launch = plan.patches(job, run=8 if window == 3 else 2)
+        shape, launch = plan.median(job)
         out = self.xp.empty(pixels.shape, pixels.dtype)
         self.card.launch("median", c_type(pixels.dtype), launch, pixels, shape, out)
         return out
@@ -104,15 +106,32 @@ class Prepared:
             return mask
         size = mask.shape if floats is None and mask is not None else self.block.pixels.shape
         job = plan.Labelling(size, reach, one_mask=one_mask)
-        shape, launch = plan.patches(job, run=max(8, 4 * reach))
+        shape, launch = plan.erode(job)
         out, variant = self.xp.empty(size, bool), "u8" if floats is None else c_type(floats.dtype)
         self.card.launch("erode", variant, launch, floats, mask, self._regions(), shape, out)
         return out
 
     def _key(self, rule: rules.Rule) -> tuple[Any, ...]:
         width = self.block.pixels.shape[-1] if isinstance(rule, rules.Circle | rules.Joint) else 0
-        dtype = working_type(self.block.pixels.dtype)
-        return rule, dtype, self.is_masked, self.block.objects is not None, width
+        return rule, self._pixel_type(rule), self.is_masked, self.block.objects is not None, width
+
+    def _pixel_type(self, rule: rules.Rule) -> np.dtype:
+        """Return the type that the rule's kernel reads.
+
+        A rule that sees only differences takes short signed integers as unsigned ones, not floats.
+        """
+        dtype = self.block.pixels.dtype
+        sees_differences = isinstance(rule, rules.Binary | rules.Circle | rules.Joint)
+        if sees_differences and dtype.kind == "i" and dtype.itemsize <= 2:
+            return np.dtype(f"u{dtype.itemsize}")
+        return working_type(dtype)
+
+    @_kept
+    def _unsigned(self) -> Block:
+        """Return the block with its signed pixels raised by half their type's range."""
+        block, size = self.block, self.block.pixels.itemsize
+        pixels = block.pixels.view(f"u{size}") ^ (1 << 8 * size - 1)
+        return Block(pixels, block.mask, objects=block.objects)
 
     def _job(self, reach: int, size: int = 0, packed_bytes: int = 0) -> plan.Labelling:
         objects = (self.block.count, len(self._patches())) if self.block.objects else (0, 0)
@@ -148,24 +167,34 @@ class Prepared:
         return self.xp.asarray(plan.patch_table(*self.block.objects[1:]), order="C")
 
     @_kept
-    def _facts(self) -> Array:
-        """The survey, with its extents."""
-        facts = self.xp.zeros((_ROWS, self.block.count), np.uint64)
-        self._survey(EXTENT, 0, self._plain(0), facts)
-        return facts
+    def _stats(self) -> Array:
+        """Return the slots of ``tile_stats.cuh``, which each pass over the pixels adds to."""
+        return self.xp.zeros((_ROWS, self.block.count), np.uint64)
 
     @_kept
-    def _means(self, slot: int) -> Array:
-        """The survey, with the sums of the centres or of their medians too."""
-        reach = int(slot == MEDIANS)
-        inputs = self._plain(reach)._replace(pixels=self.median(3) if reach else self._pixels())
-        self._survey(slot, reach, inputs, self._facts())
-        return self._facts()
+    def _with_extent(self) -> Array:
+        """Return the stats, with the extent found. Integers get it along with their sum."""
+        if self._pixels().dtype.kind == "u":
+            return self._with_sum(CENTRES)
+        return self._measure(EXTENT, 0, self._plain(0))
 
-    def _survey(self, slot: int, reach: int, inputs: Inputs, facts: Array) -> None:
-        shape, launch = plan.patches(self._job(reach), WARP, run=32)
-        arguments = *inputs._replace(facts=facts), shape, slot, facts[slot : slot + 2]
-        self.card.launch("survey", c_type(inputs.pixels.dtype), launch, *arguments)
+    @_kept
+    def _with_sum(self, slot: int) -> Array:
+        """Return the stats, with the sum of the ``CENTRES`` or of their ``MEDIANS`` found."""
+        if self._pixels().dtype.kind == "f":
+            self._with_extent()  # it sets the steps that floats are added in
+        if slot == CENTRES:
+            return self._measure(slot, 0, self._plain(0))
+        return self._measure(slot, 1, self._plain(1)._replace(pixels=self.median(3)))
+
+    def _measure(self, slot: int, reach: int, inputs: Inputs) -> Array:
+        """Fill one slot of the stats, and return them all."""
+        stats, dtype = self._stats(), inputs.pixels.dtype
+        job = self._job(reach)._replace(group=plan.group_size(dtype))
+        shape, launch = plan.tile_stats(job, self.card.limits)
+        arguments = *inputs._replace(stats=stats), shape, slot, stats
+        self.card.launch("tile_stats", c_type(dtype), launch, *arguments)
+        return stats
 
 
 def _packed(field: str, *key: Any) -> np.ndarray:

@@ -6,9 +6,11 @@ import numpy as np
 
 from gputex.backends.cuda.source import c_type
 from gputex.patterns import rules
-from gputex.patterns.circle import UNIT
+from gputex.patterns.circle import UNIT, Taps
 
 _KINDS = ("bits", "ones", "arc")
+_ON_PIXEL, _ON_COLUMN, _BETWEEN_COLUMNS = range(3)
+"""The places of a ``Point`` in ``samples.cuh``."""
 
 
 class Packing(NamedTuple):
@@ -34,9 +36,10 @@ def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, has_objects: bool, wid
     elif isinstance(rule, rules.Ternary):
         numbers = [*rule.sigma.as_integer_ratio(), rule.threshold]
         parts = [np.append(rule.table, 0).astype(np.uint16)]
-        if dtype.kind == "u":
-            bands = np.stack(rule.band(np.arange(256**dtype.itemsize, dtype=dtype)), axis=1)
-            parts = [bands, rule.table] if fast else [*parts, bands.astype(np.uint16)]
+        if fast:
+            parts = [np.stack(rule.band(np.arange(256, dtype=dtype)), axis=1), rule.table]
+        elif dtype.kind == "u":
+            parts.append(_margin(rule, dtype))
         variant = f"PackedTernary<{c_type(rule.table.dtype)}>" if fast else variant
     elif isinstance(rule, rules.Bins):
         numbers = [rule.low or 0, rule.high or 0]
@@ -52,6 +55,35 @@ def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, has_objects: bool, wid
     return Packing(variant, table, np.array(numbers, np.float64))
 
 
+def _margin(rule: rules.Ternary, dtype: np.dtype) -> np.ndarray:
+    """Return a share and a constant. The band reaches ``(centre * share >> 32) + constant``.
+
+    The share is the least that gives every centre its whole margin. It gives none of them more,
+    because two fractions with 16-bit denominators are equal or over ``2**-32`` apart.
+    """
+    centres = np.arange(1, 256**dtype.itemsize, dtype=dtype)
+    margins = (centres - rule.band(centres)[0]).astype(np.int64)
+    if rule.threshold:
+        return np.array([0, margins[-1]], np.uint32)
+    shares = ((margins << 32) + centres - 1) // centres
+    return np.array([shares.max(), 0], np.uint32)
+
+
+def _points(ring: Taps, width: int) -> np.ndarray:
+    """Return ``(points, 8)``: each ``Point`` of ``samples.cuh``, in an image of this width."""
+    rows = []
+    for corners, weights in zip(ring.offsets, ring.weights, strict=True):
+        (top, left), (bottom, right) = corners.min(0).tolist(), corners.max(0).tolist()
+        # Taps are the nearest corner, the farthest, the nearest's neighbour in its row, the other.
+        is_mirrored, is_upside_down = corners[0, 1] > left, corners[0, 0] > top
+        square = weights[[[0, 2], [3, 1]]]
+        square = np.fliplr(square) if is_mirrored else square
+        square = np.flipud(square) if is_upside_down else square
+        place = _BETWEEN_COLUMNS if right > left else _ON_COLUMN if bottom > top else _ON_PIXEL
+        rows.append([top * width + left, bottom * width + left, place, 0, *square.flat])
+    return np.array(rows)
+
+
 def _circles(rule: rules.Circle | rules.Joint, width: int) -> list[np.ndarray]:
     rings, kind, table = [rule.taps], 0, []
     if isinstance(rule, rules.MedianRings) and rule.inner:
@@ -59,9 +91,7 @@ def _circles(rule: rules.Circle | rules.Joint, width: int) -> list[np.ndarray]:
     elif isinstance(rule, rules.Circle):
         kind, table = _KINDS.index(rule.code), [] if rule.table is None else [rule.table]
     if (rule.reach + 1) * width >= 2**31:
-        raise ValueError(
-            f"a GPU cannot take circles on an image {width:,} wide; use the device cpu."
-        )
-    points = [np.hstack([ring.offsets @ [width, 1], ring.weights]) for ring in rings]
+        raise MemoryError(f"a GPU cannot take circles on an image {width:,} pixels wide")
+    points = [_points(ring, width) for ring in rings]
     parts = [np.array([rule.taps.points, kind, UNIT, 0]), *points, *table]
     return [part.astype(np.int32) for part in parts]

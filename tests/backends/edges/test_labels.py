@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import gputex
+from gputex.backends import select
+from gputex.backends.cuda.rules import pack
 from tests import samples
 from tests.backends.edges.compare import compare
 from tests.samples import assert_close
@@ -49,7 +51,7 @@ def test_any_byte_but_0_sets_a_mask(spec, cupy):
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32", "int32"])
 def test_narrow_rows_of_every_remainder(dtype, cupy):
-    for width in range(3, 11):
+    for width in range(3, 20):
         stack = samples.tiles((2, 5, width), dtype, seed=width)[..., None]
         for spec in ("lbp:points=32:radius=1", "clbp:radius=1", "oltp", "lbp"):
             compare(cupy, gputex.encode, stack, spec, 1, channel_axis=-1)
@@ -88,6 +90,65 @@ def test_objects(dtype, keep, cupy):
 def test_variances(cupy):
     for shape in [(1, 5, 5), (9, 17, 21), (1, 47, 150)]:
         compare(cupy, gputex.features, samples.tiles(shape), "lbpv:points=12:radius=2", 1)
+
+
+def extremes(shape, dtype):
+    """Return noise in which half of the pixels are at the ends of an integer type's range."""
+    rng, ends = np.random.default_rng(0), np.iinfo(dtype)
+    noise = rng.integers(ends.min, ends.max, shape, dtype, endpoint=True)
+    at_ends = rng.choice(np.array([ends.min, ends.max], dtype), shape)
+    return np.where(rng.random(shape) < 0.5, noise, at_ends)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+@pytest.mark.parametrize(
+    "spec", ["lbp", "ulbp:points=7:radius=1.5", "clbp:points=12:radius=2.5", "mrelbp:radius=4"]
+)
+def test_integers_over_their_whole_range(spec, dtype, cupy):
+    for skip in range(4):
+        compare(cupy, gputex.encode, extremes((2, 15, 21 + skip), dtype), spec, skip)
+
+
+def test_magnitudes_that_lose_places_in_a_large_tile(cupy):
+    compare(cupy, gputex.histogram, extremes((1, 512, 512), "uint16"), "clbp:points=32:radius=1")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_infinity_reaches_only_the_samples_that_it_is_part_of(dtype, cupy):
+    stack = samples.tiles((2, 16, 17), dtype)
+    stack[0, 8, 8], stack[1, 7, 9] = np.inf, -np.inf
+    compare(cupy, gputex.encode, stack, "lbp:points=12:radius=1.5")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32", "float64"])
+@pytest.mark.parametrize("window", [3, 5, 7, 9])
+def test_medians(window, dtype, cupy):
+    noise = extremes((2, 45, 14), dtype if dtype.startswith("u") else "int16").astype(dtype)
+    for stack in (noise, noise // 100, noise[:, :window, :window].copy()):
+        with select("cuda") as backend:
+            found = backend.counting.median(cupy.asarray(stack), window).get()
+        squares = np.lib.stride_tricks.sliding_window_view(stack, (window, window), (1, 2))
+        np.testing.assert_array_equal(found, np.median(squares, (3, 4)))
+
+
+@pytest.mark.parametrize("sigma", [0, 0.05, 0.333333, 0.333334, 0.000016, 0.999999])
+def test_the_band_of_every_16_bit_value_comes_from_one_share(sigma):
+    rule, centres = gputex.OLTP(sigma=sigma).rule(np.dtype("u2")), np.arange(2**16)
+    table = pack(rule, np.dtype("u2"), masked=False, has_objects=False, width=0).table
+    share, constant = table.ravel()[6562 // 2 :][:2].tolist()
+    margins = centres * rule.sigma.numerator // rule.sigma.denominator
+    np.testing.assert_array_equal((centres * share >> 32) + constant, margins)
+
+
+@pytest.mark.parametrize("spec", ["oltp:sigma=0.999999", "ltp:threshold=2.5", "ltp:threshold=1e6"])
+def test_16_bit_bands_that_pass_the_ends_of_the_range(spec, cupy):
+    compare(cupy, gputex.encode, extremes((2, 12, 13), "uint16"), spec)
+
+
+def test_an_image_too_wide_for_32_bit_offsets_is_refused():
+    rule = gputex.RIU2(16, 2).rule(np.dtype("u2"))
+    with pytest.raises(MemoryError, match="cannot take circles on an image 1,073,741,824 pixels"):
+        pack(rule, np.dtype("u2"), masked=False, has_objects=False, width=2**30)
 
 
 @pytest.mark.parametrize(

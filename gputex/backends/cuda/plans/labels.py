@@ -20,6 +20,8 @@ from gputex.backends.cuda.plans.launch import (
 
 STRIP = 16
 """The labels in a row that a thread of a packed rule makes."""
+ERODED_COLUMNS = 4
+"""The columns that a thread of ``erode.cu`` walks down."""
 OBJECT_PATCH = 32
 """The longest side of a patch of an object."""
 COUNTER_BYTES = 2**15
@@ -40,7 +42,7 @@ VARIANTS = {
     "histogram": [*_PACKED, *_WIDE, *_SQUARE, *_ROUND],
     "fractions": ["u8", "u16", "u32", "u64"],
     "erode": ["u8", "float", "double"],
-    "survey": list(PIXEL_TYPES),
+    "tile_stats": list(PIXEL_TYPES),
     "variances": list(PIXEL_TYPES),
     "median": list(PIXEL_TYPES),
 }
@@ -74,6 +76,8 @@ class Labelling(NamedTuple):
     objects: int = 0
     listed: int = 0
     """The objects' patches, if the results are for objects."""
+    group: int = 1
+    """The pixels side by side that a thread takes in one turn, if the rule is not packed."""
 
     def cut(self, rows: int, columns: int, run: int) -> Shape:
         units = self.objects or self.shape[0]
@@ -85,11 +89,16 @@ class Labelling(NamedTuple):
         return self.shape[1] - 2 * self.reach, self.shape[2] - 2 * self.reach
 
 
+def group_size(dtype: np.dtype) -> int:
+    """Return the ``GROUP`` of ``groups.cuh`` for pixels of this type."""
+    return max(2, 8 // dtype.itemsize)
+
+
 @lru_cache(maxsize=256)
 def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, Launch]:
     """Cut the labels into patches, each for a team whose threads take about ``run`` turns."""
     height, width = (OBJECT_PATCH, OBJECT_PATCH) if job.listed else job.labels
-    strip = STRIP if job.packed_bytes else 1
+    strip = STRIP if job.packed_bytes else job.group
     strips = divide_up(width, strip)
     strips = strips if strips <= 64 else divide_up(strips, divide_up(strips, 64))
     most_rows = THREADS // strips * run
@@ -131,7 +140,7 @@ def labels(job: Labelling, label_bytes: int, limits: Limits) -> tuple[Shape, Lau
     # Long runs spread the cost of copying the table, where three such blocks fit on a processor.
     has_room = 3 * (job.packed_bytes + 2**16 + 2**12) <= limits.shared_bytes
     run = (16 if has_room and _is_large(job, limits) else 8) // label_bytes
-    run = run if job.packed_bytes else 16
+    run = run if job.packed_bytes else 16 // job.group
     shape, launch = patches(job, _least_team(job, limits), run)
     if not job.packed_bytes:
         return shape, launch
@@ -150,7 +159,7 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     # Long runs spread the cost of clearing and adding up, where there is work enough for the card.
     run = 32 if _is_large(job, limits) and job.labels[0] >= 256 else 8
     least_team = max(divide_up(THREADS, teams), _least_team(job, limits))
-    shape, launch = patches(job, least_team, run if job.packed_bytes else 32)
+    shape, launch = patches(job, least_team, run if job.packed_bytes else 64 // job.group)
     team, teams = launch.threads
     affordable = shape.patch_rows * shape.patch_columns // one_copy  # a counter for 4 labels
     copies = power_below(max(1, min(WARP, team, affordable, COUNTER_BYTES // (one_copy * teams))))
@@ -158,8 +167,23 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     return shape, launch._replace(shared_bytes=shared), copies
 
 
+def tile_stats(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    """Return the plan for one pass of sums over each tile or object."""
+    return patches(job, max(WARP, _least_team(job, limits)), run=64 // job.group)
+
+
+def erode(job: Labelling) -> tuple[Shape, Launch]:
+    """Return the plan for finding the squares that count."""
+    return patches(job._replace(group=ERODED_COLUMNS), run=max(16, 4 * job.reach))
+
+
+def median(job: Labelling) -> tuple[Shape, Launch]:
+    """Return the plan for a median filter. Long runs spread the cost of the first window."""
+    return patches(job, run=8 * job.reach)
+
+
 def variances(job: Labelling) -> tuple[Shape, Launch]:
-    shape, launch = patches(job, WARP, run=32)
+    shape, launch = patches(job, WARP, run=32 // job.group)
     return shape, launch._replace(shared_bytes=padded(24 * job.size * launch.threads[1]))
 
 
