@@ -12,6 +12,10 @@ struct Total {
     u64 sum = 0;
     u32 count = 0;  // a patch is small
 
+    __device__ void add(u64 amount, bool counts) {
+        if (counts) sum += amount, ++count;
+    }
+
     // Adds the warp's total to the one in memory. Every lane must call this.
     __device__ void store(u64* all_sums, u64* all_counts) const {
         const u64 sums = warp_sum(sum), counts = warp_sum(count);
@@ -41,6 +45,16 @@ __device__ Total sum_of_magnitudes(const Inputs<T>& in, const Shape& shape, cons
     return total;
 }
 
+// Calls visit(pixel, counts) for each pixel. They are read in groups, so that several are on their way at once.
+template <class T, class Visit>
+__device__ void each_value(const Inputs<T>& in, const Shape& shape, const Patch& patch, Visit visit) {
+    constexpr int N = sizeof(T) == 1 ? 8 : 4;
+    each_group<N>(in, shape, patch, [&](int, int, const auto& group) {
+        const auto values = group.pixels();
+        group.each([&](int k) { visit(IS_INTEGER<T> ? T(values[k]) : group.centres[k], group.counts(k)); });
+    });
+}
+
 // A team is a whole number of warps. out: the same array as `stats`.
 template <class T>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) tile_stats(LABELLING_ARGUMENTS(T), int slot, u64* out) {
@@ -55,31 +69,21 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) tile_stats(LABELLING_
         return;
     }
     Total total;
+    Extent<T> extent;
     if (slot == MAGNITUDES) {
         total = sum_of_magnitudes(in, shape, patch);
     } else if constexpr (IS_INTEGER<T>) {
-        Extent<T> extent;
-        each_group<GROUP<T>>(in, shape, patch, [&](int, int, const auto& group) {
-            const auto values = group.pixels();
-            u32 sum = 0;
-            group.each([&](int k) {
-                extent.add(values[k], group.counts(k));
-                sum += group.counts(k) ? values[k] : 0;
-            });
-            total.sum += sum;
-            total.count += __popc(group.counting);
+        each_value(in, shape, patch, [&](T pixel, bool counts) {
+            extent.add(pixel, counts);
+            total.add(pixel, counts);
         });
         if (slot == CENTRES) extent.store(row(EXTENT), row(EXTENT + 1));
     } else if (slot == EXTENT) {
-        Extent<T> extent;
-        each_pixel(in, shape, patch, [&](int, int, const T* pixel, bool counts) { extent.add(*pixel, counts); });
+        each_value(in, shape, patch, [&](T pixel, bool counts) { extent.add(pixel, counts); });
         return extent.store(row(EXTENT), row(EXTENT + 1));
     } else {
         const double low = known.low(), scale = power_of_two(known.pixel_places());
-        each_pixel(in, shape, patch, [&](int, int, const T* pixel, bool counts) {
-            const u64 steps = whole_steps((widen(*pixel) - low) * scale);
-            if (counts) total.sum += steps, ++total.count;
-        });
+        each_value(in, shape, patch, [&](T pixel, bool counts) { total.add(whole_steps((widen(pixel) - low) * scale), counts); });
     }
     total.store(row(slot), row(slot + 1));
 }

@@ -76,7 +76,7 @@ class LabelCounting(Counting):
 
     def variances(self, block: Block, rule: rules.Circle, scale: Array) -> Array:
         ready = Prepared(self.card, block)
-        shape, launch = plan.variances(ready.variant(rule)[1])
+        shape, launch = plan.variances(ready.variant(rule)[1], self.card.limits)
         inputs, out = ready.inputs(rule), self.xp.zeros((shape.units, 3, rule.size), np.int64)
         variant = c_type(inputs.pixels.dtype)
         self.card.launch("variances", variant, launch, *inputs, shape, scale, unsigned(out))

@@ -89,7 +89,7 @@ class Prepared:
     def median(self, window: int) -> Array:
         """In the pixels' shape, and unwritten where a window would pass the edge."""
         pixels, job = self._pixels(), plan.Labelling(self.block.pixels.shape, window // 2)
-        shape, launch = plan.median(job)
+        shape, launch = plan.median(job, self.card.limits)
         out = self.xp.empty(pixels.shape, pixels.dtype)
         self.card.launch("median", c_type(pixels.dtype), launch, pixels, shape, out)
         return out

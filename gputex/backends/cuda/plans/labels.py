@@ -130,6 +130,16 @@ def _is_large(job: Labelling, limits: Limits) -> bool:
     return job.shape[0] * job.labels[0] * job.labels[1] > limits.processors * 2**19
 
 
+def _run(job: Labelling, limits: Limits) -> int:
+    """Return a thread's turns, for a rule that is not packed.
+
+    Long runs spread the cost of a thread's start, but a small job needs short ones to fill the card.
+    """
+    pixels = job.listed * OBJECT_PATCH**2 or job.shape[0] * job.labels[0] * job.labels[1]
+    share = power_above(pixels // (limits.processors * 4 * THREADS))
+    return min(max(share, 16), 64) // job.group
+
+
 def _least_team(job: Labelling, limits: Limits) -> int:
     """Tiles too few to fill the card each get a whole block, which shortens the wait."""
     return THREADS if (job.listed or job.shape[0]) < limits.processors else 1
@@ -140,7 +150,7 @@ def labels(job: Labelling, label_bytes: int, limits: Limits) -> tuple[Shape, Lau
     # Long runs spread the cost of copying the table, where three such blocks fit on a processor.
     has_room = 3 * (job.packed_bytes + 2**16 + 2**12) <= limits.shared_bytes
     run = (16 if has_room and _is_large(job, limits) else 8) // label_bytes
-    run = run if job.packed_bytes else 16 // job.group
+    run = run if job.packed_bytes else _run(job, limits)
     shape, launch = patches(job, _least_team(job, limits), run)
     if not job.packed_bytes:
         return shape, launch
@@ -159,7 +169,7 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     # Long runs spread the cost of clearing and adding up, where there is work enough for the card.
     run = 32 if _is_large(job, limits) and job.labels[0] >= 256 else 8
     least_team = max(divide_up(THREADS, teams), _least_team(job, limits))
-    shape, launch = patches(job, least_team, run if job.packed_bytes else 64 // job.group)
+    shape, launch = patches(job, least_team, run if job.packed_bytes else _run(job, limits))
     team, teams = launch.threads
     affordable = shape.patch_rows * shape.patch_columns // one_copy  # a counter for 4 labels
     copies = power_below(max(1, min(WARP, team, affordable, COUNTER_BYTES // (one_copy * teams))))
@@ -167,9 +177,10 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     return shape, launch._replace(shared_bytes=shared), copies
 
 
+@lru_cache(maxsize=256)
 def tile_stats(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
     """Return the plan for one pass of sums over each tile or object."""
-    return patches(job, max(WARP, _least_team(job, limits)), run=64 // job.group)
+    return patches(job, max(WARP, _least_team(job, limits)), _run(job, limits))
 
 
 def erode(job: Labelling) -> tuple[Shape, Launch]:
@@ -177,13 +188,13 @@ def erode(job: Labelling) -> tuple[Shape, Launch]:
     return patches(job._replace(group=ERODED_COLUMNS), run=max(16, 4 * job.reach))
 
 
-def median(job: Labelling) -> tuple[Shape, Launch]:
-    """Return the plan for a median filter. Long runs spread the cost of the first window."""
-    return patches(job, run=8 * job.reach)
+def median(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    """Return the plan for a median filter."""
+    return patches(job, run=_run(job, limits) // 2)
 
 
-def variances(job: Labelling) -> tuple[Shape, Launch]:
-    shape, launch = patches(job, WARP, run=32 // job.group)
+def variances(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    shape, launch = patches(job, WARP, _run(job, limits))
     return shape, launch._replace(shared_bytes=padded(24 * job.size * launch.threads[1]))
 
 
