@@ -17,6 +17,13 @@ __device__ inline void copy_span(u8* to, const u8* from, int bytes, int lane, in
     }
 }
 
+// Waits for the team, and orders its use of shared memory. Every thread of the block must call this.
+// A team's size is a power of two, so a small one lies within a warp and need not wait for other warps.
+__device__ inline void sync_team() {
+    if (blockDim.x > WARP) __syncthreads();
+    else __syncwarp();
+}
+
 template <class Label, class Rule>
 __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena, u8* out) {
     constexpr int BYTES = sizeof(Label);
@@ -50,7 +57,7 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
                 if (k < count) to[k] = labels[k];
         }
     });
-    __syncthreads();
+    sync_team();
 
     if (patch.columns == width) {  // whole rows are one span
         copy_span(out, stage, patch.rows * width * BYTES, threadIdx.x, blockDim.x);

@@ -28,7 +28,7 @@ __device__ inline u32 majority(u32 a, u32 b, u32 c) {
 struct Four {
     u32 low, top;
 
-    __device__ u32 whole() const { return low | top; }
+    __device__ u32 whole() const { return low + top; }
 };
 
 // Four bounds, ready to be compared with. `strict` is 1 for > and 0 for >=.
@@ -36,7 +36,7 @@ struct Bounds {
     u32 lift, top;
 
     __device__ Bounds(u32 bounds, u32 strict)
-        : lift(TOP_BITS - strict * 0x01010101 - (bounds & LOW_BITS)), top(~bounds & TOP_BITS) {}
+        : lift((~bounds & LOW_BITS) + (strict ? 0 : 0x01010101)), top(~bounds & TOP_BITS) {}
 
     // 0x80 in each byte that passes: the carry out of pixel - bound.
     __device__ u32 passed_by(Four pixels) const { return majority(pixels.top, top, pixels.low + lift); }
@@ -193,8 +193,10 @@ struct PackedTernary : PackedRule<PackedTernary<Entry>, 1, 512 + 6561 * sizeof(E
             halves[k / 4] += high.passed_by(squares.ring[k]) >> 7;
         }
         const Entry* entries = reinterpret_cast<const Entry*>(this->table + 512);
+        // Each pixel's two halves go side by side, for one dot product to join them.
+        const u32 pairs[2] = {__byte_perm(halves[0], halves[1], 0x5140), __byte_perm(halves[0], halves[1], 0x7362)};
 #pragma unroll
-        for (int k = 0; k < 4; ++k) labels[k] = entries[byte_of(halves[1], k, 81, byte_of(halves[0], k))];
+        for (int k = 0; k < 4; ++k) labels[k] = entries[dot_bytes(pairs[k / 2], (1 + 81 * 256) << k % 2 * 16, 0)];
     }
 };
 

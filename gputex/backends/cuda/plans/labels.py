@@ -107,7 +107,8 @@ def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, L
     run = divide_up(rows, max(1, team // strips))
     columns = min(width, strips * strip)
     count = job.listed or job.shape[0] * divide_up(height, rows) * divide_up(width, columns)
-    teams = min(THREADS // team, max(count, divide_up(WARP, team)))
+    whole_warps = divide_up(count * team, WARP) * WARP
+    teams = min(THREADS, whole_warps) // team
     return job.cut(rows, columns, run), Launch(
         divide_up(count, teams), (team, teams), job.packed_bytes
     )
