@@ -91,10 +91,11 @@ template <class T>
 struct MedianRings : ScalarRule<T> {
     using ScalarRule<T>::ScalarRule;
     using Ring = Difference<T>[8];
+    static constexpr int BLOCKS = 2;  // each pixel's whole ring is kept in registers
 
     template <class Sink>
     __device__ void label(const Patch& patch, u32, Sink sink) const {
-        constexpr int N = GROUP<T> / 2;  // each pixel's whole ring is kept in registers
+        constexpr int N = GROUP<T> / 2;
         const Inputs<T>& in = this->in;
         const Points points(in);
         const MeanPixel<T> mean_centre = TileStats<T>(in.stats, this->shape, patch).mean_pixel(MEDIANS);
@@ -102,20 +103,28 @@ struct MedianRings : ScalarRule<T> {
             const i64 place = group.centres - in.pixels;
             const auto bases = group.pixels_in(in.base + place);
             const Centres centres(bases, points.unit_weight());
-            Ring rings[N];
+            Ring rings[N] = {};
             u32 below_inner[N] = {};
-#pragma unroll
-            for (int p = 7; p >= 0; --p) {
+            // Samples move up their rings as new ones come, since registers cannot be indexed by a loop.
+            const auto take = [&](int p, bool is_on_pixel) {
                 const auto sample = [&](const T* start, const Point& point, auto visit) {
-                    if (p % 2) point.interpolate<1>(start, centres, visit);
-                    else point.read(start, centres, visit);
+                    if (is_on_pixel) point.read(start, centres, visit);
+                    else point.interpolate<1>(start, centres, visit);
                 };
                 Difference<T> inner[N] = {};
                 if (points.kind()) sample(in.inner + place, points[8 + p], [&](int k, auto value) { inner[k] = value; });
                 sample(group.centres, points[p], [&](int k, auto value) {
-                    rings[k][p] = value;
+#pragma unroll
+                    for (int i = 7; i > 0; --i) rings[k][i] = rings[k][i - 1];
+                    rings[k][0] = value;
                     below_inner[k] = push_below(below_inner[k], value, inner[k]);
                 });
+            };
+            constexpr int UNROLL = IS_INTEGER<T> ? 4 : 1;  // floats would run out of registers
+#pragma unroll UNROLL
+            for (int p = 7; p > 0; p -= 2) {
+                take(p, false);
+                take(p - 1, true);
             }
             group.hand_over(sink, y, x, [&](int k) {
                 return joint_code(below_mean(rings[k]), below_inner[k], mean_centre.is_reached_by(bases[k]), 8);

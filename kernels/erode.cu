@@ -4,8 +4,6 @@
 // another, and down each column the rows in which that count was a square's side.
 #include "patches.cuh"
 
-constexpr int ERODED_COLUMNS = 4;  // for a thread; plans/labels.py has the same number
-
 // These look at the bits, since consumer cards are slow to compare doubles.
 __device__ inline bool is_nan(u8) { return false; }
 __device__ inline bool is_nan(float pixel) { return __float_as_uint(pixel) << 1 > 0xffu << 24; }
@@ -18,6 +16,7 @@ template <class T>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     erode(const T* __restrict__ pixels, const bool* __restrict__ mask, const int* __restrict__ regions,
           const Shape shape, bool* out) {
+    constexpr int ERODED_COLUMNS = 4;  // for a thread; plans/labels.py has the same number
     const Patch patch(shape);
     const int side = 2 * shape.reach + 1;
     const u8* bytes = reinterpret_cast<const u8*>(mask);  // NumPy's True is any byte but 0

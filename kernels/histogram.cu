@@ -8,7 +8,7 @@
 // copies: a power of two, or 0 to count straight in `out`, for a histogram too long to be shared.
 // out: (units, size). It must start at 0 unless every patch is a whole tile and copies > 0.
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, Rule::BLOCKS)
     histogram(LABELLING_ARGUMENTS(typename Rule::Pixel), int copies, u64* out) {
     Arena arena;
     const Rule rule(LABELLING_INPUTS, shape, arena);

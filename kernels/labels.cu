@@ -72,7 +72,7 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
 // out: (tiles, label rows, label columns), of label_bytes each. A masked label is last_label + 1.
 // Of objects, only the labels that count are written.
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, Rule::BLOCKS)
     labels(LABELLING_ARGUMENTS(typename Rule::Pixel), u32 last_label, int label_bytes, void* out) {
     Arena arena;
     const Rule rule(LABELLING_INPUTS, shape, arena);

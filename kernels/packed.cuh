@@ -100,6 +100,7 @@ template <class Self, int REACH, int TABLE_BYTES>
 struct PackedRule {
     using Pixel = u8;
     static constexpr int RUN = 16;
+    static constexpr int BLOCKS = MIN_BLOCKS;
     static constexpr bool HAS_WIDE_LABELS = false;
     const u8* pixels;
     const Shape shape;
@@ -203,6 +204,9 @@ struct PackedTernary : PackedRule<PackedTernary<Entry>, 1, 512 + 6561 * sizeof(E
 // A packed rule with a mask, which is read like a row of pixels.
 template <class Rule>
 struct Masked : Rule {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1000
+    static constexpr int BLOCKS = 2;  // on these cards it needs a few registers more than three blocks allow
+#endif
     const u8* valid;
 
     __device__ Masked(const Inputs<u8>& in, const Shape& shape, Arena& arena)

@@ -15,6 +15,7 @@ template <class T>
 struct ScalarRule {
     using Pixel = T;
     static constexpr int RUN = 1;
+    static constexpr int BLOCKS = MIN_BLOCKS;       // that its registers must leave room for on a processor
     static constexpr bool HAS_WIDE_LABELS = false;  // too many for 16 bits, or for a histogram in shared memory
     const Inputs<T> in;
     const Shape shape;
