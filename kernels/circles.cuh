@@ -12,7 +12,9 @@
 // Returns the bits moved up by one, with a new last bit that is set unless value >= bound.
 // The difference of two integers must fit their type.
 __device__ inline u32 push_below(u32 bits, int value, int bound = 0) { return __funnelshift_l(value - bound, bits, 1); }
-__device__ inline u32 push_below(u32 bits, i64 value, i64 bound = 0) { return push_below(bits, int((value - bound) >> 32)); }
+__device__ inline u32 push_below(u32 bits, i64 value, i64 bound = 0) {
+    return push_below(bits, int((value - bound) >> 32));
+}
 __device__ inline u32 push_below(u32 bits, double value, double bound = 0) { return 2 * bits + !(value >= bound); }
 
 // Whether a ring of bits changes at most twice. It changes an even number of times, so the step from
@@ -101,7 +103,7 @@ struct MedianRings : ScalarRule<T> {
         const MeanPixel<T> mean_centre = TileStats<T>(in.stats, this->shape, patch).mean_pixel(MEDIANS);
         each_group<N>(in, this->shape, patch, [&](int y, int x, const auto& group) {
             const i64 place = group.centres - in.pixels;
-            const auto bases = group.pixels_in(in.base + place);
+            const auto bases = group.pixels_at(in.base + place);
             const Centres centres(bases, points.unit_weight());
             Ring rings[N] = {};
             u32 below_inner[N] = {};

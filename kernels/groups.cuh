@@ -24,14 +24,15 @@ struct Span {
             constexpr int BYTES = N * sizeof(T), WORDS = (BYTES + 3) / 4, PER_WORD = 4 / sizeof(T);
             const u64 address = reinterpret_cast<u64>(start);
             const u32* source = reinterpret_cast<const u32*>(address & ~u64(3));
-            constexpr bool MAY_SPILL = BYTES + 4 - sizeof(T) > 4 * WORDS;  // into one more word
+            constexpr bool MAY_STRADDLE = BYTES + 4 - sizeof(T) > 4 * WORDS;  // one more word
             u32 words[WORDS + 1];
 #pragma unroll
             for (int i = 0; i < WORDS; ++i) words[i] = __ldg(source + i);
-            words[WORDS] = MAY_SPILL && address % 4 + BYTES > 4 * WORDS ? __ldg(source + WORDS) : 0;
+            words[WORDS] = MAY_STRADDLE && address % 4 + BYTES > 4 * WORDS ? __ldg(source + WORDS) : 0;
 #pragma unroll
             for (int k = 0; k < N; ++k) {
                 const u32 word = __funnelshift_r(words[k / PER_WORD], words[k / PER_WORD + 1], 8 * u32(address));
+                // One or two of its bytes, and zeros above them.
                 values[k] = __byte_perm(word, 0, sizeof(T) == 1 ? 0x4440 + k % 4 : 0x4410 + k % 2 * 0x22);
             }
         } else {
@@ -50,7 +51,7 @@ struct Group {
     u32 own, counting;
 
     __device__ Span<T, N> pixels() const { return Span<T, N>(centres); }
-    __device__ Span<T, N> pixels_in(const T* other_image) const { return Span<T, N>(other_image); }
+    __device__ Span<T, N> pixels_at(const T* start) const { return Span<T, N>(start); }
     __device__ bool counts(int k) const { return counting >> k & 1; }
 
     // Calls visit(k) for each pixel.

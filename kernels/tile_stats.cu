@@ -6,6 +6,7 @@
 #include "extent.cuh"
 #include "tile_stats.cuh"
 
+// What is not finite adds nothing.
 __device__ inline u64 whole_steps(double steps) { return fabs(steps) < double(u64(1) << 53) ? u64(steps) : 0; }
 
 struct Total {
@@ -23,6 +24,7 @@ struct Total {
     }
 };
 
+// Returns this thread's share of the absolute differences between the samples and their centres.
 template <class T>
 __device__ Total sum_of_magnitudes(const Inputs<T>& in, const Shape& shape, const Patch& patch) {
     const Points points(in);
@@ -83,7 +85,9 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) tile_stats(LABELLING_
         return extent.store(row(EXTENT), row(EXTENT + 1));
     } else {
         const double low = known.low(), scale = power_of_two(known.pixel_places());
-        each_value(in, shape, patch, [&](T pixel, bool counts) { total.add(whole_steps((widen(pixel) - low) * scale), counts); });
+        each_value(in, shape, patch, [&](T pixel, bool counts) {
+            total.add(whole_steps((widen(pixel) - low) * scale), counts);
+        });
     }
     total.store(row(slot), row(slot + 1));
 }

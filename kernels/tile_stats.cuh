@@ -26,7 +26,9 @@ __device__ inline int exponent_of(double value) {
 
 __device__ inline double power_of_two(int exponent) { return __longlong_as_double(i64(1023 + exponent) << 52); }
 
-__device__ inline int bit_length(u64 number) { return number >> 32 ? 64 - __clz(u32(number >> 32)) : 32 - __clz(u32(number)); }
+__device__ inline int bit_length(u64 number) {
+    return number >> 32 ? 64 - __clz(u32(number >> 32)) : 32 - __clz(u32(number));
+}
 
 // A mean of pixels, as a height above an origin.
 template <class T>

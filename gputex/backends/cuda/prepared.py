@@ -65,7 +65,7 @@ class Prepared:
         return packing.variant, job
 
     def inputs(self, rule: rules.Rule) -> Inputs:
-        """All but the ``limits``."""
+        """Return the arrays that the rule's kernels read, all but the ``limits``."""
         if self._pixel_type(rule) != working_type(self.block.pixels.dtype):
             return Prepared(self.card, self._unsigned()).inputs(rule)
         tables = [self.card.constant(_packed, k, *self._key(rule)) for k in ("table", "numbers")]

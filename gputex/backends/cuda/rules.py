@@ -74,7 +74,7 @@ def _points(ring: Taps, width: int) -> np.ndarray:
     rows = []
     for corners, weights in zip(ring.offsets, ring.weights, strict=True):
         (top, left), (bottom, right) = corners.min(0).tolist(), corners.max(0).tolist()
-        # Taps are the nearest corner, the farthest, the nearest's neighbour in its row, the other.
+        # Taps come as the nearest corner, the farthest, and then those in their two rows.
         is_mirrored, is_upside_down = corners[0, 1] > left, corners[0, 0] > top
         square = weights[[[0, 2], [3, 1]]]
         square = np.fliplr(square) if is_mirrored else square

@@ -134,7 +134,7 @@ def _is_large(job: Labelling, limits: Limits) -> bool:
 def _run(job: Labelling, limits: Limits) -> int:
     """Return a thread's turns, for a rule that is not packed.
 
-    Long runs spread the cost of a thread's start, but a small job needs short ones to fill the card.
+    Long runs spread the cost of a thread's start. A small job needs short ones to fill the card.
     """
     pixels = job.listed * OBJECT_PATCH**2 or job.shape[0] * job.labels[0] * job.labels[1]
     share = power_above(pixels // (limits.processors * 4 * THREADS))
@@ -190,11 +190,12 @@ def erode(job: Labelling) -> tuple[Shape, Launch]:
 
 
 def median(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
-    """Return the plan for a median filter."""
+    """Return the plan for a median filter, whose pixels are slow enough for shorter runs."""
     return patches(job, run=_run(job, limits) // 2)
 
 
 def variances(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    """Return the plan for LBPV, in which each team keeps three sums for every label."""
     shape, launch = patches(job, WARP, _run(job, limits))
     return shape, launch._replace(shared_bytes=padded(24 * job.size * launch.threads[1]))
 
