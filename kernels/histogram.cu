@@ -8,7 +8,7 @@
 // copies: a power of two, or 0 to count straight in `out`, for a histogram too long to be shared.
 // out: (units, size). It must start at 0 unless every patch is a whole tile and copies > 0.
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, Rule::BLOCKS)
     histogram(LABELLING_ARGUMENTS(typename Rule::Pixel), int copies, u64* out) {
     Arena arena;
     const Rule rule(LABELLING_INPUTS, shape, arena);
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     const int stride = 4 * copies;  // in bytes, so that an address is one multiply-add
     rule.label(patch, shape.size, [&](int, int, const u32 (&labels)[Rule::RUN], int count) {
         if (Rule::HAS_WIDE_LABELS && !copies) {
-            if (count) atomicAdd(out + labels[0], u64(1));
+            if (count > 0) atomicAdd(out + labels[0], u64(1));
             return;
         }
 #pragma unroll

@@ -17,6 +17,13 @@ __device__ inline void copy_span(u8* to, const u8* from, int bytes, int lane, in
     }
 }
 
+// Waits for the team, and orders its use of shared memory. Every thread of the block must call this.
+// A team's size is a power of two, so a small one lies within a warp and need not wait for other warps.
+__device__ inline void sync_team() {
+    if (blockDim.x > WARP) __syncthreads();
+    else __syncwarp();
+}
+
 template <class Label, class Rule>
 __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena, u8* out) {
     constexpr int BYTES = sizeof(Label);
@@ -50,7 +57,7 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
                 if (k < count) to[k] = labels[k];
         }
     });
-    __syncthreads();
+    sync_team();
 
     if (patch.columns == width) {  // whole rows are one span
         copy_span(out, stage, patch.rows * width * BYTES, threadIdx.x, blockDim.x);
@@ -65,7 +72,7 @@ __device__ void write_staged(const Rule& rule, const Shape& shape, Arena& arena,
 // out: (tiles, label rows, label columns), of label_bytes each. A masked label is last_label + 1.
 // Of objects, only the labels that count are written.
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, Rule::BLOCKS)
     labels(LABELLING_ARGUMENTS(typename Rule::Pixel), u32 last_label, int label_bytes, void* out) {
     Arena arena;
     const Rule rule(LABELLING_INPUTS, shape, arena);
@@ -77,7 +84,8 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
         const auto write_as = [&](auto* first) {
             first += patch.first_label(shape);
             rule.label(patch, 0, [&](int y, int x, const u32 (&labels)[1], int count) {
-                if (count || !patches) first[i64(y) * shape.label_columns() + x] = count ? labels[0] : last_label + u64(1);
+                if (count == NOT_OWN || (patches && !count)) return;
+                first[i64(y) * shape.label_columns() + x] = count ? labels[0] : last_label + u64(1);
             });
         };
         if (label_bytes == 1) write_as(static_cast<u8*>(out));

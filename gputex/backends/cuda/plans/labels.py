@@ -20,6 +20,8 @@ from gputex.backends.cuda.plans.launch import (
 
 STRIP = 16
 """The labels in a row that a thread of a packed rule makes."""
+ERODED_COLUMNS = 4
+"""The columns that a thread of ``erode.cu`` walks down."""
 OBJECT_PATCH = 32
 """The longest side of a patch of an object."""
 COUNTER_BYTES = 2**15
@@ -40,7 +42,7 @@ VARIANTS = {
     "histogram": [*_PACKED, *_WIDE, *_SQUARE, *_ROUND],
     "fractions": ["u8", "u16", "u32", "u64"],
     "erode": ["u8", "float", "double"],
-    "survey": list(PIXEL_TYPES),
+    "tile_stats": list(PIXEL_TYPES),
     "variances": list(PIXEL_TYPES),
     "median": list(PIXEL_TYPES),
 }
@@ -74,6 +76,8 @@ class Labelling(NamedTuple):
     objects: int = 0
     listed: int = 0
     """The objects' patches, if the results are for objects."""
+    group: int = 1
+    """The pixels side by side that a thread takes in one turn, if the rule is not packed."""
 
     def cut(self, rows: int, columns: int, run: int) -> Shape:
         units = self.objects or self.shape[0]
@@ -85,11 +89,16 @@ class Labelling(NamedTuple):
         return self.shape[1] - 2 * self.reach, self.shape[2] - 2 * self.reach
 
 
+def group_size(dtype: np.dtype) -> int:
+    """Return the ``GROUP`` of ``groups.cuh`` for pixels of this type."""
+    return max(2, 8 // dtype.itemsize)
+
+
 @lru_cache(maxsize=256)
 def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, Launch]:
     """Cut the labels into patches, each for a team whose threads take about ``run`` turns."""
     height, width = (OBJECT_PATCH, OBJECT_PATCH) if job.listed else job.labels
-    strip = STRIP if job.packed_bytes else 1
+    strip = STRIP if job.packed_bytes else job.group
     strips = divide_up(width, strip)
     strips = strips if strips <= 64 else divide_up(strips, divide_up(strips, 64))
     most_rows = THREADS // strips * run
@@ -98,7 +107,8 @@ def patches(job: Labelling, least_team: int = 1, run: int = 8) -> tuple[Shape, L
     run = divide_up(rows, max(1, team // strips))
     columns = min(width, strips * strip)
     count = job.listed or job.shape[0] * divide_up(height, rows) * divide_up(width, columns)
-    teams = min(THREADS // team, max(count, divide_up(WARP, team)))
+    whole_warps = divide_up(count * team, WARP) * WARP
+    teams = min(THREADS, whole_warps) // team
     return job.cut(rows, columns, run), Launch(
         divide_up(count, teams), (team, teams), job.packed_bytes
     )
@@ -121,6 +131,16 @@ def _is_large(job: Labelling, limits: Limits) -> bool:
     return job.shape[0] * job.labels[0] * job.labels[1] > limits.processors * 2**19
 
 
+def _run(job: Labelling, limits: Limits) -> int:
+    """Return a thread's turns, for a rule that is not packed.
+
+    Long runs spread the cost of a thread's start. A small job needs short ones to fill the card.
+    """
+    pixels = job.listed * OBJECT_PATCH**2 or job.shape[0] * job.labels[0] * job.labels[1]
+    share = power_above(pixels // (limits.processors * 4 * THREADS))
+    return min(max(share, 16), 64) // job.group
+
+
 def _least_team(job: Labelling, limits: Limits) -> int:
     """Tiles too few to fill the card each get a whole block, which shortens the wait."""
     return THREADS if (job.listed or job.shape[0]) < limits.processors else 1
@@ -131,7 +151,7 @@ def labels(job: Labelling, label_bytes: int, limits: Limits) -> tuple[Shape, Lau
     # Long runs spread the cost of copying the table, where three such blocks fit on a processor.
     has_room = 3 * (job.packed_bytes + 2**16 + 2**12) <= limits.shared_bytes
     run = (16 if has_room and _is_large(job, limits) else 8) // label_bytes
-    run = run if job.packed_bytes else 16
+    run = run if job.packed_bytes else _run(job, limits)
     shape, launch = patches(job, _least_team(job, limits), run)
     if not job.packed_bytes:
         return shape, launch
@@ -150,7 +170,7 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     # Long runs spread the cost of clearing and adding up, where there is work enough for the card.
     run = 32 if _is_large(job, limits) and job.labels[0] >= 256 else 8
     least_team = max(divide_up(THREADS, teams), _least_team(job, limits))
-    shape, launch = patches(job, least_team, run if job.packed_bytes else 32)
+    shape, launch = patches(job, least_team, run if job.packed_bytes else _run(job, limits))
     team, teams = launch.threads
     affordable = shape.patch_rows * shape.patch_columns // one_copy  # a counter for 4 labels
     copies = power_below(max(1, min(WARP, team, affordable, COUNTER_BYTES // (one_copy * teams))))
@@ -158,8 +178,25 @@ def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
     return shape, launch._replace(shared_bytes=shared), copies
 
 
-def variances(job: Labelling) -> tuple[Shape, Launch]:
-    shape, launch = patches(job, WARP, run=32)
+@lru_cache(maxsize=256)
+def tile_stats(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    """Return the plan for one pass of sums over each tile or object."""
+    return patches(job, max(WARP, _least_team(job, limits)), _run(job, limits))
+
+
+def erode(job: Labelling) -> tuple[Shape, Launch]:
+    """Return the plan for finding the squares that count."""
+    return patches(job._replace(group=ERODED_COLUMNS), run=max(16, 4 * job.reach))
+
+
+def median(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    """Return the plan for a median filter, whose pixels are slow enough for shorter runs."""
+    return patches(job, run=_run(job, limits) // 2)
+
+
+def variances(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
+    """Return the plan for LBPV, in which each team keeps three sums for every label."""
+    shape, launch = patches(job, WARP, _run(job, limits))
     return shape, launch._replace(shared_bytes=padded(24 * job.size * launch.threads[1]))
 
 
