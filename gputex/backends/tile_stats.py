@@ -2,7 +2,7 @@
 
 A mean of floats would depend on the order of summing, and so on the device. Values are therefore
 summed as integers, in steps so fine (a power of two, up to 2**-52 of the tile's range) that
-8-bit and 16-bit tiles of ordinary size lose nothing. ``kernels/survey.cuh`` takes the same steps.
+8-bit and 16-bit tiles of ordinary size lose nothing. ``tile_stats.cuh`` takes the same steps.
 """
 
 import math

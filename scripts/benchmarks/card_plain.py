@@ -37,7 +37,7 @@ def building_blocks(bench: Bench) -> Rows:
         backend: Any = select(device, tiles)
         if device == "cpu":
             return backend.counting.magnitudes(Block(tiles), rule, np.ones(len(tiles)))[0]
-        return Prepared(backend.card, Block(tiles)).inputs(rule).facts[MAGNITUDES]
+        return Prepared(backend.card, Block(tiles)).inputs(rule).stats[MAGNITUDES]
 
     def masked(tiles: Array, device: str = "cuda") -> Array:
         return gputex.encode(tiles, "oltp", mask=tiles > 20, device=device)

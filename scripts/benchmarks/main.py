@@ -14,7 +14,8 @@ from pathlib import Path
 import click
 from threadpoolctl import threadpool_limits
 
-from scripts.benchmarks import commands, inputs, matrices, others, peers, report, stacks
+from gputex.backends import gpu_problem
+from scripts.benchmarks import commands, inputs, matrices, others, peers, projection, report, stacks
 from scripts.benchmarks.job import Effort
 from scripts.benchmarks.rows import Row, stopwatch
 
@@ -26,6 +27,12 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 @click.option("--list", "listing", is_flag=True, help="Name the jobs, and run none.")
 @click.option("--quick", is_flag=True, help="A twentieth of the input, and fewer repeats.")
 @click.option("--cpu-time", is_flag=True, help="Time functions by CPU time, on a busy machine.")
+@click.option(
+    "--projection",
+    "projects",
+    is_flag=True,
+    help="Only project what a card gains for folders, from the host's CPU time. Needs a driver.",
+)
 @click.option("--publish", is_flag=True, help="Put the table and the chart in docs/performance.*.")
 @click.option(
     "-o",
@@ -36,7 +43,13 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
     help="Folder for the table, the chart and the JSON.",
 )
 def main(
-    only: str | None, listing: bool, quick: bool, cpu_time: bool, publish: bool, output: Path
+    only: str | None,
+    listing: bool,
+    quick: bool,
+    cpu_time: bool,
+    projects: bool,
+    publish: bool,
+    output: Path,
 ) -> None:
     if publish and (only or quick):
         raise click.UsageError("Only a whole run is published; leave out --only and --quick.")
@@ -45,6 +58,10 @@ def main(
         inputs.plates()
     except (re.error, ValueError) as error:
         raise click.UsageError(str(error)) from None
+    compileall.compile_dir(DOCS.parent / "gputex", quiet=2)  # as installing it does
+    if projects:
+        project(wanted, 0.05 if quick else 1, publish)
+        return
     functions = [
         (job.name, job.measure) for job in (*stacks.jobs(), *matrices.jobs(), *others.jobs())
     ]
@@ -55,7 +72,6 @@ def main(
         click.echo("\n".join(name for name, _ in steps))
         return
 
-    compileall.compile_dir(DOCS.parent / "gputex", quiet=2)  # as installing it does
     missing = [
         text for name in peers.MODULES if name != "glcm-cupy" if (text := peers.problem(name))
     ]
@@ -92,3 +108,12 @@ def main(
     if publish:
         report.publish(report.summary(rows), DOCS / "performance.md")
         shutil.copy(output / "chart.png", DOCS / "performance.png")
+
+
+def project(wanted: re.Pattern[str], scale: float, publish: bool) -> None:
+    if problem := gpu_problem():
+        raise click.ClickException(f"The projection needs a CUDA driver, but {problem}")
+    text = projection.markdown(list(projection.lines(scale, wanted.search)))
+    click.echo(f"A projection for {projection.CORES} cores, and no GPU measurement:\n\n{text}")
+    if publish:
+        report.publish(text, DOCS / "performance.md", "projection")

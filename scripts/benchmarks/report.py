@@ -16,7 +16,6 @@ from gputex.plotting.figure import drawing
 from scripts.benchmarks import inputs, peers
 from scripts.benchmarks.rows import Row, number, table
 
-START, END = "<!-- benchmark: start -->", "<!-- benchmark: end -->"
 HEADS = ("Job", "gputex", "Against the fastest peer", "Peak MB")
 
 
@@ -81,10 +80,16 @@ def write_json(path: Path, rows: list[Row], **more: Any) -> None:
     path.write_text(text + "\n", "utf-8")
 
 
-def publish(text: str, page: Path) -> None:
+def markers(section: str = "benchmark") -> tuple[str, str]:
+    """Return the lines between which a page holds a published table."""
+    return f"<!-- {section}: start -->", f"<!-- {section}: end -->"
+
+
+def publish(text: str, page: Path, section: str = "benchmark") -> None:
     """Put the text between the page's markers."""
-    before, start, rest = page.read_text("utf-8").partition(START)
-    _, end, after = rest.partition(END)
+    first, last = markers(section)
+    before, start, rest = page.read_text("utf-8").partition(first)
+    _, end, after = rest.partition(last)
     if not (start and end):
-        raise ValueError(f"{page} lacks the lines {START} and {END}.")
-    page.write_text(f"{before}{START}\n{text}\n{END}{after}", "utf-8")
+        raise ValueError(f"{page} lacks the lines {first} and {last}.")
+    page.write_text(f"{before}{first}\n{text}\n{last}{after}", "utf-8")

@@ -40,7 +40,7 @@ def test_device_arrays_stay_on_the_device(cupy):
             assert_close(result.get(), call(TILES, device="cpu"))
 
 
-def test_large_tiles_are_surveyed_in_patches(cupy):
+def test_large_tiles_are_summed_up_in_patches(cupy):
     stack, mask = samples.tiles((2, 260, 256), "float32"), samples.mask((260, 256))
     for spec, kept in [("gray:range=tile", None), ("gray:range=tile,clbp:radius=1", mask)]:
         found = gputex.features(cupy.asarray(stack), spec, mask=kept).get()

@@ -9,7 +9,7 @@ from PIL import Image
 
 import gputex
 from gputex.cli import cli
-from scripts.benchmarks import commands, matrices, others, peers, report, stacks
+from scripts.benchmarks import commands, matrices, others, peers, projection, report, stacks
 from scripts.benchmarks.inputs import Input
 from scripts.benchmarks.job import Effort, Job, Peer, on
 from scripts.benchmarks.rows import number, race, stopwatch
@@ -84,11 +84,16 @@ def test_numbers(value, text):
 
 
 def test_publishing_replaces_only_what_is_between_the_markers(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(f"before\n{report.START}\nold\n{report.END}\nafter\n")
+    page, (start, end) = tmp_path / "page.md", report.markers()
+    page.write_text(f"before\n{start}\nold\n{end}\nafter\n")
     report.publish("new", page)
-    assert page.read_text() == f"before\n{report.START}\nnew\n{report.END}\nafter\n"
-    assert report.START in (ROOT / "docs/performance.md").read_text("utf-8")
+    assert page.read_text() == f"before\n{start}\nnew\n{end}\nafter\n"
+    assert start in (ROOT / "docs/performance.md").read_text("utf-8")
+
+
+def test_a_projected_job_takes_its_serial_time_or_its_share_of_the_total():
+    assert projection.Cost(main=5, workers=251).on(16) == 16
+    assert projection.Cost(main=18, workers=14).on(16) == 18
 
 
 def test_the_script_writes_a_table_a_chart_and_json(tmp_path):
