@@ -1,48 +1,67 @@
-// The sums of a symmetric matrix whose upper triangle was counted in global memory.
+// The sums of a matrix that was counted in global memory, and that a whole block reduces.
 #ifndef GPUTEX_PAIR_SUMS_CUH
 #define GPUTEX_PAIR_SUMS_CUH
 
 #include "block_sums.cuh"
 #include "sums.cuh"
 
-// A thread walks along one diagonal, then one anti-diagonal, then one row. Neighbouring threads read
-// neighbouring cells. A cell above the main diagonal is two of the symmetric matrix.
-__device__ inline void pair_sums(const u32* cells, int levels, double span, const BlockSums& block, Writer write) {
-    double pairs = 0, s1 = 0, d_logs = 0, logs = 0, squares = 0, most = 0, weighted[WEIGHTS] = {};
-    for (int d = threadIdx.x; d < levels; d += blockDim.x) {
-        double total = 0;
-        for (int i = 0; i + d < levels; ++i) {
-            const double count = cells[i * levels + i + d], cell = d ? count : 2 * count;
-            if (count == 0) continue;
-            total += count, s1 += count * (2 * i + d), most = fmax(most, cell);
-            logs += (d ? 2 : 1) * c_log_c(cell), squares += 2 * count * cell;
-        }
-        const double gap = d, share = gap / span;
-        pairs += total, d_logs += c_log_c(total);
-        weighted[0] += total * gap, weighted[1] += total * gap * gap;
-        weighted[2] += total / (1 + gap * gap), weighted[3] += total / (1 + gap);
-        weighted[4] += total / (1 + share * share), weighted[5] += total / (1 + share);
-        weighted[6] += d ? total / (gap * gap) : 0;
-    }
-    write(pairs = block.sum(pairs)), write(s1 = block.sum(s1));
-    const double mean = s1 / fmax(pairs, 1.0);
-    double s2 = 0, s3 = 0, s4 = 0, s_logs = 0, x_logs = 0;
-    for (int s = threadIdx.x; s < 2 * levels - 1; s += blockDim.x) {
+// The block as a Team of sums.cuh.
+struct WholeBlock {
+    const BlockSums& block;
+
+    __device__ int rank() const { return threadIdx.x; }
+    __device__ int size() const { return blockDim.x; }
+    __device__ double sum(double value) const { return block.sum(value); }
+    __device__ double most(double value) const { return block.most(value); }
+};
+
+// Adds a count to the sums over the cells. Of a symmetric matrix, a count of the triangle is two
+// cells, or on the main diagonal one cell of twice the count.
+__device__ inline void add_cell(CellSums& sums, double count, bool symmetric, bool on_diagonal) {
+    const double cell = symmetric && on_diagonal ? 2 * count : count, times = symmetric && !on_diagonal ? 2 : 1;
+    sums.logs += times * c_log_c(cell);
+    sums.squares += times * cell * cell;
+    sums.most = fmax(sums.most, cell);
+}
+
+// A symmetric matrix whose upper triangle is counted in (levels, levels) cells. It needs no shared
+// memory: a bin of a histogram is a walk along an anti-diagonal, a diagonal or a row.
+struct UpperTriangle {
+    static constexpr double LOG_STEP = 1;
+    const u32* cells;
+    int levels;
+
+    __device__ u64 walk(int first, int step, int count) const {
         u64 total = 0;
-        for (int i = max(0, s - levels + 1); 2 * i <= s; ++i) total += cells[i * levels + s - i];
-        const double away = s - mean, square = total * away * away;
-        s2 += square, s3 += square * away, s4 += square * away * away, s_logs += c_log_c(total);
+#pragma unroll 4
+        for (int k = 0; k < count; ++k) total += cells[first + k * step];
+        return total;
     }
-    for (int i = threadIdx.x; i < levels; i += blockDim.x) {
+
+    __device__ u64 s(int sum) const {
+        const int top = max(0, sum - levels + 1);
+        return walk(top * levels + sum - top, levels - 1, sum / 2 - top + 1);
+    }
+
+    __device__ u64 d(int gap) const { return walk(gap, levels + 1, levels - gap); }
+
+    __device__ u64 x(int i) const {
         u64 total = cells[i * levels + i];
+#pragma unroll 4
         for (int j = 0; j < levels; ++j) total += cells[min(i, j) * levels + max(i, j)];
-        x_logs += c_log_c(total);
+        return total;
     }
-    write(block.sum(s2)), write(block.sum(s3)), write(block.sum(s4));
-    write(block.sum(s_logs)), write(block.sum(d_logs)), write(block.sum(x_logs));
-    write(block.sum(logs)), write(block.sum(squares)), write(block.most(most));
-#pragma unroll
-    for (int w = 0; w < WEIGHTS; ++w) write(block.sum(weighted[w]));
+
+    __device__ double c_log_c(u64 count) const { return ::c_log_c(count); }
+};
+
+// Writes the sums of an upper triangle. `span` is the matrix's own number of levels.
+__device__ inline void pair_sums(const u32* cells, int levels, double span, const BlockSums& block, Writer write) {
+    CellSums sums = {};
+    for (int gap = threadIdx.x; gap < levels; gap += blockDim.x)
+        for (int i = 0; i + gap < levels; ++i)
+            if (const u32 count = cells[i * levels + i + gap]) add_cell(sums, count, true, gap == 0);
+    write_sums(UpperTriangle{cells, levels}, WholeBlock{block}, sums, levels, span, Wanted{}, write);
 }
 
 #endif

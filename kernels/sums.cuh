@@ -1,10 +1,98 @@
-// The sums of a symmetric co-occurrence matrix, in the order of KERNEL_SUMS in sums.py.
+// The one reduction of a co-occurrence matrix to the sums of sums.py.
+//
+// Its caller has been over the cells, and has the histograms of i + j, |i - j| and i at hand. A team
+// of threads shares out their bins and adds up the results in a fixed order.
+//
+// A `Team` has this thread's rank(), its size(), and the sum(value) and most(value) over its threads.
+// A `Matrix` has the histograms s(bin), d(bin) and x(bin), and c_log_c(count) in steps of LOG_STEP.
 #ifndef GPUTEX_SUMS_CUH
 #define GPUTEX_SUMS_CUH
 
+#include "common.cuh"
+
+// The sums of a symmetric matrix, in the order of KERNEL_SUMS in sums.py.
 constexpr int WEIGHTS = 7;
 enum Sum { PAIRS, S1, S2, S3, S4, S_LOGS, D_LOGS, X_LOGS, C_LOGS, C_SQUARES, C_MAX, WEIGHTED };
-// MATRIX_SUMS goes on with those of a matrix that is not symmetric.
-enum MoreSums { X1 = WEIGHTED + WEIGHTS, X2, Y2, Y_LOGS };
+
+// A set of sums, with a bit for each.
+struct Wanted {
+    u32 bits = ~0u;
+
+    __device__ bool has(int sum) const { return bits >> sum & 1; }
+};
+
+// One thread's share of the sums over the cells: of c log c, of c^2, and the greatest c.
+struct CellSums {
+    double logs, squares, most;
+};
+
+// Returns a weight of difference_weights in sums.py. `span` is the matrix's own number of levels.
+__device__ inline double difference_weight(int which, double gap, double span) {
+    switch (which) {
+        case 0: return gap;
+        case 1: return gap * gap;
+        case 2: return 1 / (1 + gap * gap);
+        case 3: return 1 / (1 + gap);
+        case 4: return span * span / (span * span + gap * gap);
+        case 5: return span / (span + gap);
+        default: return gap > 0 ? 1 / (gap * gap) : 0;
+    }
+}
+
+// Of the values in a histogram: their number, their sum, the sums of the powers of their distances
+// from their mean, and the sum of c log c over the bins.
+struct Spread {
+    double total, first, second, third, fourth, logs;
+};
+
+template <class Matrix, class Team, class Histogram>
+__device__ Spread spread_of(const Matrix& matrix, const Team& team, int bins, Histogram histogram) {
+    decltype(histogram(0)) own_total = 0, own_first = 0;
+#pragma unroll 1
+    for (int bin = team.rank(); bin < bins; bin += team.size()) {
+        const auto count = histogram(bin);
+        own_total += count, own_first += count * bin;
+    }
+    const double total = team.sum(own_total), first = team.sum(own_first), mean = first / fmax(total, 1.0);
+    double second = 0, third = 0, fourth = 0;
+    decltype(matrix.c_log_c(0)) logs = 0;
+#pragma unroll 1
+    for (int bin = team.rank(); bin < bins; bin += team.size()) {
+        const auto count = histogram(bin);
+        if (!count) continue;
+        logs += matrix.c_log_c(count);
+        const double away = bin - mean, square = count * away * away;
+        second += square, third += square * away, fourth += square * away * away;
+    }
+    return {total, first, team.sum(second), team.sum(third), team.sum(fourth), team.sum(logs) * Matrix::LOG_STEP};
+}
+
+// Calls write(value) for each sum in order, on every thread. A sum that is not wanted may be 0.
+template <class Matrix, class Team, class Write>
+__device__ void write_sums(const Matrix& matrix, const Team& team, const CellSums& cells, int levels, double span,
+                           Wanted wanted, Write& write) {
+    const Spread s = spread_of(matrix, team, 2 * levels - 1, [&](int bin) { return matrix.s(bin); });
+    write(s.total), write(s.first), write(s.second), write(s.third), write(s.fourth), write(s.logs);
+
+    double weighted[WEIGHTS] = {};
+    decltype(matrix.c_log_c(0)) d_logs = 0, x_logs = 0;
+#pragma unroll 1
+    for (int bin = team.rank(); bin < levels; bin += team.size()) {
+        if (wanted.has(X_LOGS)) x_logs += matrix.c_log_c(matrix.x(bin));
+        const auto count = matrix.d(bin);
+        if (!count) continue;
+        d_logs += matrix.c_log_c(count);
+        const double pairs = count, gap = bin;
+#pragma unroll
+        for (int w = 0; w < WEIGHTS; ++w)
+            if (wanted.has(WEIGHTED + w)) weighted[w] += pairs * difference_weight(w, gap, span);
+    }
+    write(team.sum(d_logs) * Matrix::LOG_STEP);
+    write(wanted.has(X_LOGS) ? team.sum(x_logs) * Matrix::LOG_STEP : 0);
+    write(team.sum(cells.logs)), write(team.sum(cells.squares));
+    write(wanted.has(C_MAX) ? team.most(cells.most) : 0);
+#pragma unroll
+    for (int w = 0; w < WEIGHTS; ++w) write(wanted.has(WEIGHTED + w) ? team.sum(weighted[w]) : 0);
+}
 
 #endif

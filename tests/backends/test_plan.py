@@ -7,8 +7,10 @@ from gputex.backends.cells import layout
 from gputex.backends.cuda.backend import MOST_TILES
 from gputex.backends.cuda.plans import labels, pairs, windows
 from gputex.backends.cuda.plans.launch import THREADS, Limits
+from gputex.backends.sums import KERNEL_SUMS
 from gputex.descriptors.cooccurrence import DIRECTIONS
 
+EVERY_SUM = pairs.sum_bits(KERNEL_SUMS)
 CARDS = [Limits(64 * 1024, 40), Limits(163 * 1024, 108), Limits(227 * 1024, 132)]
 SHAPES = [(MOST_TILES, 3, 3), (10**6, 64, 64), (1, 60_000, 60_001), (1, 3, 10**9), (1, 10**9, 3)]
 SHAPES += [
@@ -46,7 +48,7 @@ def test_plans_fit_the_card_and_cover_the_labels(size, packed, limits):
             assert across == 1 or not packed or cut.patch_columns % labels.STRIP == 0
         if size <= 256:
             check(pairs.cooccurrence(shape, 4, layout(size, False), limits)[1], limits)
-            if fused := pairs.haralick(job, DIRECTIONS, limits):
+            if fused := pairs.haralick(job, DIRECTIONS, EVERY_SUM, limits):
                 check(fused[1], limits)
 
 
@@ -70,5 +72,5 @@ def test_a_map_of_256_levels_has_blocks_for_every_processor():
 def test_small_tiles_share_blocks_and_are_fused_even_at_256_levels(limits):
     job = labels.Labelling((1000, 64, 64), 0, 256, 256)
     assert labels.labels(job, 1, limits)[1].blocks < 1000
-    assert pairs.haralick(job, DIRECTIONS, limits) is not None
-    assert pairs.haralick(job._replace(shape=(1, 512, 512)), DIRECTIONS, limits) is None
+    assert pairs.haralick(job, DIRECTIONS, EVERY_SUM, limits) is not None
+    assert pairs.haralick(job._replace(shape=(1, 512, 512)), DIRECTIONS, EVERY_SUM, limits) is None

@@ -44,10 +44,10 @@ class PairCounting(LabelCounting):
         is_square = not isinstance(rule, rules.Circle | rules.Joint)
         if cells.symmetric and is_square and "c_singular" not in wanted:
             variant, job = ready.variant(rule)
-            fused = plan.haralick(job, offsets, self.card.limits)
+            fused = plan.haralick(job, offsets, plan.sum_bits(wanted), self.card.limits)
         if not fused:
             return self.sums_through_counts(block, rule, offsets, cells, wanted)
-        shape, launch, pitch, shifts = fused
+        shape, launch, tile, shifts = fused
         out = self.xp.empty((len(sums.KERNEL_SUMS), shape.tiles, len(offsets)), np.float64)
         self.card.launch(
             "haralick",
@@ -55,12 +55,9 @@ class PairCounting(LabelCounting):
             launch,
             *self._inputs(ready, rule),
             shape,
-            pitch,
+            tile,
             self.card.constant(np.int32, shifts),
-            len(offsets),
-            "x_logs" in wanted,
-            self.card.constant(sums.log_table, 17),
-            self.card.constant(_weights, rule.size),
+            self.card.constant(_fixed_logs),
             out,
         )
         return {name: out[sums.KERNEL_SUMS.index(name)] for name in wanted}
@@ -78,20 +75,21 @@ class PairCounting(LabelCounting):
             plan.matrix_sums(len(counts) * len(labels), cells),
             unsigned(self.xp.ascontiguousarray(counts, np.int64)),
             labels,
-            *labels.shape[:2],
+            *labels.shape,
             cells.levels,
             bool(cells.symmetric),
-            self.card.constant(_weights, cells.levels),
+            np.uint32(plan.sum_bits(wanted)),
             out,
         )
         return {name: out[_MATRIX_SUMS.index(name)] for name in wanted}
 
 
 def _cell_labels(cells: Cells, orders: Orders | None) -> np.ndarray:
-    """``(matrices, cells, 2)``: the two labels of each count."""
+    """Return the two labels of each count in one word, as ``(matrices, cells)``."""
     labels = cells.labels[np.argsort(orders(), axis=1)] if orders else cells.labels[None]
-    return labels.astype(np.uint16)
+    return labels[..., 0] + (labels[..., 1].astype(np.uint32) << 16)
 
 
-def _weights(levels: int) -> np.ndarray:
-    return np.array(list(sums.difference_weights(levels).values()))
+def _fixed_logs() -> np.ndarray:
+    """Return c log2 c of every count that a tile can give, in the steps of ``haralick.cu``."""
+    return np.rint(sums.log_table(17) * 2.0**42).astype(np.uint64)

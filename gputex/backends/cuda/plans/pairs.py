@@ -1,5 +1,6 @@
 """Launch plans for the kernels that count and reduce co-occurrence matrices of tiles."""
 
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,10 +15,14 @@ from gputex.backends.cuda.plans.launch import (
     padded,
     power_above,
 )
+from gputex.backends.sums import KERNEL_SUMS
 
-PITCH = WARP + 1
 MOST_SQUARE = 64
 """Up to so many levels, ``haralick.cu`` counts in a whole matrix."""
+BAND_PITCH = WARP + 1
+"""With more, it counts in rows of so many cells."""
+_SEEN_BYTES = 24
+"""The size of ``Seen`` in ``haralick.cu``."""
 
 VARIANTS = {"haralick": SQUARE_RULES, "cooccurrence": ["u8", "u16"], "matrix_sums": [""]}
 
@@ -36,28 +41,75 @@ class Pairs(NamedTuple):
     shared: int
 
 
+class Tile(NamedTuple):
+    """The kernels' struct of this name."""
+
+    pitch: int
+    square_pitch: int
+    offsets: int
+    together: int
+    wanted: int
+
+
+class Fused(NamedTuple):
+    """A launch of ``haralick.cu``."""
+
+    shape: Shape
+    launch: Launch
+    tile: Tile
+    shifts: tuple[int, ...]
+    """For each offset, how far apart a pair's labels lie in shared memory."""
+
+
+def sum_bits(wanted: Collection[str]) -> int:
+    """Return a bit for each of the kernels' sums that is wanted."""
+    return sum(1 << k for k, name in enumerate(KERNEL_SUMS) if name in wanted)
+
+
 @lru_cache(maxsize=256)
-def haralick(
-    job: Labelling, offsets: Offsets, limits: Limits
-) -> tuple[Shape, Launch, int, tuple[int, ...]] | None:
-    """Also the pitch of the labels' rows and each offset's shift; None if a tile does not fit."""
+def haralick(job: Labelling, offsets: Offsets, wanted: int, limits: Limits) -> Fused | None:
+    """Return the plan for the sums with these bits, or None if a tile does not fit a block."""
     height, width = job.labels
     inside = [abs(dy) < height and abs(dx) < width for dy, dx in offsets]
     spare = max((abs(dx) for (_, dx), ok in zip(offsets, inside, strict=True) if ok), default=0)
-    pitch = divide_up(width + spare, STRIP) * STRIP
+    pitch = divide_up(width + spare, 4) * 4
     area = height * pitch
-    side = job.size + 1
-    cells = side * (side | 1) if job.size <= MOST_SQUARE else PITCH * job.size
-    shared = job.packed_bytes + 2 * area + padded(4 * (cells + 4 * job.size))
-    shared += 24 * THREADS // WARP
+    if job.size <= MOST_SQUARE:
+        square_pitch, together = _square_pitch(job.size), 4
+        label_bytes, cells = area + 4, (job.size + 1) * square_pitch
+    else:
+        square_pitch, together = 0, 1
+        label_bytes, cells = 2 * area, job.size * BAND_PITCH + 1
+    bins = job.size * (4 if wanted & sum_bits(["x_logs"]) else 3)
+    shared = job.packed_bytes + padded(label_bytes) + padded(4 * (cells + together * bins))
+    threads = _threads_for(shared, limits)
+    shared += padded(_SEEN_BYTES * together * threads // WARP)
     if height * width >= 2**16 or shared > limits.shared_bytes:
         return None
-    threads = min(THREADS, max(WARP, power_above(max(area // 32, job.size))))
     run = divide_up(height, max(1, threads // divide_up(width, STRIP if job.packed_bytes else 1)))
     shifts = tuple(
         abs(dy * pitch + dx) if ok else area for (dy, dx), ok in zip(offsets, inside, strict=True)
     )
-    return job.cut(height, width, run), Launch(job.shape[0], (threads, 1), shared), pitch, shifts
+    launch = Launch(job.shape[0], (threads, 1), shared)
+    tile = Tile(pitch, square_pitch, len(offsets), together, wanted)
+    return Fused(job.cut(height, width, run), launch, tile, shifts)
+
+
+def _square_pitch(levels: int) -> int:
+    """Return an odd pitch with a spare column that spreads near-diagonal cells over the banks."""
+    pitch = (levels + 1) | 1
+    while pitch % WARP in (1, WARP - 1):
+        pitch += 2
+    return pitch
+
+
+def _threads_for(shared: int, limits: Limits) -> int:
+    """Return the least block with which a processor's shared memory holds 18 warps.
+
+    Small blocks spend less on barriers and on adding up their warps' results.
+    """
+    blocks = max(1, limits.shared_bytes // (shared + 1024))
+    return min(THREADS, WARP * power_above(divide_up(18, blocks)))
 
 
 def cooccurrence(
