@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gputex.backends.cuda.card import card
-from gputex.backends.cuda.plans import launch
+from gputex.backends.cuda.plans.launch import Launch, divide_up
+from gputex.backends.cuda.source import folder
 from gputex.core.arrays import Array
 
 Formulas = Callable[[dict[str, Array]], list[Array]]
@@ -34,29 +35,21 @@ _STEPS = {
 """NumPy's functions in C, with the same treatment of NaN."""
 
 _INDENT = "\n" + " " * 12
-_KERNEL = """__global__ void formulas({inputs}, int tiles, int pitch, double* __restrict__ out) {{
-    const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    const long long tile = thread % tiles;
-    int job = thread / tiles;
-    out += tile * pitch;
+_KERNEL = """{frame}
+__global__ void formulas({inputs}, int tiles, int pitch, double* __restrict__ out) {{
+    unsigned block = blockIdx.x;
 {sections}}}
 """
-_SECTION = """    if (job < means{k}) {{
-        double totals[{count}] = {{}}, filled = 0;
-        for (int turn = 0; turn < averaged{k}; ++turn) {{
-            const long long i = (tile * means{k} + job) * averaged{k} + turn;
+_SECTION = """
+    const Section<{count}> section{k}{{unsigned(tiles), unsigned(means{k}), unsigned(averaged{k})}};
+    if (block < section{k}.blocks())
+        return section{k}.write(block, pitch, out, [&](long long i, double* results) {{
             {body}
-            if ({first} != {first} && averaged{k} > 1) continue;
-            {adding}
-            filled += 1;
-        }}
-#pragma unroll
-        for (int c = 0; c < {count}; ++c) out[job * {count} + c] = totals[c] * (1 / filled);
-        return;
-    }}
-    job -= means{k}, out += means{k} * {count};
+        }});
+    block -= section{k}.blocks(), out += means{k} * {count};
 """
-"""A thread takes one mean of one tile. A matrix whose first result is NaN is empty."""
+"""Each set of formulas has blocks of its own. ``Section`` is in ``means.cuh``."""
+_THREADS = 128
 
 
 class Term(np.lib.mixins.NDArrayOperatorsMixin):
@@ -101,12 +94,11 @@ def source(*sections: tuple[Formulas, tuple[str, ...]]) -> tuple[str, list[int]]
         results = formulas({name: Term(f"in{k}_{name}[i]", lines) for name in names})
         inputs += [f"const double* __restrict__ in{k}_{name}" for name in names]
         inputs += [f"int means{k}", f"int averaged{k}"]
-        adding = [f"totals[{c}] += {term.name};" for c, term in enumerate(results)]
-        body, adding_text = (_INDENT.join(each) for each in (lines, adding))
-        first, count = results[0].name, len(results)
-        texts.append(_SECTION.format(k=k, count=count, body=body, first=first, adding=adding_text))
-        counts.append(count)
-    return _KERNEL.format(inputs=", ".join(inputs), sections="".join(texts)), counts
+        lines += [f"results[{c}] = {term.name};" for c, term in enumerate(results)]
+        texts.append(_SECTION.format(k=k, count=len(results), body=_INDENT.join(lines)))
+        counts.append(len(results))
+    frame = (folder() / "means.cuh").read_text("utf-8")
+    return _KERNEL.format(frame=frame, inputs=", ".join(inputs), sections="".join(texts)), counts
 
 
 def evaluate(
@@ -126,5 +118,10 @@ def evaluate(
     for inputs, *sizes in zip(values, means, averaged, strict=True):
         arguments += [*(on.cupy.ascontiguousarray(a, np.float64) for a in inputs.values()), *sizes]
     out = on.cupy.empty((tiles, int(np.dot(means, counts)))) if out is None else out
-    on.run(code, "formulas", launch.each(tiles * sum(means)), *arguments, tiles, *on.rows_of(out))
+    blocks = sum(
+        divide_up(tiles * count, _THREADS // size)
+        for count, size in zip(means, averaged, strict=True)
+    )
+    launch = Launch(blocks, (_THREADS, 1), 8 * _THREADS * (max(counts) | 1))
+    on.run(code, "formulas", launch, *arguments, tiles, *on.rows_of(out))
     return out
