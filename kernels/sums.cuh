@@ -13,6 +13,7 @@
 // The sums of a symmetric matrix, in the order of KERNEL_SUMS in sums.py.
 constexpr int WEIGHTS = 7;
 enum Sum { PAIRS, S1, S2, S3, S4, S_LOGS, D_LOGS, X_LOGS, C_LOGS, C_SQUARES, C_MAX, WEIGHTED };
+constexpr int SUMS = WEIGHTED + WEIGHTS;
 
 // A set of sums, with a bit for each.
 struct Wanted {

@@ -1,5 +1,7 @@
 """Launch plans for shapes too large to emulate."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from gputex.backends.cuda.backend import MOST_TILES
 from gputex.backends.cuda.plans import labels, pairs, windows
 from gputex.backends.cuda.plans.launch import THREADS, Limits
 from gputex.backends.sums import KERNEL_SUMS
+from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import DIRECTIONS
 
 EVERY_SUM = pairs.sum_bits(KERNEL_SUMS)
@@ -64,8 +67,23 @@ def test_an_objects_patches_cover_its_box_once():
 
 def test_a_map_of_256_levels_has_blocks_for_every_processor():
     slide = windows.Slide(2062, 256, 15, 15, 1, 1, 2048, 2048, 4, 0)
-    launch = windows.sliding(slide, layout(256, True).count, CARDS[-1])[1]
-    assert launch.blocks > 2 * CARDS[-1].processors
+    for work in windows.passes(KERNEL_SUMS, layout(256, True), 210, CARDS[-1]):
+        assert windows.sliding(slide, work, CARDS[-1])[1].blocks > 2 * CARDS[-1].processors
+
+
+@pytest.mark.parametrize("limits", CARDS)
+@pytest.mark.parametrize("wanted", [KERNEL_SUMS, ["d2"], ["c_squares"], ["s_logs"], ["x_logs"]])
+def test_every_pass_of_a_map_is_a_listed_variant_that_fits(wanted, limits):
+    for levels, side in product([2, 25, 32, 59, 256], [3, 12, 16, 17, 200, 1024]):
+        slide = windows.Slide(2047 + side, levels, side, side, 1, 1, 2048, 2048, 4, 0)
+        for work in windows.passes(wanted, layout(levels, True), side * (side - 1), limits):
+            assert work.variant in windows.VARIANTS["sliding"]
+            check(windows.sliding(slide, work, limits)[1], limits)
+
+
+def test_a_map_of_32_levels_is_one_pass_on_a_large_card():
+    wanted = formulas.steps(formulas.DEFAULT, True).sums
+    assert len(windows.passes(wanted, layout(32, True), 210, CARDS[-1])) == 1
 
 
 @pytest.mark.parametrize("limits", CARDS)

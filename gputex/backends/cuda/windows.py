@@ -9,14 +9,10 @@ from gputex.backends import sums
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.plans import windows as plan
+from gputex.backends.cuda.plans.pairs import sum_bits
 from gputex.backends.cuda.source import c_type
-from gputex.backends.grid import WEIGHT_UNIT, Windows, fixed_weights, log_gains, log_unit
+from gputex.backends.grid import Windows, fixed_logs, fixed_weights, log_unit
 from gputex.core.arrays import Array
-
-_POWERS = ("pairs", "s1", "s2", "s3", "s4")
-_WHOLE = ("d1", "d2")
-_KEYS = "sdxc"
-"""The histograms that slide, in the order of ``Key`` in ``sliding.cu``."""
 
 
 def box_sums(card: Card, values: Array, windows: Windows) -> Array:
@@ -39,43 +35,47 @@ def window_sums(
     windows: Windows,
     wanted: Collection[str],
 ) -> sums.Sums:
-    """One launch for the linear sums, and one for each histogram."""
-    xp, grid = card.cupy, windows.grid(labels.shape)
-    shape = *grid, len(offsets)
+    """Return the wanted sums, each ``(rows, columns, offsets)``, of ``(H, W)`` labels."""
+    xp, shape = card.cupy, (*windows.grid(labels.shape), len(offsets))
     job = plan.Slide(labels.shape[1], cells.levels, *windows.size, *windows.step, *shape, 0)
-    labels, steps = xp.ascontiguousarray(labels, np.uint16), card.constant(np.int32, offsets)
-
-    weighted = tuple(name for name in sums.difference_weights(cells.levels) if name in wanted)
-    out = xp.empty((len(_POWERS + weighted), *shape))
-    tables = card.constant(_weights, cells.levels, weighted), card.constant(_fractions, weighted)
-    slide, launch = plan.sliding(job, 0, card.limits)
-    card.launch("moments", "", launch, labels, slide, steps, len(weighted), *tables, out)
-    found = dict(zip(_POWERS + weighted, out, strict=True))
+    padded = xp.empty(labels.size + job.width + plan.BATCH, np.uint16)  # the kernel reads ahead
+    padded[: labels.size] = labels.reshape(-1)
+    names = [name for name in sums.KERNEL_SUMS if name in wanted]
+    out = xp.empty((len(names), *shape))
 
     tall, wide = windows.size
     pairs = max(max(1, tall - abs(dy)) * max(1, wide - abs(dx)) for dy, dx in offsets)
-    for key, kind in enumerate(_KEYS):
-        names = ["c_logs", "c_squares"] if kind == "c" else [f"{kind}_logs"]
-        if not any(name in wanted for name in names):
-            continue
-        bins, most = cells.count if kind == "c" else cells.bins(kind), pairs * (1 + (kind == "x"))
-        counter = np.min_scalar_type(most)
-        slide, launch = plan.sliding(job, bins * counter.itemsize, card.limits)
-        threads = launch.blocks * launch.threads[0]
-        spare = None if launch.shared_bytes else xp.zeros((bins, threads), counter)
-        found |= {name: xp.empty(shape) for name in names}
-        logs = card.constant(log_gains, most), np.float64(1 / log_unit(most))
-        outs = found[names[0]], found.get("c_squares")
-        arguments = labels, slide, steps, key, bins, *logs, spare, *outs
-        card.launch("sliding", c_type(counter), launch, *arguments)
-    return found
+    for each in plan.passes(wanted, cells, pairs, card.limits):
+        slide, launch = plan.sliding(job, each, card.limits)
+        spare = None
+        if each.bins and not launch.shared_bytes:
+            spare = xp.zeros((each.bins, launch.blocks * launch.threads[0]), each.counter)
+        card.launch(
+            "sliding",
+            each.variant,
+            launch,
+            padded,
+            slide,
+            card.constant(np.int32, offsets),
+            np.uint32(sum_bits(wanted)),
+            card.constant(_shortfalls, cells.levels),
+            each.bins,
+            each.most,
+            card.constant(_gains, each.most),
+            np.float64(1 / log_unit(each.most)),
+            spare,
+            out,
+        )
+    return dict(zip(names, out, strict=True))
 
 
-def _weights(levels: int, names: tuple[str, ...]) -> np.ndarray:
-    whole = sums.difference_weights(levels)
-    columns = [whole[name] if name in _WHOLE else fixed_weights(levels, name) for name in names]
-    return np.array(columns, np.int64).T
+def _shortfalls(levels: int) -> np.ndarray:
+    """Return the weights that are fractions, in fixed point, each less its value at no gap."""
+    names = list(sums.difference_weights(levels))[2:]
+    weights = np.array([fixed_weights(levels, name) for name in names], np.int64)
+    return weights - weights[:, :1]
 
 
-def _fractions(names: tuple[str, ...]) -> np.ndarray:
-    return np.array([1 if name in _WHOLE else 1 / WEIGHT_UNIT for name in names], np.float64)
+def _gains(most: int) -> np.ndarray:
+    """Return what c log2 c gains on reaching each count up to ``most``, in fixed point."""
+    return np.diff(fixed_logs(most), prepend=0)
