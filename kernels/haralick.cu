@@ -38,32 +38,9 @@ struct Histograms {
     __device__ u64 c_log_c(u32 count) const { return __ldg(logs + count); }
 };
 
-// Some neighbouring lanes of a warp, as a Team of sums.cuh.
-struct Lanes {
-    static constexpr int FEWEST = 8;
-    int lanes;  // a power of two
-
-    __device__ int rank() const { return threadIdx.x & (lanes - 1); }
-    __device__ int size() const { return lanes; }
-
-    template <class T>
-    __device__ T sum(T value) const {
-#pragma unroll
-        for (int gap = WARP / 2; gap; gap /= 2)
-            if (gap < FEWEST || gap < lanes) value += __shfl_xor_sync(~0u, value, gap);
-        return value;
-    }
-
-    __device__ double most(double value) const {
-#pragma unroll 1
-        for (int gap = lanes / 2; gap; gap /= 2) value = fmax(value, __shfl_xor_sync(~0u, value, gap));
-        return value;
-    }
-};
-
 // Stores the first `count` of a run of labels from index `at` on, and masks the rest of their last word.
 template <class Label, int RUN>
-__device__ void store_labels(u32* words, int at, const u32 (&labels)[RUN], int count, u32 masked_word) {
+__device__ void store_labels(u32* words, int at, const u32 (&labels)[RUN], int count, u32 masked) {
     constexpr int BITS = 8 * sizeof(Label), IN_WORD = 32 / BITS;
     if constexpr (RUN == 1) {
         if (count) reinterpret_cast<Label*>(words)[at] = labels[0];
@@ -73,9 +50,10 @@ __device__ void store_labels(u32* words, int at, const u32 (&labels)[RUN], int c
             u32 word = 0;
 #pragma unroll
             for (int k = 0; k < IN_WORD; ++k) word += labels[first + k] << k * BITS;
-            const u32 kept = ~0u >> BITS * min(max(first + IN_WORD - count, 0), IN_WORD - 1);
-            if (first < count) words[u32(at) / IN_WORD + first / IN_WORD] = (word & kept) | (masked_word & ~kept);
+            if (first < count) words[u32(at) / IN_WORD + first / IN_WORD] = word;
         }
+#pragma unroll 1
+        for (int k = count; k % IN_WORD; ++k) reinterpret_cast<Label*>(words)[at + k] = masked;
     }
 }
 
@@ -172,14 +150,14 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
         u32* first = counters + cells + slot * bins;
         return Histograms{first, first + 2 * levels, first + 3 * levels, logs};
     };
-    const u32 masked = is_square ? levels : 0xffff, masked_word = is_square ? levels * 0x01010101 : ~0u;
-    fill(labels, 4 * label_words, masked_word);
+    const u32 masked = is_square ? levels : 0xffff;
+    fill(labels, 4 * label_words, masked * (is_square ? 0x01010101 : 0x00010001));
     fill(counters, 4 * (cells + job.together * bins), 0);
     __syncthreads();
 
     rule.label(Patch(shape), masked, [&](int y, int x, const u32 (&found)[Rule::RUN], int count) {
-        if (is_square) store_labels<Square::Label>(labels, y * job.pitch + x, found, count, masked_word);
-        else store_labels<Rectangle::Label>(labels, y * job.pitch + x, found, count, masked_word);
+        if (is_square) store_labels<Square::Label>(labels, y * job.pitch + x, found, count, masked);
+        else store_labels<Rectangle::Label>(labels, y * job.pitch + x, found, count, masked);
     });
     __syncthreads();
 

@@ -1,4 +1,4 @@
-// The sums of a matrix that was counted in global memory, and that a whole block reduces.
+// The sums of a symmetric matrix whose upper triangle was counted in global memory.
 #ifndef GPUTEX_PAIR_SUMS_CUH
 #define GPUTEX_PAIR_SUMS_CUH
 
@@ -15,15 +15,6 @@ struct WholeBlock {
     __device__ double most(double value) const { return block.most(value); }
 };
 
-// Adds a count to the sums over the cells. Of a symmetric matrix, a count of the triangle is two
-// cells, or on the main diagonal one cell of twice the count.
-__device__ inline void add_cell(CellSums& sums, double count, bool symmetric, bool on_diagonal) {
-    const double cell = symmetric && on_diagonal ? 2 * count : count, times = symmetric && !on_diagonal ? 2 : 1;
-    sums.logs += times * c_log_c(cell);
-    sums.squares += times * cell * cell;
-    sums.most = fmax(sums.most, cell);
-}
-
 // A symmetric matrix whose upper triangle is counted in (levels, levels) cells. It needs no shared
 // memory: a bin of a histogram is a walk along an anti-diagonal, a diagonal or a row.
 struct UpperTriangle {
@@ -33,7 +24,7 @@ struct UpperTriangle {
 
     __device__ u64 walk(int first, int step, int count) const {
         u64 total = 0;
-#pragma unroll 4
+#pragma unroll 8
         for (int k = 0; k < count; ++k) total += cells[first + k * step];
         return total;
     }
@@ -47,7 +38,7 @@ struct UpperTriangle {
 
     __device__ u64 x(int i) const {
         u64 total = cells[i * levels + i];
-#pragma unroll 4
+#pragma unroll 8
         for (int j = 0; j < levels; ++j) total += cells[min(i, j) * levels + max(i, j)];
         return total;
     }
@@ -57,11 +48,12 @@ struct UpperTriangle {
 
 // Writes the sums of an upper triangle. `span` is the matrix's own number of levels.
 __device__ inline void pair_sums(const u32* cells, int levels, double span, const BlockSums& block, Writer write) {
+    const UpperTriangle matrix{cells, levels};
     CellSums sums = {};
     for (int gap = threadIdx.x; gap < levels; gap += blockDim.x)
         for (int i = 0; i + gap < levels; ++i)
-            if (const u32 count = cells[i * levels + i + gap]) add_cell(sums, count, true, gap == 0);
-    write_sums(UpperTriangle{cells, levels}, WholeBlock{block}, sums, levels, span, Wanted{}, write);
+            if (const u32 count = cells[i * levels + i + gap]) add_cell(sums, matrix, count, true, gap == 0);
+    write_sums(matrix, WholeBlock{block}, sums, levels, span, Wanted{}, write);
 }
 
 #endif

@@ -22,10 +22,44 @@ struct Wanted {
     __device__ bool has(int sum) const { return bits >> sum & 1; }
 };
 
+// Some neighbouring lanes of a warp, as a Team. All the warp's lanes must call it together.
+struct Lanes {
+    static constexpr int FEWEST = 8;
+    int lanes;  // a power of two
+
+    __device__ int rank() const { return threadIdx.x & (lanes - 1); }
+    __device__ int size() const { return lanes; }
+
+    template <class T>
+    __device__ T sum(T value) const {
+#pragma unroll
+        for (int gap = WARP / 2; gap; gap /= 2)
+            if (gap < FEWEST || gap < lanes) value += __shfl_xor_sync(~0u, value, gap);
+        return value;
+    }
+
+    __device__ double most(double value) const {
+#pragma unroll 1
+        for (int gap = lanes / 2; gap; gap /= 2) value = fmax(value, __shfl_xor_sync(~0u, value, gap));
+        return value;
+    }
+};
+
 // One thread's share of the sums over the cells: of c log c, of c^2, and the greatest c.
 struct CellSums {
     double logs, squares, most;
 };
+
+// Adds a count to the sums over the cells. Of a symmetric matrix, a count of the triangle is two
+// cells, or on the main diagonal one cell of twice the count.
+template <class Matrix>
+__device__ void add_cell(CellSums& sums, const Matrix& matrix, u64 count, bool symmetric, bool on_diagonal) {
+    const u64 cell = symmetric && on_diagonal ? 2 * count : count;
+    const double times = symmetric && !on_diagonal ? 2 : 1, value = cell;
+    sums.logs += times * Matrix::LOG_STEP * matrix.c_log_c(cell);
+    sums.squares += times * value * value;
+    sums.most = fmax(sums.most, value);
+}
 
 // Returns a weight of difference_weights in sums.py. `span` is the matrix's own number of levels.
 __device__ inline double difference_weight(int which, double gap, double span) {

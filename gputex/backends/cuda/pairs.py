@@ -79,6 +79,7 @@ class PairCounting(LabelCounting):
             cells.levels,
             bool(cells.symmetric),
             np.uint32(plan.sum_bits(wanted)),
+            self.card.constant(sums.log_table, 17),
             out,
         )
         return {name: out[_MATRIX_SUMS.index(name)] for name in wanted}
