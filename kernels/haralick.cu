@@ -61,6 +61,7 @@ __device__ void store_labels(u32* words, int at, const u32 (&labels)[RUN], int c
 template <class Layout>
 __device__ void fold_diagonal(const Layout& matrix, Wanted wanted, const Histograms& to, Seen& seen) {
     u32 total = 0;
+#pragma unroll 1
     for (int row = threadIdx.x; row < matrix.levels; row += blockDim.x) {
         const u32 count = matrix.take_cell(row, row, 0);
         if (!count) continue;
@@ -84,6 +85,7 @@ __device__ void fold_band(const Layout& matrix, int first, Wanted wanted, const 
     // The middle diagonal is there only once.
     const int rows = 2 * column < levels ? levels : 2 * column == levels ? column : 0;
     u32 upper = 0, total = 0;
+#pragma unroll 1
     for (int top = threadIdx.x >> width_bits; top < rows; top += AHEAD * down) {
         u32 labels[AHEAD], others[AHEAD], counts[AHEAD];
 #pragma unroll
@@ -187,6 +189,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
         write_sums(histograms(own), team, cell_sums, levels, levels, wanted, write);
         if (k + 1 == job.offsets) break;
         __syncwarp();
+#pragma unroll 1
         for (int bin = team.rank(); bin < bins; bin += team.size()) histograms(own).sums[bin] = 0;
     }
 }
