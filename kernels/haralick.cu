@@ -108,7 +108,9 @@ __device__ void fold_band(const Layout& matrix, int first, Wanted wanted, const 
         for (int k = 0; k < AHEAD; ++k) {
             if (!counts[k]) continue;
             seen.most = max(seen.most, counts[k]);
-            if (wanted.has(X_LOGS)) atomicAdd(to.rows + labels[k], counts[k]), atomicAdd(to.rows + others[k], counts[k]);
+            if (!wanted.has(X_LOGS)) continue;
+            atomicAdd(to.rows + labels[k], counts[k]);
+            atomicAdd(to.rows + others[k], counts[k]);
         }
     }
     if (upper) atomicAdd(to.gaps + column, upper);
@@ -121,6 +123,7 @@ template <class Layout>
 __device__ Seen count_and_fold(const Layout& matrix, const u32* labels, int length, int shift, Wanted wanted,
                                const Histograms& to) {
     Seen seen = {};
+#pragma unroll 1
     for (int first = 0;; first += BAND) {
         const bool has_more = __syncthreads_or(matrix.count(labels, length, shift, first));
         if (first == 0) fold_diagonal(matrix, wanted, to, seen);
@@ -165,6 +168,7 @@ __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
 
     const Lanes team{min(WARP, int(blockDim.x) / job.together)};
     const int own = threadIdx.x / team.size();  // the slot that this thread's team reduces
+#pragma unroll 1
     for (int k = 0; k < job.offsets; ++k) {
         const int slot = k & (job.together - 1);
         const auto count_in = [&](const auto matrix) {
