@@ -136,8 +136,9 @@ __device__ Seen count_and_fold(const Layout& matrix, const u32* labels, int leng
 }
 
 // shifts: (offsets,). logs: c log c of every count below 2^17. out: (sums, tiles, offsets).
+// Floats are compared as doubles, for which they are given more registers.
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, sizeof(typename Rule::Pixel) > 2 ? 2 : MIN_BLOCKS)
     haralick(LABELLING_ARGUMENTS(typename Rule::Pixel), const Tile job, const int* __restrict__ shifts,
              const u64* __restrict__ logs, double* out) {
     Arena arena;
