@@ -135,10 +135,19 @@ __device__ Seen count_and_fold(const Layout& matrix, const u32* labels, int leng
             wanted.has(C_MAX) ? warp_max(seen.most) : 0};
 }
 
+// Returns the blocks for a processor. Floats, and early compilers, need more registers not to spill.
+template <class Pixel>
+__device__ constexpr int min_blocks() {
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+    return 2;
+#else
+    return sizeof(Pixel) > 2 ? 2 : MIN_BLOCKS;
+#endif
+}
+
 // shifts: (offsets,). logs: c log c of every count below 2^17. out: (sums, tiles, offsets).
-// Floats are compared as doubles, for which they are given more registers.
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, sizeof(typename Rule::Pixel) > 2 ? 2 : MIN_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, min_blocks<typename Rule::Pixel>())
     haralick(LABELLING_ARGUMENTS(typename Rule::Pixel), const Tile job, const int* __restrict__ shifts,
              const u64* __restrict__ logs, double* out) {
     Arena arena;

@@ -74,7 +74,7 @@ __device__ void slide(const u16* __restrict__ labels, const Slide& job, const in
     const i64 corner = (i64(first) * job.down + max(-dy, 0)) * job.width + own / job.offsets * job.across + max(-dx, 0);
     // An offset that is longer than the window has no pairs, and may point anywhere.
     Reader entering(labels + (wide > 0 ? corner : 0), labels + (wide > 0 ? corner + i64(dy) * job.width + dx : 0));
-    Reader leaving = entering;
+    Reader leaving(entering.here, entering.there);
     for (int y = first; y < stop; ++y) {
 #pragma unroll 1
         for (int rows = y == first ? tall : job.down; rows > 0; --rows) {
