@@ -28,7 +28,7 @@ struct Seen {
 
 // One offset's histograms, which are a Matrix of sums.cuh.
 struct Histograms {
-    static constexpr double LOG_STEP = 1.0 / (1ll << 42);
+    static constexpr int LOG_BITS = 42;
     u32 *sums, *gaps, *rows;
     const u64* __restrict__ logs;
 
@@ -135,10 +135,10 @@ __device__ Seen count_and_fold(const Layout& matrix, const u32* labels, int leng
             wanted.has(C_MAX) ? warp_max(seen.most) : 0};
 }
 
-// Returns the blocks for a processor. Floats, and early compilers, need more registers not to spill.
+// Returns the blocks for a processor. Floats, and CUDA 12, need more registers not to spill.
 template <class Pixel>
 __device__ constexpr int min_blocks() {
-#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+#if __CUDACC_VER_MAJOR__ == 12
     return 2;
 #else
     return sizeof(Pixel) > 2 ? 2 : MIN_BLOCKS;
@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(MAX_THREADS, min_blocks<typename Rule::Pixel>(
 
         // Warps that have no team go on to count the next offset, and wait for these before they fold.
         const Seen part = own <= slot && team.rank() < warps ? seen_by_warps[own * warps + team.rank()] : Seen{};
-        const CellSums cell_sums{part.logs * (2 * Histograms::LOG_STEP),
+        const CellSums cell_sums{part.logs * (2 * step_of(Histograms::LOG_BITS)),
                                  double(2 * u64(part.squares) + 4 * u64(part.diagonal_squares)), double(part.most)};
         double* next = out + i64(blockIdx.x) * job.offsets + k - slot + own;
         const auto write = [&](double value) {

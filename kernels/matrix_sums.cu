@@ -22,7 +22,7 @@ struct WideCounter {
 
 // A Matrix of sums.cuh.
 struct Histograms {
-    static constexpr double LOG_STEP = 1;
+    static constexpr int LOG_BITS = 0;
     WideCounter *sums, *gaps, *rows, *columns;
     const double* __restrict__ logs;
 

@@ -8,7 +8,7 @@
 
 // The first two weights are the gap and its square. The others are fractions, from a table.
 constexpr int FRACTIONS = WEIGHTS - 2, FIRST_FRACTION = WEIGHTED + 2;
-constexpr double FRACTION_STEP = 1.0 / (1ll << 40);  // WEIGHT_UNIT in grid.py
+constexpr int FRACTION_BITS = 40;  // of WEIGHT_UNIT in grid.py
 
 struct Moments {
     const i64* __restrict__ shortfalls;  // (FRACTIONS, levels): each weight less that of the gap 0
@@ -53,9 +53,9 @@ struct Moments {
         if (wanted.has(WEIGHTED)) values[WEIGHTED] = d1;
 #pragma unroll
         for (int w = 0; w < FRACTIONS; ++w) {
-            const i64 at_no_gap = difference_weight(2 + w, 0, 1) / FRACTION_STEP;
+            const i64 at_no_gap = difference_weight(2 + w, 0, 1) / step_of(FRACTION_BITS);
             if (w == 0 || wants_rare())
-                values[FIRST_FRACTION + w] = (fractions[w] + pairs * at_no_gap) * FRACTION_STEP;
+                values[FIRST_FRACTION + w] = (fractions[w] + pairs * at_no_gap) * step_of(FRACTION_BITS);
         }
         if (!wanted.has(S2) && !wanted.has(S3) && !wanted.has(S4)) return;
 

@@ -18,7 +18,7 @@ struct WholeBlock {
 // A symmetric matrix whose upper triangle is counted in (levels, levels) cells. It needs no shared
 // memory: a bin of a histogram is a walk along an anti-diagonal, a diagonal or a row.
 struct UpperTriangle {
-    static constexpr double LOG_STEP = 1;
+    static constexpr int LOG_BITS = 0;
     const u32* cells;
     int levels;
 

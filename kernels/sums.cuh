@@ -4,7 +4,7 @@
 // of threads shares out their bins and adds up the results in a fixed order.
 //
 // A `Team` has this thread's rank(), its size(), and the sum(value) and most(value) over its threads.
-// A `Matrix` has the histograms s(bin), d(bin) and x(bin), and c_log_c(count) in steps of LOG_STEP.
+// A `Matrix` has the histograms s(bin), d(bin) and x(bin), and c_log_c(count) with LOG_BITS after the point.
 #ifndef GPUTEX_SUMS_CUH
 #define GPUTEX_SUMS_CUH
 
@@ -14,6 +14,9 @@
 constexpr int WEIGHTS = 7;
 enum Sum { PAIRS, S1, S2, S3, S4, S_LOGS, D_LOGS, X_LOGS, C_LOGS, C_SQUARES, C_MAX, WEIGHTED };
 constexpr int SUMS = WEIGHTED + WEIGHTS;
+
+// Returns the step of fixed-point numbers with so many bits after the point.
+__device__ constexpr double step_of(int bits) { return 1.0 / (1ll << bits); }
 
 // A set of sums, with a bit for each.
 struct Wanted {
@@ -56,7 +59,7 @@ template <class Matrix>
 __device__ void add_cell(CellSums& sums, const Matrix& matrix, u64 count, bool symmetric, bool on_diagonal) {
     const u64 cell = symmetric && on_diagonal ? 2 * count : count;
     const double times = symmetric && !on_diagonal ? 2 : 1, value = cell;
-    sums.logs += times * Matrix::LOG_STEP * matrix.c_log_c(cell);
+    sums.logs += times * step_of(Matrix::LOG_BITS) * matrix.c_log_c(cell);
     sums.squares += times * value * value;
     sums.most = fmax(sums.most, value);
 }
@@ -99,7 +102,8 @@ __device__ Spread spread_of(const Matrix& matrix, const Team& team, int bins, Hi
         const double away = bin - mean, square = count * away * away;
         second += square, third += square * away, fourth += square * away * away;
     }
-    return {total, first, team.sum(second), team.sum(third), team.sum(fourth), team.sum(logs) * Matrix::LOG_STEP};
+    return {total, first, team.sum(second), team.sum(third), team.sum(fourth),
+            team.sum(logs) * step_of(Matrix::LOG_BITS)};
 }
 
 // Calls write(value) for each sum in order, on every thread. A sum that is not wanted may be 0.
@@ -122,8 +126,8 @@ __device__ void write_sums(const Matrix& matrix, const Team& team, const CellSum
         for (int w = 0; w < WEIGHTS; ++w)
             if (wanted.has(WEIGHTED + w)) weighted[w] += pairs * difference_weight(w, gap, span);
     }
-    write(team.sum(d_logs) * Matrix::LOG_STEP);
-    write(wanted.has(X_LOGS) ? team.sum(x_logs) * Matrix::LOG_STEP : 0);
+    write(team.sum(d_logs) * step_of(Matrix::LOG_BITS));
+    write(wanted.has(X_LOGS) ? team.sum(x_logs) * step_of(Matrix::LOG_BITS) : 0);
     write(team.sum(cells.logs)), write(team.sum(cells.squares));
     write(wanted.has(C_MAX) ? team.most(cells.most) : 0);
 #pragma unroll
