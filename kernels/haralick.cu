@@ -136,18 +136,18 @@ __device__ Seen count_and_fold(const Layout& matrix, const u32* labels, int leng
 }
 
 // Returns the blocks for a processor. Floats, and CUDA 12, need more registers not to spill.
-template <class Pixel>
+template <class Rule>
 __device__ constexpr int min_blocks() {
 #if __CUDACC_VER_MAJOR__ == 12
     return 2;
 #else
-    return sizeof(Pixel) > 2 ? 2 : MIN_BLOCKS;
+    return sizeof(typename Rule::Pixel) > 2 ? 2 : Rule::BLOCKS;
 #endif
 }
 
 // shifts: (offsets,). logs: c log c of every count below 2^17. out: (sums, tiles, offsets).
 template <class Rule>
-__global__ void __launch_bounds__(MAX_THREADS, min_blocks<typename Rule::Pixel>())
+__global__ void __launch_bounds__(MAX_THREADS, min_blocks<Rule>())
     haralick(LABELLING_ARGUMENTS(typename Rule::Pixel), const Tile job, const int* __restrict__ shifts,
              const u64* __restrict__ logs, double* out) {
     Arena arena;

@@ -13,6 +13,7 @@ struct Section {
     static constexpr int PITCH = COUNT | 1;  // odd, to spread the threads over the banks
     unsigned tiles, means, averaged;
 
+    __device__ long long matrices() const { return (long long)tiles * means * averaged; }
     __device__ unsigned means_in_block() const { return blockDim.x / averaged; }
     __device__ unsigned blocks() const { return (tiles * means - 1) / means_in_block() + 1; }
 

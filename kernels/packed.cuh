@@ -48,6 +48,9 @@ struct RawRow {
 
     // Only words that hold one of the `needed` pixels are read.
     __device__ RawRow(const u8* start, int needed, bool aligned) {
+#ifdef __CUDA_ARCH__  // NVRTC 13.0 and older would keep a running address for each word, and spill them
+        asm("" : "+l"(start));
+#endif
         if (aligned) {
             const uint4 wide = __ldg(reinterpret_cast<const uint4*>(start));
             words[0] = wide.x, words[1] = wide.y, words[2] = wide.z, words[3] = wide.w;

@@ -10,7 +10,7 @@ from gputex.backends.block import Block, Piece, erode
 from gputex.backends.cells import Cells, Offsets, layout
 from gputex.backends.families import Requests
 from gputex.backends.grid import Windows
-from gputex.backends.sums import Sums, fractions, of_counts
+from gputex.backends.sums import FinishedSums, Sums, fractions, of_counts
 from gputex.core.arrays import Array, join, on_gpu
 from gputex.core.slices import batches
 from gputex.patterns import rules
@@ -86,7 +86,7 @@ class Counting(ABC):
         offsets: Offsets,
         cells: Cells,
         wanted: Collection[str],
-    ) -> Sums:
+    ) -> FinishedSums:
         """At least the wanted sums of :mod:`gputex.backends.sums`, each ``(tiles, offsets)``."""
 
     def sums_through_counts(
@@ -110,7 +110,7 @@ class Counting(ABC):
 
     def matrix_sums(
         self, counts: Array, cells: Cells, wanted: Collection[str], orders: Orders | None = None
-    ) -> Sums:
+    ) -> FinishedSums:
         """The wanted sums, each ``(rows, matrices)``, of ``(rows, cells.count)`` counts.
 
         A row is one matrix as it stands, or one for each of the ``orders``.

@@ -17,7 +17,7 @@ The last three rows see each pair of a symmetric matrix twice, as the matrix doe
 through BLAS, whose rounding depends on a row's place in the batch.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -26,6 +26,8 @@ from gputex.backends.cells import Cells, marginal
 from gputex.core.arrays import Array, namespace, on_gpu, to_host
 
 Sums = dict[str, Array]
+FinishedSums = Mapping[str, Array]
+"""Sums that are only read from here on."""
 TABLED = 2**18
 """Counts below this take c log2 c from a table."""
 

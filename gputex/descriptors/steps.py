@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends.cuda import fusion
-from gputex.backends.sums import Sums
+from gputex.backends.sums import FinishedSums
 from gputex.core.arrays import Array, join, namespace, on_gpu
 
 Formulas = Mapping[str, Callable[..., Array]]
@@ -38,14 +38,20 @@ class Steps:
         for name in names:
             need(name)
 
-    def columns(self, sums: Sums) -> list[Array]:
+    def columns(self, sums: FinishedSums) -> list[Array]:
         """Each feature, in the shape of the sums; NaN where there is nothing to count."""
         values = dict(sums)
         for name, (formula, parts) in self._steps.items():
             values[name] = formula(*[values[part] for part in parts])
         return [values[name] for name in self.names]
 
-    def features(self, sums: Sums) -> Array:
+    def inputs(self, sums: FinishedSums) -> FinishedSums:
+        """Return the sums to hand to a card's formulas, in a fixed order."""
+        if isinstance(sums, fusion.StackedSums):
+            return sums
+        return {name: sums[name] for name in sorted(self.sums)}
+
+    def features(self, sums: FinishedSums) -> Array:
         """Return the features along a new last axis."""
         first = sums[min(self.sums)]
         if not on_gpu(first):
@@ -61,7 +67,7 @@ class Section(NamedTuple):
     """Some columns of a result."""
 
     steps: Steps
-    sums: Sums
+    sums: FinishedSums
     """Each ``(tiles, matrices)``."""
     averaged: int = 1
     """So many matrices in turn give their mean, in which those that are empty are skipped."""
@@ -69,10 +75,9 @@ class Section(NamedTuple):
 
 def evaluate(sections: Sequence[Section], out: Array | None = None) -> Array:
     """``(tiles, columns)``: each section's features, mean by mean. On a card, in one launch."""
-    if on_gpu(next(iter(sections[0].sums.values()))):
-        used = [{name: sums[name] for name in sorted(steps.sums)} for steps, sums, _ in sections]
-        formulas: list[fusion.Formulas] = [section.steps.columns for section in sections]
-        return fusion.evaluate(formulas, used, [section.averaged for section in sections], out)
+    first = sections[0].sums
+    if isinstance(first, fusion.StackedSums) or on_gpu(next(iter(first.values()))):
+        return fusion.evaluate([(s.columns, s.inputs(sums), n) for s, sums, n in sections], out)
     found = []
     for steps, sums, averaged in sections:
         with np.errstate(invalid="ignore", over="ignore"):  # infinite pixels give NaN
@@ -90,8 +95,10 @@ def along_last_axis(formula: Callable[[np.ndarray], np.ndarray], values: Array, 
         out[...] = formula(values).reshape(out.shape)
         return
     planes = namespace(values).ascontiguousarray(values.transpose(2, 0, 1))
-    inputs = {str(k): plane for k, plane in enumerate(planes)}
-    fusion.evaluate([fusion.of_a_row(formula)], [inputs], [1], out)
+    inputs = fusion.StackedSums(
+        tuple(map(str, range(len(planes)))), planes.astype(float, copy=False)
+    )
+    fusion.evaluate([(fusion.of_a_row(formula), inputs, 1)], out)
 
 
 def mean_of_directions(directions: Iterable[Array]) -> Array:

@@ -222,9 +222,8 @@ class _Bands:
             own = values[..., channel * width : (channel + 1) * width]
             if pixels.valid is None or pixels.valid.any():
                 features = self.binned[channel]
-                fill = partial(MapJob.compute, features=features, part=part, done=done)
-                with np.errstate(over="ignore"):
-                    own[...] = self._on_device(channel, fill)
+                fill = partial(MapJob.compute, features=features, part=part, done=done, out=own)
+                self._on_device(channel, fill)
             else:
                 done(pixels.valid.size)
             if pixels.valid is not None:

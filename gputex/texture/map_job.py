@@ -119,8 +119,12 @@ class MapJob:
         part: Rectangle,
         to_host: bool = True,
         done: Callable[[int], Any] = int,
+        out: Array = None,
     ) -> Array:
-        """The float64 values of a part of the map. ``done`` hears of each piece's positions."""
+        """Return the values of a part of the map, as float64 or in ``out``.
+
+        ``done`` hears of each piece's positions.
+        """
         backend, plan = self.backend, self.plan
         height, length = (span.stop - span.start for span in part)
         budget = PIECE_VALUES[backend.name.partition(":")[0]]
@@ -142,6 +146,8 @@ class MapJob:
                 values = feature.slide(backend.counting, block, plan.window, plan.step)
                 if values is None:
                     values = self._window_by_window(block, feature)
+                if backend.xp is not np:  # narrower values cross to the host sooner
+                    values = values.astype(out.dtype, copy=False)
                 backend.store(out[ys, xs, start : start + feature.length], values)
                 start += feature.length
             done((ys.stop - ys.start) * (xs.stop - xs.start))
@@ -150,7 +156,8 @@ class MapJob:
             backend.fit(partial(fill, piece[1]), piece[0])
 
         with backend:
-            out = (np if to_host else backend.xp).empty((height, length, features.width))
+            if out is None:
+                out = (np if to_host else backend.xp).empty((height, length, features.width))
             backend.each(fill_piece, plan.cut(part, tall, wide))
         return out
 

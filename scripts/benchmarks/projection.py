@@ -72,14 +72,21 @@ CASES = (
         "`extract --tile 64`, raw 12.6 Mpixel", f"{_EXTRACT} --tile 64", _photograph, (32, 160), 4
     ),
     Case(
-        "The same with `clbp,mrelbp`",
+        "`extract --features clbp,mrelbp`, that file whole",
+        f"{_EXTRACT} --features clbp,mrelbp",
+        _photograph,
+        (2, 32),
+        10,
+    ),
+    Case(
+        "That with `--tile 64`, which gives 74 MB of rows",
         f"{_EXTRACT} --tile 64 --features clbp,mrelbp",
         _photograph,
         (4, 8),
         10,
     ),
     Case("`extract --volume`, `ibsi` of 64³", f"{_EXTRACT} {_IBSI}", _volume(64), (64, 256), 10),
-    Case("The same of 256³", f"{_EXTRACT} {_IBSI}", _volume(256), (2, 16), 10, 600_000_000),
+    Case("`ibsi` of 256³", f"{_EXTRACT} {_IBSI}", _volume(256), (2, 16), 10, 600_000_000),
     Case("`map --features oltp`, 1 Mpixel", "map in -o out --features oltp", _megapixel, (8, 8), 1),
     Case("`map`, 1 Mpixel", "map in -o out", _megapixel, (2, 8), 10),
     Case("`segment`, 1 Mpixel", "segment model.gputex in -o out", _megapixel, (3, 3), 1),

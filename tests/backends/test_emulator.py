@@ -28,7 +28,7 @@ def agrees():
     ("kernel", "good", "broken"),
     [
         ("labels", "centre(squares.centre, 0)", "centre(squares.centre, 1)"),
-        ("labels", "    });\n    __syncthreads();", "    });"),
+        ("labels", "    });\n    sync_team();", "    });"),
         ("histogram", "slots * threadIdx.y;\n    __syncthreads();", "slots * threadIdx.y;"),
         ("haralick", "= seen;\n        __syncthreads();", "= seen;"),
     ],

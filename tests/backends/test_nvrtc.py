@@ -18,7 +18,7 @@ from tests.emulator import arrays
 OLDEST = (12, 0)
 """The oldest NVRTC that the manual, the extra cuda12 and CuPy allow."""
 TUNED_WITH = (13, 5)
-"""Older compilers spill in some kernels, and take some variables for unused."""
+"""Older compilers take some variables for unused."""
 
 
 class Target(NamedTuple):
@@ -62,7 +62,7 @@ def compile_cleanly(code, names, target):
     assert len(frames) >= len(names)
     if compiler.version >= TUNED_WITH:
         assert "warning" not in log
-        assert target.may_spill or set(frames) == {("0", "0", "0")}, log
+    assert target.may_spill or set(frames) == {("0", "0", "0")}, log
     assert "bytes smem" not in log  # the plans know only of dynamic shared memory
     return ptx
 
@@ -101,19 +101,19 @@ def test_the_default_features_variants_compile(name, emulator):
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_fused_formulas_compile(symmetric, target):
     recipe = formulas.steps(formulas.FULL, symmetric)
-    code, _ = fusion.source((recipe.columns, tuple(recipe.sums)))
+    code, _ = fusion.source((recipe.columns, (tuple(recipe.sums),)))
     assert "formulas" in compile_cleanly(code, ["formulas"], target)
 
 
 @each_target
 def test_all_the_formulas_of_ibsi_compile_as_one_kernel(target):
-    sections = [(part.steps.columns, tuple(part.steps.sums)) for part in IBSI().parts]
+    sections = [(part.steps.columns, (tuple(part.steps.sums),)) for part in IBSI().parts]
     assert "formulas" in compile_cleanly(fusion.source(*sections)[0], ["formulas"], target)
 
 
 @each_target
 def test_the_fourier_powers_compile_as_one_kernel(target):
-    code, _ = fusion.source((fusion.of_a_row(fourier._powers), tuple(map(str, range(16)))))
+    code, _ = fusion.source((fusion.of_a_row(fourier._powers), (tuple(map(str, range(16))),)))
     assert "formulas" in compile_cleanly(code, ["formulas"], target)
 
 

@@ -33,7 +33,8 @@ class CpuBackend(Backend):
         return to_host(array)
 
     def store(self, out: np.ndarray, values: np.ndarray) -> None:
-        out[...] = values
+        with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite
+            out[...] = values
 
     def each(self, function: Callable[[Item], None], items: list[Item]) -> None:
         list(spread(function, items, self.threads, "cpu"))

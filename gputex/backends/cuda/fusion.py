@@ -4,7 +4,8 @@ The formulas are run once on :class:`Term` objects, which write each step down a
 Unlike the output of ``cupy.fuse``, that text can be compiled and run without a card.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -13,9 +14,11 @@ import numpy as np
 from gputex.backends.cuda.card import card
 from gputex.backends.cuda.plans.launch import Launch, divide_up
 from gputex.backends.cuda.source import folder
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, namespace
 
 Formulas = Callable[[dict[str, Array]], list[Array]]
+Names = tuple[tuple[str, ...], ...]
+"""The inputs that each of some arrays holds."""
 
 _STEPS = {
     "add": "{0} + {1}",
@@ -57,7 +60,7 @@ class Term(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, value: str, lines: list[str]) -> None:
         self.name, self.lines = f"v{len(lines)}", lines
-        lines.append(f"const double {self.name} = {value};")
+        lines.append(f"[[maybe_unused]] const double {self.name} = {value};")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any) -> "Term":
         return Term(_STEPS[ufunc.__name__].format(*map(_operand, arguments)), self.lines)
@@ -85,14 +88,39 @@ def _operand(value: Term | float) -> str:
     return 'nan("")' if np.isnan(value) else f"({float(value)!r})"
 
 
+class StackedSums(Mapping[str, Array]):
+    """Sums that are the rows of one ``(sums, tiles, matrices)`` array, as a kernel wrote them.
+
+    The formulas take that array whole, which spares the host a view and an argument for each.
+    """
+
+    def __init__(self, names: tuple[str, ...], array: Array) -> None:
+        self.names, self.array = names, array
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self.names:
+            raise KeyError(name)
+        return self.array[self.names.index(name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
 @lru_cache(maxsize=256)
-def source(*sections: tuple[Formulas, tuple[str, ...]]) -> tuple[str, list[int]]:
-    """The kernel's text for some formulas and their inputs, and how many results each gives."""
+def source(*sections: tuple[Formulas, Names]) -> tuple[str, list[int]]:
+    """Return the kernel's text for some formulas and inputs, and how many results each gives."""
     inputs, texts, counts = [], [], []
-    for k, (formulas, names) in enumerate(sections):
+    for k, (formulas, arrays) in enumerate(sections):
         lines: list[str] = []
-        results = formulas({name: Term(f"in{k}_{name}[i]", lines) for name in names})
-        inputs += [f"const double* __restrict__ in{k}_{name}" for name in names]
+        terms = {}
+        for number, names in enumerate(arrays):
+            inputs.append(f"const double* __restrict__ in{k}_{number}")
+            for row, name in enumerate(names):
+                terms[name] = Term(f"in{k}_{number}[{row} * section{k}.matrices() + i]", lines)
+        results = formulas(terms)
         inputs += [f"int means{k}", f"int averaged{k}"]
         lines += [f"results[{c}] = {term.name};" for c, term in enumerate(results)]
         texts.append(_SECTION.format(k=k, count=len(results), body=_INDENT.join(lines)))
@@ -102,26 +130,30 @@ def source(*sections: tuple[Formulas, tuple[str, ...]]) -> tuple[str, list[int]]
 
 
 def evaluate(
-    formulas: list[Formulas],
-    values: list[dict[str, Array]],
-    averaged: list[int],
-    out: Array | None = None,
+    sections: Sequence[tuple[Formulas, Mapping[str, Array], int]], out: Array = None
 ) -> Array:
-    """``(tiles, columns)``: for each set of formulas, and its ``(tiles, matrices)`` inputs, the
-    means of its results over so many matrices in turn.
+    """Return the ``(tiles, columns)`` results of some sets of formulas, side by side.
+
+    Each comes with its ``(tiles, matrices)`` inputs, and how many matrices in turn give one mean.
     """
-    code, counts = source(*zip(formulas, map(tuple, values), strict=True))
-    firsts = [next(iter(each.values())) for each in values]
-    on, tiles = card(firsts[0].device.id), len(firsts[0])
-    means = [first.shape[1] // size for first, size in zip(firsts, averaged, strict=True)]
-    arguments: list[Any] = []
-    for inputs, *sizes in zip(values, means, averaged, strict=True):
-        arguments += [*(on.cupy.ascontiguousarray(a, np.float64) for a in inputs.values()), *sizes]
-    out = on.cupy.empty((tiles, int(np.dot(means, counts)))) if out is None else out
-    blocks = sum(
-        divide_up(tiles * count, _THREADS // size)
-        for count, size in zip(means, averaged, strict=True)
-    )
+    keys, arguments, means, blocks = [], list[Any](), [], 0
+    for formulas, values, averaged in sections:
+        names, arrays = _arrays_of(values)
+        tiles, matrices = arrays[0].shape[-2:]
+        keys.append((formulas, names))
+        means.append(matrices // averaged)
+        arguments += [*arrays, means[-1], averaged]
+        blocks += divide_up(tiles * means[-1], _THREADS // averaged)
+    (code, counts), on = source(*keys), card(arrays[0].device.id)
+    if out is None:
+        out = on.cupy.empty((tiles, sum(map(operator.mul, means, counts))))
     launch = Launch(blocks, (_THREADS, 1), 8 * _THREADS * (max(counts) | 1))
     on.run(code, "formulas", launch, *arguments, tiles, *on.rows_of(out))
     return out
+
+
+def _arrays_of(values: Mapping[str, Array]) -> tuple[Names, list[Array]]:
+    if isinstance(values, StackedSums):
+        return (values.names,), [values.array]
+    arrays = [namespace(each).ascontiguousarray(each, np.float64) for each in values.values()]
+    return tuple((name,) for name in values), arrays

@@ -9,6 +9,7 @@ from gputex.backends.block import Block
 from gputex.backends.cells import Cells, Offsets
 from gputex.backends.counting import Orders
 from gputex.backends.cuda.card import unsigned
+from gputex.backends.cuda.fusion import StackedSums
 from gputex.backends.cuda.labels import LabelCounting
 from gputex.backends.cuda.plans import pairs as plan
 from gputex.backends.cuda.prepared import Prepared
@@ -39,7 +40,7 @@ class PairCounting(LabelCounting):
         offsets: Offsets,
         cells: Cells,
         wanted: Collection[str],
-    ) -> sums.Sums:
+    ) -> sums.FinishedSums:
         fused, ready = None, Prepared(self.card, block)
         is_square = not isinstance(rule, rules.Circle | rules.Joint)
         if cells.symmetric and is_square and "c_singular" not in wanted:
@@ -60,11 +61,11 @@ class PairCounting(LabelCounting):
             self.card.constant(_fixed_logs),
             out,
         )
-        return {name: out[sums.KERNEL_SUMS.index(name)] for name in wanted}
+        return StackedSums(sums.KERNEL_SUMS, out)
 
     def matrix_sums(
         self, counts: Array, cells: Cells, wanted: Collection[str], orders: Orders | None = None
-    ) -> sums.Sums:
+    ) -> sums.FinishedSums:
         if "c_singular" in wanted:
             return super().matrix_sums(counts, cells, wanted, orders)
         labels = self.card.constant(_cell_labels, cells, orders)
@@ -82,7 +83,7 @@ class PairCounting(LabelCounting):
             self.card.constant(sums.log_table, 17),
             out,
         )
-        return {name: out[_MATRIX_SUMS.index(name)] for name in wanted}
+        return StackedSums(_MATRIX_SUMS, out)
 
 
 def _cell_labels(cells: Cells, orders: Orders | None) -> np.ndarray:

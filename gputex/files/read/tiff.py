@@ -196,8 +196,17 @@ class _Stack:
         return {
             channel: number
             for channel, number in enumerate(np.ravel(numbers).tolist())
-            if self.series.is_truncated or self.series[number] is not None
+            if self._is_one_block or self.series[number] is not None
         }
+
+    @cached_property
+    def _is_one_block(self) -> bool:
+        """Whether the pictures follow the first one's pixels, so that only its tags are needed."""
+        series = self.series
+        if series.is_truncated:
+            return True
+        is_array = series.kind in ("shaped", "imagej") and is_plain(series.keyframe)
+        return is_array and series.dataoffset is not None
 
     @cached_property
     def _numbers(self) -> np.ndarray:
@@ -205,7 +214,7 @@ class _Stack:
         return np.arange(math.prod(shape)).reshape(shape)
 
     def _picture(self, number: int) -> Page:
-        if self.series.is_truncated:  # only the first is listed, and the rest follow its pixels
+        if self._is_one_block:
             source = self.series.keyframe
             return tiff_page(self.file, source, number * source.nbytes, self.is_measured)
         return tiff_page(self.file, self.series[number].aspage(), 0, self.is_measured)

@@ -30,6 +30,7 @@ from gputex.pipeline.workers.pool import Failed
 STATE_VERSION = 2
 _APPLICATION_ID = 0x47505458  # GPTX
 _COMMIT_SECONDS = 0.5
+_PAGE_BYTES = 1 << 15  # each is a system call, and the rows of one photograph fill dozens
 _TABLES = (
     "TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT)",
     "TABLE IF NOT EXISTS parts (stamp TEXT, part INT, parts INT, plan INT, band INT,"
@@ -120,6 +121,7 @@ class Store:
         self._committed = time.monotonic()
         self._planned = 0
         self._had_parts = True
+        run(f"PRAGMA page_size = {_PAGE_BYTES}")  # of a new file
         run("BEGIN EXCLUSIVE")
         run("PRAGMA main.locking_mode = EXCLUSIVE")  # held until the process ends, however it does
         self.version = self._value("PRAGMA user_version")

@@ -16,16 +16,21 @@ class Inbox:
     def __init__(self, most_unread: int) -> None:
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._places = threading.Semaphore(most_unread)
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._places.release(2**20)  # so that no thread waits for a reader that has gone
+        self._is_closed = True
+        self._places.release()
 
     def put(self, results: Any) -> None:
         self._places.acquire()
-        self._messages.put(results)
+        if self._is_closed:  # nobody reads any more, so the next thread need not wait either
+            self._places.release()
+        else:
+            self._messages.put(results)
 
     def drain(
         self,
