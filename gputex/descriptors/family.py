@@ -75,8 +75,8 @@ class Family(OfLabels):
         if ndim == 2 and families == {"pairs"}:
             return super().working_bytes(ndim)
         if families.isdisjoint(("zones", "distances")):
-            return 20
-        return 45 if ndim == 2 else 30  # an image has more zones than a volume of as many pixels
+            return 14
+        return 22
 
     @property
     def cost(self) -> float:

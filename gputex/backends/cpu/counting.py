@@ -238,9 +238,11 @@ class CpuCounting(Counting):
         ends = np.zeros((2, len(block.pixels))) if bins.is_fixed else tile_stats.extent(self, block)
         scales = Scales.of(bins, block, *ends)
         labels = self.labels(block, bins, bins.label_type(masked=True))
+        valid = labels < bins.size
+        labels = families.within_levels(labels, scales.tops)
 
         def count(some: slice) -> dict[str, sums.Sums]:
-            line = families.PaddedLine(block[some], labels[some], bins.size, scales.take(some))
+            line = families.PaddedLine(block[some], labels[some], valid[some], scales.take(some))
             return {request.family: line.sums(request) for request in requests}
 
         most = families.tiles_at_once(labels[0].size, int(scales.tops.max()))

@@ -42,15 +42,19 @@ def _taken(values: np.ndarray, where: np.ndarray | None) -> np.ndarray:
     return values if where is None else values.take(where, mode="wrap")
 
 
-class PaddedLine:
-    """Some tiles in one line. ``labels`` count from 0, and are ``masked`` where none counts."""
+def within_levels(labels: np.ndarray, tops: np.ndarray) -> np.ndarray:
+    """Return labels in the smallest type, with none past the last of its tile's ``tops`` levels."""
+    lasts = (tops - 1).astype(labels.dtype).reshape(-1, *[1] * (labels.ndim - 1))
+    return np.minimum(labels, lasts).astype(np.min_scalar_type(lasts.max()), copy=False)
 
-    def __init__(self, block: Block, labels: np.ndarray, masked: int, scales: Scales) -> None:
-        self.block, self.scales, tops = block, scales, scales.tops
-        self.tiles, self.ndim, self.slots = len(labels), labels.ndim - 1, int(tops.max()) + 1
-        self.valid = labels < masked
-        self.labels = np.minimum(labels, self._each_tile(tops - 1, labels.dtype))
-        self.labels = self.labels.astype(np.min_scalar_type(self.slots - 2), copy=False)
+
+class PaddedLine:
+    """Some tiles in one line. ``labels`` count from 0, and only those that are ``valid`` count."""
+
+    def __init__(self, block: Block, labels: np.ndarray, valid: np.ndarray, scales: Scales) -> None:
+        self.block, self.labels, self.valid, self.scales = block, labels, valid, scales
+        self.tiles, self.ndim = len(labels), labels.ndim - 1
+        self.slots = int(scales.tops.max()) + 1
         self.shape = (self.tiles, *(side + 1 for side in labels.shape[1:]))
         self.size, self.rows = math.prod(self.shape), self.tiles * self.slots
         self.strides = [math.prod(self.shape[axis + 1 :]) for axis in range(1, labels.ndim)]
@@ -61,9 +65,6 @@ class PaddedLine:
         """Return a family's sums, each ``(tiles, matrices)``."""
         found: Sums = getattr(self, f"_{request.family}")(request)
         return {name: values.reshape(-1, self.tiles).T for name, values in found.items()}
-
-    def _each_tile(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        return values.astype(dtype).reshape(-1, *[1] * self.ndim)
 
     def _line(self, values: np.ndarray) -> np.ndarray:
         """Return the values as a line, with margins of zeros that every step stays within."""
@@ -77,17 +78,13 @@ class PaddedLine:
     def _numbered(self, firsts: np.ndarray) -> np.ndarray:
         """The line of the levels, where each tile's start at its own number."""
         dtype = np.min_scalar_type(firsts.max() + self.slots - 2)
-        numbers = self.labels + self._each_tile(firsts, dtype)
+        numbers = self.labels + firsts.astype(dtype).reshape(-1, *[1] * self.ndim)
         numbers *= self.valid
         return self._line(numbers)
 
     @cached_property
     def _keys(self) -> np.ndarray:
         return self._numbered(np.arange(self.tiles) * self.slots + 1)
-
-    @cached_property
-    def _inside(self) -> np.ndarray:
-        return self._keys != 0
 
     def _counted(self, *lines: np.ndarray) -> Iterator[list[np.ndarray]]:
         """Stretch by stretch: keys as indices, and the same pixels' values in lines of ``size``.
@@ -99,9 +96,10 @@ class PaddedLine:
             yield [keys, *(_taken(line[some], where) for line in lines)]
 
     def _stretch(self, some: slice) -> tuple[np.ndarray | None, np.ndarray]:
-        inside = self._inner(self._inside)[some]
+        keys = self._inner(self._keys)[some]
+        inside = keys != 0
         where = np.flatnonzero(inside) if np.count_nonzero(inside) < 0.75 * len(inside) else None
-        return where, _taken(self._inner(self._keys)[some], where).astype(np.intp)
+        return where, _taken(keys, where).astype(np.intp)
 
     @cached_property
     def _first_stretch(self) -> tuple[np.ndarray | None, np.ndarray]:
@@ -146,18 +144,20 @@ class PaddedLine:
         return upper + lower * (first != second)
 
     def _runs(self, request: Request) -> Sums:
-        counts, sizes = SizeMatrix.side_by_side(list(map(self._long_runs, self.steps)))
+        inside = self._keys != 0
+        parts = [self._long_runs(step, inside) for step in self.steps]
+        counts, sizes = SizeMatrix.side_by_side(parts)
         # The other pixels are runs of one.
         counts[0] = np.tile(self._histogram, len(self.steps)) - np.einsum("j,jk->k", sizes, counts)
         merged = len(self.steps) if request.merged else 1
         counts = counts.reshape(len(sizes), merged, -1).sum(1) if request.merged else counts
         return self._size_sums(SizeMatrix(counts, sizes), merged)
 
-    def _long_runs(self, step: int) -> SizeMatrix:
+    def _long_runs(self, step: int, inside: np.ndarray) -> SizeMatrix:
         """Each pixel learns how many equal ones follow it. Each pass doubles how far it looks."""
         line = self._keys
         goes_on = line[step:] == line[:-step]
-        goes_on &= self._inside[step:]
+        goes_on &= inside[step:]
         starts = _places(goes_on[step:] > goes_on[:-step]) + step
         ahead, far = goes_on.astype(np.min_scalar_type(2 * max(self.shape[1:]))), 1
         while (is_full := ahead[: -far * step] == far).any():
@@ -179,9 +179,9 @@ class PaddedLine:
 
     def _zones(self, _: Request) -> Sums:
         zones, keys = self._zone_of
-        areas = np.zeros(len(keys) + 1, np.intp)
+        areas = np.zeros(len(keys) + 1, np.min_scalar_type(self.size))
         for __, own in self._counted(zones):
-            np.add.at(areas, own, 1)
+            np.add.at(areas, own, areas.dtype.type(1))
         return self._size_sums(SizeMatrix.of(keys, areas[1:], self.rows))
 
     def _distances(self, _: Request) -> Sums:
@@ -210,16 +210,19 @@ class PaddedLine:
             equal[step:] += same
             equal[:-step] += same
         parts = [SizeMatrix.of(k, own, self.rows) for k, own in self._counted(self._inner(equal))]
-        counts, sizes = SizeMatrix.side_by_side(parts)
-        counts = counts.reshape(len(sizes), -1, self.rows).sum(1)
-        counts[:, 0] = 0
-        return self._size_sums(SizeMatrix(counts, sizes))
+        matrix = SizeMatrix.total(parts)
+        matrix.counts[:, 0] = 0
+        return self._size_sums(matrix)
 
     def _tones(self, _: Request) -> Sums:
         levels = self._keys if self.tiles == 1 else self._numbered(np.ones(self.tiles, int))
-        inside, levels = self._inside.view(np.uint8), levels.astype(np.int16)
-        around = self._box_sums(inside)  # both sums take in the pixel, whose own difference is 0
-        gaps = np.abs(self._inner(levels) * around - self._box_sums(levels))
+        around, gaps = np.empty(self.size, np.uint8), np.empty(self.size, np.int16)
+        for some in batches(self.size, _STRETCH + 8 * self.margin):
+            near = levels[some.start : some.stop + 2 * self.margin].astype(np.int16)
+            # Both sums take in the pixel, whose own difference is 0.
+            around[some] = self._box_sums((near != 0).view(np.uint8))
+            own = near[self.margin : -self.margin]
+            np.abs(own * around[some] - self._box_sums(near), out=gaps[some])
         counts, totals = self._histogram.astype(float), np.zeros(self.rows)
         for keys, gap, count in self._counted(gaps, around):
             totals += np.bincount(keys, gap / (count - (count > 1) + (count < 1)), self.rows)

@@ -5,7 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gputex.backends.sums import Sums, c_log_c, dot, row_totals
+from gputex.core.slices import batches
 
+_ITEMS_AT_ONCE = 2**20  # counting takes 16 bytes for each
 # If some size is past the first, those past the second get a column only if they occur.
 _ALL_UP_TO, _SMALL = 64, 16
 
@@ -19,6 +21,9 @@ class SizeMatrix(NamedTuple):
     @classmethod
     def of(cls, keys: np.ndarray, sizes: np.ndarray, rows: int) -> Self:
         """Return the matrix of items that each have a key below ``rows``, and a size."""
+        if len(keys) > _ITEMS_AT_ONCE:
+            stretches = batches(len(keys), _ITEMS_AT_ONCE)
+            return cls.total([cls.of(keys[some], sizes[some], rows) for some in stretches])
         top, cells = int(sizes.max(initial=1)), sizes.astype(np.intp)
         columns = np.arange(1, (top if top <= _ALL_UP_TO else _SMALL) + 1)
         if top > _ALL_UP_TO:
@@ -41,6 +46,12 @@ class SizeMatrix(NamedTuple):
         for k, part in enumerate(parts):
             counts[sizes.searchsorted(part.sizes), k] = part.counts
         return cls(counts.reshape(len(sizes), -1), sizes)
+
+    @classmethod
+    def total(cls, parts: list[Self]) -> Self:
+        """Return the sum of matrices that have the same keys."""
+        counts, sizes = cls.side_by_side(parts)
+        return cls(counts.reshape(len(sizes), len(parts), -1).sum(1), sizes)
 
     def sums(self, slots: int, most: int) -> Sums:
         """``SIZE_SUMS`` but for ``pixels``, of each ``slots`` keys. No count is above ``most``."""
