@@ -115,7 +115,7 @@ class Cells:
 
 @lru_cache(maxsize=64)
 def layout(levels: int, symmetric: bool) -> Cells:
-    """The one :class:`Cells` of this size, with its tables."""
+    """Return the :class:`Cells` of this size. They are made once, with their tables."""
     return Cells(levels, symmetric)
 
 

@@ -87,7 +87,7 @@ class Counting(ABC):
         cells: Cells,
         wanted: Collection[str],
     ) -> FinishedSums:
-        """At least the wanted sums of :mod:`gputex.backends.sums`, each ``(tiles, offsets)``."""
+        """Return the wanted sums (``backends.sums``) or more, each ``(tiles, offsets)``."""
 
     def sums_through_counts(
         self,
@@ -157,7 +157,7 @@ class Counting(ABC):
         windows: Windows,
         wanted: Collection[str],
     ) -> Sums:
-        """At least the wanted sums, each ``(rows, columns, offsets)``, of ``(H, W)`` labels."""
+        """Return the wanted sums or more, each ``(rows, columns, offsets)``, of 2-D labels."""
         raise NotImplementedError
 
     def sliding_sums(

@@ -92,7 +92,7 @@ class Scales(NamedTuple):
 
     @classmethod
     def of(cls, bins: Bins, block: Block, least: np.ndarray, most: np.ndarray) -> Self:
-        """For tiles whose finite pixels have these ends."""
+        """Return the scales of tiles whose finite pixels have these ends."""
         (low, high), tops = bins.ends(least, most), bins.tops(least, most)
         if not (bins.width and block.pixels.ndim == 3 and block.ceiling < np.inf):
             return cls(low, high, tops, tops)
@@ -105,7 +105,7 @@ class Scales(NamedTuple):
 
 @cache
 def directions(ndim: int) -> Offsets:
-    """One of each two opposite neighbours: 13 in a volume, and else 0°, 45°, 90° and 135°."""
+    """Return one of each two opposite steps: 13 in a volume, else 0°, 45°, 90° and 135°."""
     if ndim == 2:
         return (0, 1), (-1, 1), (-1, 0), (-1, -1)
     return tuple(step for step in product((-1, 0, 1), repeat=ndim) if step > (0,) * ndim)

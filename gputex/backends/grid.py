@@ -24,7 +24,7 @@ class Windows(NamedTuple):
 
 
 def fixed_weights(levels: int, name: str) -> np.ndarray:
-    """One of :func:`gputex.backends.sums.difference_weights` in fixed point."""
+    """Return one of :func:`gputex.backends.sums.difference_weights` in fixed point."""
     return np.rint(sums.difference_weights(levels)[name] * WEIGHT_UNIT).astype(np.uint64)
 
 

@@ -46,7 +46,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main(args: list[str] | None = None) -> NoReturn:
     """Run the command. Errors that a user can cause end in one sentence, not a traceback."""
-    logger, notices = logging.getLogger("gputex"), _Notices()
+    logger, notices = logging.getLogger("gputex"), _PrintedNotices()
     logger.addHandler(notices)
     warnings.simplefilter("ignore", ReportWarning)  # each command prints its report itself
     try:
@@ -66,7 +66,7 @@ def main(args: list[str] | None = None) -> NoReturn:
         logger.removeHandler(notices)
 
 
-class _Notices(logging.Handler):
+class _PrintedNotices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage())
 

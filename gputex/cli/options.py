@@ -22,11 +22,13 @@ def side_files(chosen: dict[str, Any]) -> list[Any]:
 
 
 def as_words(options: Mapping[str, Any]) -> list[str]:
-    """The same, as they are typed."""
+    """Return the options that have a value, as they are typed."""
     words = []
     for name, value in given(options).items():
         text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        words += [f"--{name.replace('_', '-')}", text][: 1 if value is True else 2]
+        words.append(f"--{name.replace('_', '-')}")
+        if value is not True:
+            words.append(text)
     return words
 
 

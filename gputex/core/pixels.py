@@ -105,7 +105,9 @@ def is_8_bit(dtype: np.dtype) -> bool:
 @cache
 def pixel_type(dtype: np.dtype) -> str:
     """The type as users think of it: ``uint8``, ``int16`` or ``float``."""
-    return "float" if dtype.kind == "f" else f"{'u' * (dtype.kind != 'i')}int{8 * dtype.itemsize}"
+    if dtype.kind == "f":
+        return "float"
+    return f"{'int' if dtype.kind == 'i' else 'uint'}{8 * dtype.itemsize}"
 
 
 def may_end_in_channels(shape: tuple[int, ...]) -> bool:

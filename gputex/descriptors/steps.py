@@ -126,7 +126,7 @@ def or_nan(count: Array) -> Array:
 
 
 def entropy_of(logs: Array, total: Array) -> Array:
-    """In bits, from Σ c log2 c and Σ c."""
+    """Return the entropy in bits, from Σ c log2 c and Σ c."""
     return snap(namespace(total).log2(total) - logs / total)
 
 

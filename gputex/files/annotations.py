@@ -39,7 +39,7 @@ class Annotations:
         return "channel" in self._groups
 
     def recorded(self) -> dict[str, str | None]:
-        """What a table says of them."""
+        """Return the pattern and the metadata file, as a table records them."""
         sheet = Path(self._table.name).name if self._table else None
         return {"match": self.pattern.pattern if self.pattern else None, "metadata": sheet}
 
@@ -68,10 +68,12 @@ class Annotations:
         return {label for row in rows if (label := row.get("label", found.get("label")))}
 
     def check(self, names: Iterable[str], root: str | None) -> list[str]:
-        """Refuse what fits no image, or is ambiguous. Gives what else the user should know."""
+        """Refuse what fits no image, or is ambiguous. Return warnings about the rest."""
+        if not (self.pattern or self._table):
+            return []
         table, count, unmatched, rowless = self._table, 0, Some(), Some()
         served: dict[tuple[str, ...], str] = {}
-        for name in names if self.pattern or table else ():
+        for name in names:
             count += 1
             if self.pattern and not self.pattern.search(name):
                 unmatched.add(name)
@@ -79,20 +81,20 @@ class Annotations:
                 continue
             if not (key := table.key_of(name, root, self._matched(name))):
                 rowless.add(name)
-            elif table.is_by_file and _folder(other := served.setdefault(key, name)) != _folder(
-                name
-            ):
+                continue
+            other = served.setdefault(key, name)
+            if table.is_by_file and _folder(other) != _folder(name):
                 raise ValueError(
                     f"one row of {table.name} fits both {other} and {name}; add their folders."
                 )
-            else:
-                served[key] = name
         if self.pattern and count and unmatched.count == count:
             raise ValueError(
                 f"the pattern {self.pattern.pattern} is in no image's path, such as "
                 f"{unmatched.names[0]}; change `match=`."
             )
-        warnings = [f"The pattern is not in the path of {unmatched.of('file')}."] * bool(unmatched)
+        warnings = []
+        if unmatched:
+            warnings.append(f"The pattern is not in the path of {unmatched.of('file')}.")
         if table is None:
             return warnings
         if count and rowless.count == count:
@@ -101,15 +103,18 @@ class Annotations:
                 "give it a column path with such names, or name a group of `match=` after a column."
             )
         spare = Some(shown for key, shown in table.shown.items() if key not in served)
-        warnings += [f"{table.name} has no row for {rowless.of('file')}."] * bool(rowless)
-        warnings += [f"{table.name} has no file for {spare.of('row')}."] * bool(spare)
-        twice = table.duplicates
-        return warnings + [f"{table.name} has a duplicate of {twice.of('row')}."] * bool(twice)
+        if rowless:
+            warnings.append(f"{table.name} has no row for {rowless.of('file')}.")
+        if spare:
+            warnings.append(f"{table.name} has no file for {spare.of('row')}.")
+        if table.duplicates:
+            warnings.append(f"{table.name} has a duplicate of {table.duplicates.of('row')}.")
+        return warnings
 
     def check_objects(
         self, found: Iterable[tuple[str, Iterable[int]]], root: str | None
     ) -> list[str]:
-        """What to say of rows for objects that are not among those ``found`` in their images."""
+        """Return warnings of rows for objects that were not ``found`` in their images."""
         if (table := self._table) is None:
             return []
         left: dict[tuple[str, ...], set[int]] = {}
@@ -119,11 +124,11 @@ class Annotations:
                     left[key] = set(table.rows[key])
                 left[key].difference_update(numbers)
         spare = Some(
-            f"object {number}" + f" of {table.shown[key]}" * (len(key) > 1)
+            f"object {number} of {table.shown[key]}" if len(key) > 1 else f"object {number}"
             for key, numbers in left.items()
             for number in sorted(numbers)
         )
-        return [f"{table.name} has no measured object for {spare.of('row')}."] * bool(spare)
+        return [f"{table.name} has no measured object for {spare.of('row')}."] if spare else []
 
     def _matched(self, name: str) -> Row:
         if not (match := self.pattern and self.pattern.search(name)):
@@ -195,8 +200,9 @@ class _Table:
         if key not in self.rows:
             self.rows[key], self.shown[key] = {}, shown
             self._any_case.setdefault(tuple(map(str.casefold, key)), key)
-            for tail in list(_tails(key[1].casefold()))[1:] if self.is_by_file else ():
-                self._tails.setdefault(tail, []).append(key)
+            if self.is_by_file:
+                for tail in list(_tails(key[1].casefold()))[1:]:
+                    self._tails.setdefault(tail, []).append(key)
         values = {column: row[column] for column in self.columns if column in row}
         which = f"{shown}, object {number}" if "object" in self.keys else shown
         if self.rows[key].setdefault(number, values) is values or not all(cells):
@@ -216,11 +222,13 @@ class Some:
 
     def add(self, name: str) -> None:
         self.count += 1
-        self.names += [name] * (self.count <= _NAMED)
+        if self.count <= _NAMED:
+            self.names.append(name)
 
     def of(self, noun: str) -> str:
-        more = f" and {self.count - _NAMED:,} more" * (self.count > _NAMED)
-        return f"{self.count:,} {noun}{'s' * (self.count > 1)}: {', '.join(self.names)}{more}"
+        more = f" and {self.count - _NAMED:,} more" if self.count > _NAMED else ""
+        ending = "s" if self.count > 1 else ""
+        return f"{self.count:,} {noun}{ending}: {', '.join(self.names)}{more}"
 
     def __bool__(self) -> bool:
         return bool(self.count)
@@ -247,7 +255,7 @@ def _compiled(match: str | re.Pattern[str]) -> re.Pattern[str]:
 
 
 def _normal(path: str) -> str:
-    """With ``/``, with accents as one letter each, and with no ``./`` or ``/`` in front."""
+    """Return a path with ``/``, accents as one letter each, and no ``./`` or ``/`` in front."""
     return posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/")).lstrip("/")
 
 

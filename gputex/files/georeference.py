@@ -22,7 +22,7 @@ class Georeference:
 
     @classmethod
     def read(cls, file: Any, found: Any) -> Self:
-        """From an open TIFF file, and the tags that tifffile found on its first page."""
+        """Read it from an open TIFF file, and the tags that tifffile found on its first page."""
         tags: dict[int, Any] = {}
         for code in filter(found.__contains__, _TYPES):
             if code == _KEY_TEXT:  # the keys point into it by byte, so it is not decoded
@@ -34,7 +34,7 @@ class Georeference:
         return cls(tags, float(str(nodata).replace(",", ".")) if nodata else None)
 
     def tiff_tags(self) -> list[tuple[Any, ...]]:
-        """As tifffile's ``extratags``."""
+        """Return the GeoTIFF tags, as tifffile's ``extratags``."""
         tags: list[tuple[Any, ...]] = []
         for code, value in self.tags.items():
             value = value if code == _KEY_TEXT else np.ravel(value).tolist()
@@ -44,11 +44,11 @@ class Georeference:
         return tags
 
     def every(self, step: int) -> Self:
-        """For an image whose pixel (i, j) is centred on this one's pixel (i * step, j * step)."""
+        """Place an image whose pixel (i, j) is centred on this one's (i * step, j * step)."""
         return self._coarser(np.array([step, step]), np.zeros(2))
 
     def shrunk(self, down: float, across: float) -> Self:
-        """For an image with the same corner, whose pixels are so many of this one's."""
+        """Place an image with the same corner, whose pixels are so many of this one's."""
         steps = np.array([across, down])
         return self._coarser(steps, (steps - 1) / 2)
 

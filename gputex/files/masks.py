@@ -25,11 +25,11 @@ class Fit(IntEnum):
 
     OWN = 0
     LOOSE = 1
-    """It lies at the top and not in the image's folder, so it may be another's."""
+    """A mask at the top and not in the image's folder, which may be another image's."""
     SHARED = 2
-    """It has only the start of the image's name, as the mask of several channels does."""
+    """A mask with only the start of the image's name, as the mask of several channels has."""
     GIVEN = 3
-    """It is the one mask for all images."""
+    """The one mask for all images."""
 
     @staticmethod
     def doubt(fit: int, users: int, best: int) -> str | None:
@@ -95,8 +95,8 @@ class Masks:
                 inside = [file for some in self._listing(folder).suffixed.values() for file in some]
                 if len(inside) == 1:
                     return Mask(str(Path(folder, inside[0])), Fit.SHARED)
-        name = files[0][0]
-        wanted = Path(self.root, posixpath.dirname(name), stem_of(name) + "_mask" * self.lie_beside)
+        name, suffix = files[0][0], "_mask" if self.lie_beside else ""
+        wanted = Path(self.root, posixpath.dirname(name), stem_of(name) + suffix)
         ending = ".nii.gz" if name.lower().endswith(formats.MEDICAL_EXTENSIONS) else ".png"
         raise UnusableError(
             f"has no mask; add {printable(str(wanted))}{ending}, in that or any lossless format."
@@ -105,15 +105,18 @@ class Masks:
     def _places(self, name: str, path: str, shared: bool) -> Iterator[tuple[str, str, Fit]]:
         """Where to look, and for which stem, the likeliest first."""
         home, stem = posixpath.dirname(name), stem_of(name)
-        folders = [str(Path(path).parent)] * self.lie_beside + [str(Path(self.root, home))]
+        folders = [str(Path(self.root, home))]
+        if self.lie_beside:
+            folders.insert(0, str(Path(path).parent))
         if shared:
             for cut in reversed([each.start() for each in re.finditer(r"^|[-_. ]", stem)]):
                 yield from ((folder, stem[:cut], Fit.SHARED) for folder in folders)
             return
         for each in (posixpath.basename(name), stem):
             yield from ((folder, each, Fit.OWN) for folder in folders)
-        for each in (posixpath.basename(name), stem) if home else ():
-            yield self.root, each, Fit.LOOSE
+        if home:
+            for each in (posixpath.basename(name), stem):
+                yield self.root, each, Fit.LOOSE
 
     def _match(self, folder: str, stem: str, file: str) -> str | None:
         plain, suffixed = self._listing(folder)

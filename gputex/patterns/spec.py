@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
-from importlib import import_module
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -91,10 +90,10 @@ class Spec:
             return
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise ValueError(f"a name is lower-case letters, digits and _, not {name!r}.")
-        if not cls.is_built_in():
-            import_module("gputex.descriptors")  # so that every built-in name is known
-            if name in Spec.registry and Spec.registry[name].is_built_in():
-                raise ValueError(f"{name} is built in; give {cls.__name__} another name.")
+        former = Spec.registry.get(name, cls)
+        if former.is_built_in() != cls.is_built_in():  # either may have been defined first
+            users, Spec.registry[name] = sorted((former, cls), key=lambda kind: kind.is_built_in())
+            raise ValueError(f"{name} is built in; give {users.__name__} another name.")
         cls.name, Spec.registry[name] = name, cls
         _build.cache_clear()  # an option such as ``of`` may hold this name's former class
 

@@ -108,7 +108,7 @@ def extract(
 def collect(
     paths: Paths, features: Features = DEFAULT_FEATURES, **options: Any
 ) -> tuple[pa.Table, Report]:
-    """As `extract`, with a report of the failed files and the rest in place of a warning.
+    """Return a table of features, and a report of the failed files in place of a warning.
 
     Parameters
     ----------
@@ -152,7 +152,7 @@ def extract_to(
     reword: Callable[[str], str] = str,
     **options: Any,
 ) -> Report:
-    """As `extract`, but streamed to a file in bounded memory.
+    """Write the table of `extract` to a file, in bounded memory.
 
     Called again, it resumes a broken run, or brings the table up to date with the folder.
 

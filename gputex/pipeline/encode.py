@@ -64,7 +64,7 @@ def encode_files(
 
 @dataclass(frozen=True)
 class EncodeTask(FileTask):
-    """Its outcome is how many pixels count, and how many of those lie outside the grey range."""
+    """Writes label images. An outcome is the pixels counted, and those outside the grey range."""
 
     pattern: Pattern
     border: str

@@ -61,7 +61,7 @@ _VALUE_ON_HOST = 2  # the work of converting, writing and sealing one value
 
 class MapResult(NamedTuple):
     shape: tuple[int, int, int]
-    """Of the map, or of a folder's last."""
+    """The shape of the map, or of a folder's last map."""
     report: Report
 
 

@@ -77,11 +77,11 @@ class GrayRanges(NamedTuple):
 class FileSample(NamedTuple):
     image: Input
     types: list[np.dtype]
-    """Of each channel."""
+    """The pixel type of each channel."""
     shapes: list[tuple[int, int]]
-    """Of some of its pages."""
+    """The shapes of some of the image's pages."""
     planes: int
-    """Its pages times its channels."""
+    """The image's pages times its channels."""
     values: list[list[Sample]]
     """For each channel, if they were wanted."""
 

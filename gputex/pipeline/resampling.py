@@ -20,20 +20,20 @@ class Axis(NamedTuple):
 
     @classmethod
     def of(cls, length: int, old: float, new: float) -> Self:
-        """All ⌈length·old/new⌉ of them, with the centres of the two grids aligned."""
+        """Return all ⌈length·old/new⌉ new voxels, with the centres of the two grids aligned."""
         count = math.ceil(length * old / new * (1 - 1e-6))  # headers round the old spacing
         positions = (length - 1) / 2 + (np.arange(count) - (count - 1) / 2) * (new / old)
         return cls(positions.round(12).clip(0, length - 1))
 
     def near(self, start: int, size: int) -> "Axis":
-        """Those to which any of these old voxels contributes; if there are none, the next."""
+        """Return the new voxels that any of these old ones contributes to, or else the next."""
         positions = self.positions
         first = min(int(positions.searchsorted(start - 1, "right")), len(positions) - 1)
         return Axis(positions[first : max(int(positions.searchsorted(start + size)), first + 1)])
 
     @property
     def span(self) -> slice:
-        """The old voxels that they need."""
+        """The old voxels that the new ones need."""
         return slice(math.floor(self.positions[0]), math.ceil(self.positions[-1]) + 1)
 
 

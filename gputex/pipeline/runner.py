@@ -119,13 +119,13 @@ class Runner:
     def _job(self, number: int) -> Job:
         return Job(number, self.plan.images[number], self.stored.get(number, frozenset()))
 
-    def _headers(self, numbers: Iterable[int]) -> dict[int, "_Header"]:
+    def _headers(self, numbers: Iterable[int]) -> dict[int, "_Opened"]:
         """Return the headers of those of these images that open. The others fail in their turn."""
         jobs = list(map(self._job, numbers))
         found = zip(jobs, self.pool.each(partial(_read_header, self.task), jobs), strict=True)
-        return {job.number: header for job, header in found if isinstance(header, _Header)}
+        return {job.number: header for job, header in found if isinstance(header, _Opened)}
 
-    def _largest_headers(self) -> dict[int, "_Header"]:
+    def _largest_headers(self) -> dict[int, "_Opened"]:
         """Look at the largest image, and at all that would keep one worker busy while others idle.
 
         Their parts are spread over the workers. Any other image's are done by one, in turn.
@@ -151,7 +151,7 @@ class Runner:
         on_host = pixels * effort.on_host + len(self.numbers) * effort.per_image
         return Workload(pixels * effort.computing, on_host, effort.kernels, need)
 
-    def _calls(self, headers: Mapping[int, "_Header"]) -> Iterator[Call]:
+    def _calls(self, headers: Mapping[int, "_Opened"]) -> Iterator[Call]:
         """Yield a call for each part of the largest images, and for each run of the others."""
         effort, work = self.task.effort, pickled(self.task.run)
         works = self.sizes * (_PIXELS_PER_BYTE * (effort.computing + effort.on_host))
@@ -176,7 +176,7 @@ class Runner:
             yield Call(work, jobs, count)
 
 
-class _Header(NamedTuple):
+class _Opened(NamedTuple):
     """What opening an image shows."""
 
     jobs: list[Job]
@@ -184,13 +184,13 @@ class _Header(NamedTuple):
     pixels: int
 
 
-def _read_header(task: Task, job: Job, worker: Worker) -> _Header | None:
+def _read_header(task: Task, job: Job, worker: Worker) -> _Opened | None:
     try:
         source = open_source(job.image, task.plan.reading, worker)
         worker.reserve(source.decoder_bytes())
         jobs = task.jobs_of(job, source)
         need = max((task.need(each, source) for each in jobs), default=0)
-        return _Header(jobs, need, task.pixels(source))
+        return _Opened(jobs, need, task.pixels(source))
     except ValueError:
         return None
 

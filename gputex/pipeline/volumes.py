@@ -83,7 +83,7 @@ class Volumes:
         return Place(0, box_at((0, 0, 0), self.shape), self._axes)
 
     def places(self, volume: int) -> list[Place]:
-        """Its objects in ascending order, or itself if there is no mask."""
+        """Return a volume's objects in ascending order, or all of it if there is no mask."""
         return [self.whole] if self.source.masks is None else self._labelled(volume)[1]
 
     def some_places(self, volume: int, numbers: Iterable[int]) -> list[Place]:

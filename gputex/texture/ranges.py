@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, most: int) -> "Sample":
-        """At most so many of the values. They are drawn at random: a step would follow stripes."""
+        """Draw at most so many of the values, at random: a step would follow stripes."""
         count = values.size
         if values.size > most:
             values = values[np.random.default_rng(0).integers(values.size, size=most)]

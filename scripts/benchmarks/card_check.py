@@ -25,7 +25,7 @@ from scripts.benchmarks.rows import Row, table
 DEADLINE = 465
 """Seconds after which no step goes on."""
 NAMES_SHOWN = 4
-"""Of the things that a step skipped for one reason. results.json names them all."""
+"""How many skips with one reason a step shows. results.json names them all."""
 
 
 def figures(rows: list[Row]) -> str:

@@ -50,7 +50,7 @@ def pictologics(sample: Sample) -> list[list[float]]:
 
 
 def pyradiomics(sample: Sample) -> list[list[float]]:
-    """It has five of the families, and its slow MCC is left out."""
+    """Return pyradiomics's five families, without its slow MCC."""
     import SimpleITK as sitk
     from radiomics import getFeatureClasses
 

@@ -132,7 +132,7 @@ def mahotas_regions(image: np.ndarray, regions: np.ndarray, levels: int) -> np.n
 
 
 def cp_texture(image: np.ndarray, regions: np.ndarray, levels: int) -> Any:
-    """It bins in its own way, and leaves out level 0."""
+    """Run cp_measure, which bins in its own way and leaves out level 0."""
     from cp_measure.core.measuretexture import get_texture
 
     return get_texture(regions, image, scale=1, gray_levels=levels)

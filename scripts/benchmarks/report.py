@@ -47,7 +47,7 @@ def summary(rows: list[Row]) -> str:
 
 
 def markdown(rows: list[Row]) -> str:
-    """Those, and then every row, the worst against a peer first."""
+    """Return the summary and then every row, the worst against a peer first."""
     ranked = sorted(rows, key=lambda row: row.ratio or math.inf)
     return f"{summary(rows)}\n\n{table(HEADS, [row.cells() for row in ranked])}"
 

@@ -121,7 +121,8 @@ def glcm(levels: int, source: Input) -> Job:
         Peer(name, partial(loop, levels=levels), same_haralick, tiles=2000 // levels + 10)
         for name, loop in loops.items()
     ]
-    spec, own = f"glcm:levels={levels}", ":range=tile" * (source.dtype != "uint8")  # as peers bin
+    spec = f"glcm:levels={levels}"
+    own = "" if source.dtype == "uint8" else ":range=tile"  # as peers bin
     return Job(f"features {spec}", source, ours(gputex.features, spec + own), rivals)
 
 
@@ -208,11 +209,11 @@ def ten_times(spec: str, grows: str, effort: Effort) -> Row:
 
 
 def slowest_kind(spec: str, effort: Effort) -> Row:
-    """Of 16-bit, float and masked tiles, against 8-bit ones."""
+    """Time the slowest of 16-bit, float and masked tiles against 8-bit ones."""
     calls, source = {}, BASE.scaled(effort.scale)
     for kind, top in (("uint8", 255), ("uint16", 65535), ("float32", 1), ("masked", 255)):
         tiles = replace(source, masked=True) if kind == "masked" else replace(source, dtype=kind)
-        text = spec + f":low=0:high={top}" * ("levels" in spec)
+        text = f"{spec}:low=0:high={top}" if "levels" in spec else spec
         calls[kind] = on(ours(gputex.features, text), tiles.make())
     seconds = effort.race(calls)
     plain, worst = seconds.pop("uint8"), max(seconds, key=seconds.__getitem__)

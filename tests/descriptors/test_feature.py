@@ -73,9 +73,11 @@ def test_a_users_own_work_in_the_commands_and_a_model_says_what_it_needs(plugin,
 
 
 def test_a_built_in_name_cannot_be_taken_but_ones_own_can_be_defined_again():
-    code = "from gputex.patterns import Pattern\nclass Mine(Pattern, name='glcm'): pass"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "glcm is built in; give Mine another name" in done.stderr
+    steps = ["class Mine(Pattern, name='glcm'): pass", "from gputex import features"]
+    for order in (steps, steps[::-1]):
+        code = "\n".join(["from gputex.patterns import Pattern", *order])
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+        assert "glcm is built in; give Mine another name" in done.stderr
     for ones in (3, 5):
 
         class Many(gputex.RIU2, name="many"):

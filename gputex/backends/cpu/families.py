@@ -26,7 +26,7 @@ _STRETCH = 2**20  # of the line, whose pixels are gathered at once
 
 
 def tiles_at_once(area: int, levels: int) -> int:
-    """Enough to hide the cost of a call, while the matrices stay small and the keys fit 16 bits."""
+    """Return how many tiles hide a call's cost, with small matrices and keys of 16 bits."""
     return _PIXELS_AT_ONCE // max(area, 64 * (levels + 1))
 
 

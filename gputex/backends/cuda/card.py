@@ -37,7 +37,7 @@ class Card:
         self.constant = lru_cache(maxsize=1024)(self._upload)
 
     def load(self, kernel: str, variant: str) -> Any:
-        """One of the kernels in ``kernels/``, compiled."""
+        """Return a kernel of ``kernels/``, compiled."""
         assert variant in VARIANTS[kernel]
         return self._function(source(kernel), name_of(kernel, variant))
 
@@ -50,7 +50,7 @@ class Card:
         _queue(self._function(code, name), launch, arguments)
 
     def rows_of(self, out: Array) -> tuple[int, Array]:
-        """For a kernel to write some columns of a table: their pitch, and the memory they span."""
+        """Return the pitch of some columns of a table and the memory they span, for a kernel."""
         if out.flags.c_contiguous:
             return out.shape[1], out
         pitch = out.strides[0] // out.itemsize
@@ -84,7 +84,7 @@ _opening = threading.Lock()
 
 
 def card(index: int) -> Card:
-    """The one :class:`Card` with this index."""
+    """Return the :class:`Card` with this index, which is made once."""
     if index not in _cards:
         with _opening:
             if index not in _cards:

@@ -7,7 +7,7 @@ from gputex.backends.block import Block, working_type
 from gputex.backends.cells import layout as cell_layout
 from gputex.backends.cuda.card import Card
 from gputex.backends.cuda.plans import families as plan
-from gputex.backends.cuda.plans.families import Batch, Frame, Layout
+from gputex.backends.cuda.plans.families import CountsLayout, Frame, UnitGroup
 from gputex.backends.cuda.plans.launch import THREADS, WARP, Launch
 from gputex.backends.cuda.source import c_type
 from gputex.backends.families import (
@@ -104,7 +104,7 @@ class _Job:
         if "pairs" in self.wanted and "c_singular" in self.wanted["pairs"].sums:
             self.singular_values = np.empty(self.outputs["pairs"].shape[1:])
 
-    def count(self, batch: Batch) -> None:
+    def count(self, batch: UnitGroup) -> None:
         """Queue the launches for a batch."""
         xp, launch, units, wanted = self.xp, self.card.launch, self.units, self.wanted
         layout, sizes, voxels = batch.layout, batch.sizes, units.sides[batch.units].prod(1)
@@ -149,7 +149,7 @@ class _Job:
             found["pairs"]["c_singular"] = self.xp.asarray(self.singular_values)
         return found
 
-    def _reduce(self, batch: Batch, table: Array, counters: tuple[Array, Array]) -> None:
+    def _reduce(self, batch: UnitGroup, table: Array, counters: tuple[Array, Array]) -> None:
         """Queue the sums of a batch's matrices."""
         outputs = [self.outputs.get(output) for output in _REDUCED]
         jobs = sum(output.shape[2] for output in outputs if output is not None)
@@ -176,7 +176,7 @@ class _Job:
             self.card.launch("statistics", self.units.variant, blocks, *inputs, number, *outputs)
 
 
-def _second_singular(counts32: Array, layout: Layout) -> np.ndarray:
+def _second_singular(counts32: Array, layout: CountsLayout) -> np.ndarray:
     """Return each pair matrix's second singular value. Only the host has the decomposition."""
     levels, cells = layout.levels, cell_layout(layout.levels, True)
     stop = layout.pairs + layout.pair_matrices * levels**2

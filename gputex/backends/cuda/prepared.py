@@ -87,7 +87,7 @@ class Prepared:
 
     @_kept
     def median(self, window: int) -> Array:
-        """In the pixels' shape, and unwritten where a window would pass the edge."""
+        """Return medians in the pixels' shape, unwritten where a window would pass the edge."""
         pixels, job = self._pixels(), plan.Labelling(self.block.pixels.shape, window // 2)
         shape, launch = plan.median(job, self.card.limits)
         out = self.xp.empty(pixels.shape, pixels.dtype)

@@ -18,7 +18,7 @@ VARIANTS = labels.VARIANTS | pairs.VARIANTS | windows.VARIANTS | families.VARIAN
 
 
 def name_of(kernel: str, variant: str) -> str:
-    """In C++. A kernel that is no template has the one variant ``""``."""
+    """Return the C++ name. A kernel that is no template has the one variant ``""``."""
     return f"{kernel}<{variant}>" if variant else kernel
 
 

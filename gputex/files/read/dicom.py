@@ -42,7 +42,7 @@ class Slice(NamedTuple):
 
     @property
     def height(self) -> float:
-        """Its position along its own normal."""
+        """The slice's position along its own normal."""
         return float(self.position @ np.cross(*self.directions[::-1]))
 
 
@@ -79,7 +79,7 @@ def series(paths: Sequence[str]) -> Image:
 
 
 def slice_of(path: str) -> Slice | None:
-    """None for a file of several frames, or one with no position, such as a radiograph."""
+    """Return a file's slice, unless it has several frames or, as a radiograph, no position."""
     scan = Scan(path, "GDCM")
     position, cosines = _numbers(scan, _POSITION, 3), _numbers(scan, _ORIENTATION, 6)
     if scan.shape[0] > 1 or not (position and any(cosines)):
@@ -132,7 +132,9 @@ def _are_parallel(a: Slice, b: Slice) -> bool:
 
 def _passes(stack: list[Slice]) -> list[list[Slice]]:
     """A series that visits its positions several times is one stack for each visit."""
-    for field in range(len(_REPEATS)) if _has_repeats(stack) else ():
+    if not _has_repeats(stack):
+        return [stack]
+    for field in range(len(_REPEATS)):
         visits = defaultdict(list)
         for each in stack:
             visits[each.repeats[field]].append(each)
@@ -174,7 +176,7 @@ def _pixel_size(scan: Scan) -> tuple[float, ...]:
 
 
 def _numbers(scan: Scan, key: str, count: int) -> tuple[float, ...]:
-    """So many finite numbers, or none."""
+    """Return so many finite numbers, or none."""
     try:
         found = tuple(map(float, scan.tag(key).split("\\")))
     except ValueError:

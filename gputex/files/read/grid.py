@@ -56,7 +56,7 @@ class Grid(NamedTuple):
         return Turn(order, tuple(k for k in range(3) if cosines[order[k], k] < 0))
 
     def turned(self, turn: Turn) -> Self:
-        """The same voxels, in another order."""
+        """Return the grid of these voxels with their axes reordered and flipped."""
         shape, steps = tuple(self.shape[k] for k in turn.order), self.steps[list(turn.order)]
         origin = self.origin + sum((shape[k] - 1) * steps[k] for k in turn.flipped)
         steps[list(turn.flipped)] *= -1

@@ -27,7 +27,7 @@ class Image:
     page_axes: dict[str, int] = field(default_factory=dict)
     """The length of each axis that the pages run along: T, Z, or P if the file does not say."""
     lower_levels: Sequence[Callable[[int], Page]] = ()
-    """The same pages at ever lower resolutions."""
+    """Readers of the pages at ever lower resolutions."""
     thumbnail: Callable[[], Page] | None = None
     """A slide's small picture of the same area."""
     pixel_size: tuple[float, float] | None = None
@@ -119,7 +119,7 @@ class Image:
         return page
 
     def _at_mpp(self, index: int) -> Page:
-        """From the coarsest level that is fine enough."""
+        """Return the page from the coarsest level that is fine enough."""
         size, wanted = self.pixel_size, self.reading.mpp or 0
         if size is None:
             advice = "choose with `level=` in place of `mpp=`"
@@ -135,7 +135,7 @@ class Image:
         )
 
     def _tissue(self, index: int) -> Page:
-        """From the lowest level that shows enough. The full resolution is the last resort."""
+        """Find tissue in the lowest level that shows enough, or else at full resolution."""
         lower = [self._stored_page(index, 1 + level) for level in range(len(self.lower_levels))]
         if not lower and self.thumbnail:
             with errors_of(self.path):

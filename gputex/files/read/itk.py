@@ -57,7 +57,7 @@ class Scan:
         )
 
     def grid(self, unit: float = 1) -> Grid:
-        """That of the first three axes, for a file whose unit is so many millimetres."""
+        """Return the grid of the first three axes, for a file whose unit is so many millimetres."""
         reader, count = self._reader, len(self.shape)
         steps, origin, known = np.eye(3), np.zeros(3), min(count, 3)
         columns = np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing()
@@ -65,7 +65,7 @@ class Scan:
         return Grid((1, *self.shape)[-3:], unit * origin, unit * steps[::-1], count < 3)
 
     def voxels(self, position: tuple[int, ...] = ()) -> np.ndarray:
-        """All of them, or the slice at this position on the leading axes."""
+        """Return all voxels, or the slice at this position on the leading axes."""
         with _library() as library:
             if position:
                 self._reader.SetExtractIndex([0, 0, *position[::-1]])

@@ -99,7 +99,7 @@ def whole_scan(scan: Scan, grid: Grid | None, reading: Reading) -> Image:
 
 
 def in_slices(image: Image, read_slice: Callable[[int], np.ndarray]) -> Image:
-    """The same image, with each page decoded on its own."""
+    """Return an image whose pages are each decoded on their own."""
     make = image.make
 
     def make_alone(index: int) -> Page:
@@ -130,7 +130,7 @@ def _image(
     shape = _full_shape(scan)
     if not 2 <= len(scan.shape) <= 4:
         raise UnusableError(f"has {len(scan.shape)} axes; scans have two, three or four.")
-    axes = "TZYX"[-len(scan.shape) :] + "C" * (scan.channels > 1)
+    axes = "TZYX"[-len(scan.shape) :] + ("C" if scan.channels > 1 else "")
     if len(scan.shape) == 3 and scan.shape[0] == 1:  # one slice has no depth to number
         axes = axes.replace("Z", "P")
     given = arrays.given_axes(shape, reading) or axes
@@ -149,7 +149,7 @@ def _image(
 
 
 def _full_shape(scan: Scan) -> tuple[int, ...]:
-    return scan.shape + (scan.channels,) * (scan.channels > 1)
+    return (*scan.shape, scan.channels) if scan.channels > 1 else scan.shape
 
 
 def _rescaled(image: Image, stored: np.dtype, slope: float, intercept: float) -> Image:

@@ -103,7 +103,7 @@ class _InSlabs:
 def _voxel_size(
     pyramid: dict[str, Any], declared: list[dict[str, Any]], axes: str
 ) -> dict[str, float]:
-    """In micrometres, along each axis that has a size."""
+    """Return the voxel size in micrometres, along each axis that has a size."""
     if not declared:
         return {}
     size = np.array([_MICROMETRES.get(each.get("unit", ""), np.nan) for each in declared])

@@ -57,8 +57,8 @@ class Reading(NamedTuple):
             raise ValueError("`level=` and `mpp=` both choose the magnification; give only one.")
         if given.spacing is not None and not given.volume:
             raise ValueError("`spacing=` resamples volumes; give `volume=True` too.")
-        for name in ("level", "mpp", "tissue") if given.volume else ():
-            if getattr(given, name):
+        for name in ("level", "mpp", "tissue"):
+            if given.volume and getattr(given, name):
                 raise ValueError(f"`{name}=` is for slides; leave it out with `volume=True`.")
         return given._replace(
             axes=None if given.axes is None else _axes(given.axes),

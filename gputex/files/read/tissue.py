@@ -35,7 +35,7 @@ def find_tissue(small: Page) -> Page:
 
 
 def _absorbs(colours: np.ndarray, white: float) -> np.ndarray:
-    """In bright field. The brightest pixels are glass, unless they are stained too."""
+    """Find tissue in bright field. The brightest pixels are glass, unless they are stained."""
     least, most = colours.min(axis=0), colours.max(axis=0)
     glass = np.percentile(least, 98)
     if np.median(most[least >= glass]) * _CLEAR > glass:
@@ -44,7 +44,7 @@ def _absorbs(colours: np.ndarray, white: float) -> np.ndarray:
 
 
 def _glows(plane: np.ndarray) -> np.ndarray:
-    """In fluorescence. It must also stand clear of the background's noise."""
+    """Find tissue in fluorescence. It must stand clear of the background's noise."""
     floor, low, high = np.percentile(plane, (1, 10, 99.5))
     return plane > low + max(_GLOW * (high - low), 5 * (low - floor))
 

@@ -30,7 +30,7 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 @contextmanager
 def sealed_write(path: PathLike, origin: str, note: dict[str, Any] | None = None) -> Iterator[Path]:
-    """As ``atomic_write``, and then the file is sealed. ``note`` goes beside a CSV."""
+    """Write a file atomically, and then seal it. ``note`` goes beside a CSV."""
     with atomic_write(path) as draft:
         yield draft
         if not _is_csv(path):

@@ -83,11 +83,13 @@ class Output:
 
     def check_inputs(self, store: Store) -> None:
         """Refuse to drop the rows of folders that were simply not given this time."""
+        if self.overwrite or not store.has_rows():
+            return
         before = store.note("inputs", [])
         prefixes = tuple(self.folders)
         lost = [old for old in before if old not in self.places and not old.startswith(prefixes)]
         moved = len(lost) < len(before) or store.has_usable_rows(or_old=True)
-        for old in lost if store.has_rows() and not self.overwrite else ():
+        for old in lost:
             if not moved or Path(old.rstrip("*")).exists():
                 self._refuse(f"{self.path} was made from other images, {old}")
 

@@ -49,7 +49,7 @@ _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE 
 
 
 class Summary(NamedTuple):
-    """Of all the rows that belong in the table."""
+    """Totals over all the rows that belong in the table."""
 
     bytes: int
     counted: int
@@ -64,7 +64,7 @@ class Chunk(NamedTuple):
     name: str
     label: str | None
     files: list[list[str]] | None
-    """As in ``Input.channel_files``."""
+    """The files that hold its channels, as in ``Input.channel_files``."""
     rows: bytes | memoryview
 
     def pieces(self, most: int) -> list["Chunk"]:

@@ -6,14 +6,14 @@ from gputex.pipeline.rows.fingerprint import MODULUS
 
 
 class PixelStats(NamedTuple):
-    """Of one page, one part or one file."""
+    """Statistics of one page, one part or one file."""
 
     pixel_type: str
     axes: str = ""
     """Which of ``z`` and ``t`` its pages have."""
     counted: int = 0
     outside: int = 0
-    """Of the counted pixels, those outside the grey range. Both are 0 if there is none."""
+    """The counted pixels outside the grey range. Both counts are 0 if there is no range."""
     fingerprint: int = 0
     """Equal for copies of a picture. That of a file is the sum of its parts'."""
 

@@ -44,7 +44,7 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True)
 class RowsTask(Task):
-    """Its outcomes are ``Rows``. Many small images are read first, and then computed together."""
+    """Turns images into ``Rows``. Many small images are read first, and then computed together."""
 
     features: FeatureSet
     extra: tuple[Measure, ...] = ()

@@ -18,7 +18,7 @@ from gputex.core.machine import available_memory, cpu_count
 from gputex.pipeline.workers.worker import Allowance
 
 DEFAULT_SHARE = 1 / 4
-"""Of the memory that is available."""
+"""The share of the available memory that a run takes, unless it is told otherwise."""
 _MAIN_BYTES = 220_000_000  # the main process, which writes the table
 _WORKER_BYTES = 70_000_000  # an interpreter with its libraries and scratch arrays
 _CUDA_BYTES = 400_000_000  # an estimate of what CuPy, the compiler and pinned buffers add to that

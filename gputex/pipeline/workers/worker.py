@@ -90,7 +90,7 @@ def serve() -> None:
             send(Reply.NEEDS_MEMORY, size)
             return pickle.load(requests)
 
-        notices, worker = _Notices(), Worker(ask)
+        notices, worker = _KeptNotices(), Worker(ask)
         logging.getLogger("gputex").addHandler(notices)
         with suppress(Exception):  # the call that needs the module reports why it does not load
             import_module(sys.argv[1])
@@ -114,7 +114,7 @@ def _unpickled(work: bytes) -> Work:
     return pickle.loads(work)
 
 
-class _Notices(logging.Handler):
+class _KeptNotices(logging.Handler):
     """Keeps what the library says in any thread, until the main thread can send it."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ CHUNK = 4 * THREADS
 MOST_VOXELS = 2**28
 """In one box, so that the pairs of 13 directions fit a 32-bit counter."""
 MOST_COUNTS = 2**31 - 1
-"""Of either width for one unit, so that an ``int`` can index them."""
+"""The most counts of either width for one unit, so that an ``int`` can index them."""
 VOXEL_BYTES = 14
 """A level, a parent, an area and a depth."""
 SPARE_BYTES = 2**24
@@ -59,7 +59,7 @@ class Frame(NamedTuple):
     width: int
 
 
-class Layout(NamedTuple):
+class CountsLayout(NamedTuple):
     levels: int
     directions: int
     counts32: int
@@ -94,11 +94,11 @@ class Bounds(NamedTuple):
     """The shortest side of the box."""
 
 
-class Batch(NamedTuple):
+class UnitGroup(NamedTuple):
     """Units that share their launches, and the layout of each one's counts."""
 
     units: np.ndarray
-    layout: Layout
+    layout: CountsLayout
     sizes: dict[str, Sizes]
 
 
@@ -129,7 +129,7 @@ def box_table(
 
 
 @lru_cache(maxsize=1024)
-def lay_out(requests: Requests, ndim: int, bounds: Bounds) -> tuple[Layout, dict[str, Sizes]]:
+def lay_out(requests: Requests, ndim: int, bounds: Bounds) -> tuple[CountsLayout, dict[str, Sizes]]:
     """Return where the matrices of a unit within these bounds are counted.
 
     Sizes past a matrix's columns go in a list, which is short because each takes so many voxels.
@@ -155,11 +155,15 @@ def lay_out(requests: Requests, ndim: int, bounds: Bounds) -> tuple[Layout, dict
         sizes[family] = Sizes(matrices, counts32, columns, counts64, capacity)
         counts32 += matrices * columns * levels
         counts64 += matrices * (1 + capacity)
-    layout = Layout(levels, turns, counts32, counts64, levels, pair_matrices, distances, has_tones)
+    layout = CountsLayout(
+        levels, turns, counts32, counts64, levels, pair_matrices, distances, has_tones
+    )
     return layout, sizes
 
 
-def batches(requests: Requests, sides: np.ndarray, levels: np.ndarray, budget: int) -> list[Batch]:
+def batches(
+    requests: Requests, sides: np.ndarray, levels: np.ndarray, budget: int
+) -> list[UnitGroup]:
     """Return the batches that count units with these ``(units, ndim)`` sides and numbers of levels.
 
     A batch takes about ``budget`` bytes at most, unless one unit needs more. Its units all get the
@@ -174,7 +178,7 @@ def batches(requests: Requests, sides: np.ndarray, levels: np.ndarray, budget: i
             raise MemoryError("a GPU takes up to 8 GB of matrices for one region")
         costs = layout.nbytes + VOXEL_BYTES * voxels[group.units]
         cuts = np.flatnonzero(np.diff((costs.cumsum() - costs) // budget)) + 1
-        found += [Batch(units, layout, sizes) for units in np.split(group.units, cuts)]
+        found += [UnitGroup(units, layout, sizes) for units in np.split(group.units, cuts)]
     return found
 
 
@@ -214,12 +218,12 @@ def _alike(measures: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def tally_bytes(layout: Layout) -> int:
+def tally_bytes(layout: CountsLayout) -> int:
     """Return the shared memory of ``neighbours.cu``: two counts for each level."""
     return 2 * padded(4 * layout.levels)
 
 
-def reduction(batch: Batch, jobs: int, limits: Limits) -> tuple[Launch, int]:
+def reduction(batch: UnitGroup, jobs: int, limits: Limits) -> tuple[Launch, int]:
     """Return the launch of ``family_sums.cu``, and the items that it can sort in shared memory."""
     levels, blocks = batch.layout.levels, len(batch.units) * jobs
     columns = max(sizes.columns for sizes in batch.sizes.values())

@@ -162,7 +162,7 @@ def labels(job: Labelling, label_bytes: int, limits: Limits) -> tuple[Shape, Lau
 
 @lru_cache(maxsize=256)
 def histogram(job: Labelling, limits: Limits) -> tuple[Shape, Launch, int]:
-    """Also the number of copies of a team's histogram, which is 0 if not even one fits."""
+    """Return the shape, the launch, and the copies of a team's histogram: 0 if none fits."""
     one_copy = 4 * (job.size + 1)
     if job.packed_bytes + padded(one_copy) > limits.shared_bytes:
         return *patches(job), 0
@@ -201,6 +201,6 @@ def variances(job: Labelling, limits: Limits) -> tuple[Shape, Launch]:
 
 
 def fractions(rows: int, size: int) -> tuple[int, Launch]:
-    """Also the lanes that share a row."""
+    """Return how many lanes share a row, and the launch."""
     lanes = min(WARP, power_above(size // 2))
     return lanes, each(rows * lanes)

@@ -35,7 +35,7 @@ class Pass(NamedTuple):
 
     parts: tuple[str, ...]
     bins: int = 0
-    """Of all a thread's histograms."""
+    """The bins in all of a thread's histograms."""
     most: int = 1
     """The greatest count."""
 
