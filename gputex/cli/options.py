@@ -120,11 +120,11 @@ workers = _together(
         "--workers",
         type=int,
         metavar="N",
-        help="Processes that decode.  [default: one for each core, within --memory]",
+        help="Processes that read and compute.  [default: one for each core, within --memory]",
     ),
     click.option(
         "--memory",
         metavar="SIZE",
-        help="The most for decoding, such as 8GB.  [default: a quarter of what is available]",
+        help="The most for the whole run, such as 8GB.  [default: a quarter of what is available]",
     ),
 )

@@ -168,7 +168,7 @@ def extract(part: str, effort: Effort) -> Iterator[Row]:
     for found in folders.measure(effort.scale, "cpu", [part]):
         row = extract_row(found)
         if row.ratio:
-            bound = 8 if "64×64" in row.name else 12 if "PNG" in row.name else 10
+            bound = 8 if "64×64" in row.name else 12
             row.target = Target(row.ratio, bound, f"× {PEER}")
         elif part != "speed" and row.peak_mb:
             row.target = Target(row.peak_mb, 1000, " MB", at_most=True)

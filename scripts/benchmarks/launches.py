@@ -43,7 +43,7 @@ JOBS = {
     "mrelbp": Job(partial(_tiles, "mrelbp"), 16),
     "cdtm": Job(partial(_tiles, "cdtm"), 8),
     "ibsi, volumes": Job(partial(_volumes, "ibsi:width=25"), 12),
-    "glcm, a piece of a map": Job(partial(_map, "glcm"), 30),
+    "glcm, a piece of a map": Job(partial(_map, "glcm"), 12),
     "default features, objects": Job(partial(_objects, "oltp,ulbpm"), 20),
     "clbp, objects": Job(partial(_objects, "clbp"), 20),
     "ibsi, objects": Job(partial(_objects, "ibsi:width=25"), 12),
