@@ -11,7 +11,6 @@
 
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct alignas(16) int4 { int x, y, z, w; };
-struct alignas(8) uint2 { unsigned x, y; };
 struct dim3 { unsigned x, y; };
 inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 
@@ -178,11 +177,6 @@ T __shfl_xor_sync(unsigned mask, T value, int lanes) { return __shfl_sync(mask, 
 template <class T>
 T __shfl_up_sync(unsigned mask, T value, int gap) {
     return __shfl_sync(mask, value, own_lane() >= gap ? own_lane() - gap : own_lane());
-}
-
-template <class T>
-T __shfl_down_sync(unsigned mask, T value, int gap) {
-    return __shfl_sync(mask, value, own_lane() + gap < 32 ? own_lane() + gap : own_lane());
 }
 
 // Fibres never overlap, so a plain sum is atomic. CUDA has only these two unsigned overloads.
