@@ -7,6 +7,8 @@ import numpy as np
 
 from gputex.core.pixels import Pixels
 
+Channel = int | str | None
+"""A number, a name in the file, a colour or a stain. None is the grey values."""
 Derive = Callable[[Sequence[np.ndarray], float], np.ndarray]
 """Takes the three colours, and the value of white."""
 

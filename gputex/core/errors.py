@@ -16,5 +16,9 @@ class DeviceError(RuntimeError):
     """
 
 
+class UnusableError(ValueError):
+    """A reason of our own, raised where the file's name is not known."""
+
+
 class ReportWarning(UserWarning):
     """Some files of a run failed or were passed over, or its results need a second look."""

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from gputex import augment
 from gputex.descriptors import Features, FeatureSet, parse_features
+from gputex.descriptors.columns import Columns
 from gputex.experiments.results import Results, Run
 from gputex.experiments.tables import Table
 from gputex.files.paths import printable
@@ -19,7 +20,6 @@ from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.planes import features_of
 from gputex.learning.data.variants import variants
-from gputex.pipeline.channels import Columns
 from gputex.pipeline.options import check_flat
 from gputex.pipeline.report import say
 from gputex.plotting import papers

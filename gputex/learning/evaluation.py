@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 from gputex.backends.threads import spread
 from gputex.core.machine import cpu_count
 from gputex.descriptors import Features, FeatureSet
+from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
 from gputex.learning.classify.lessons import Lesson
@@ -20,7 +21,6 @@ from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.samples import Samples
 from gputex.learning.data.splits import Split
 from gputex.learning.data.stored import is_table, load_table
-from gputex.pipeline.channels import Columns
 from gputex.pipeline.devices import one_device
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")

@@ -11,14 +11,15 @@ import numpy as np
 
 from gputex import __version__
 from gputex.descriptors import parse_features
+from gputex.descriptors.columns import Columns, Measure
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import Reading
 from gputex.files.write import seal
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.segment.segmenter import Segmenter
 from gputex.patterns.spec import Spec, UnknownNameError
-from gputex.pipeline.channels import Choice, Columns, Measure, is_several, listed, parse_channels
-from gputex.pipeline.ranges import GrayRanges
+from gputex.pipeline.channels import Choice, is_several, listed, parse_channels
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import Range
 from gputex.texture.vectors import features_for
 

@@ -12,20 +12,21 @@ from pyarrow import compute
 
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import Pixels
+from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike, Paths
 from gputex.learning.data.dataset import feature_matrix
 from gputex.learning.data.planes import features_of
 from gputex.learning.model import Model, as_model
 from gputex.pipeline import Report, extraction
-from gputex.pipeline.channels import Columns, is_several
+from gputex.pipeline.channels import is_several
 from gputex.pipeline.listing import list_images
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import make_plan
-from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import open_pool
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import Range
 
 _VERDICT = [pa.field("predicted", pa.string()), pa.field("confidence", pa.float64())]

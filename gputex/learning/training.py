@@ -10,6 +10,7 @@ import numpy as np
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
 from gputex.descriptors import Features, Invariance, parse_features
+from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.lessons import Lesson
@@ -25,7 +26,6 @@ from gputex.learning.segment.selftaught import from_strokes
 from gputex.learning.segment.strokes import read_strokes
 from gputex.learning.segment.supervised import from_classes
 from gputex.pipeline import ranges
-from gputex.pipeline.channels import Columns
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.file_task import plan_files
 from gputex.pipeline.options import Options

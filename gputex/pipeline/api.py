@@ -17,7 +17,6 @@ from gputex.pipeline.channels import Channels
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import Plan, make_plan
-from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.report import Report
 from gputex.pipeline.resume import format_1
 from gputex.pipeline.resume.output import Output
@@ -27,6 +26,7 @@ from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.workers.pool import Pool
+from gputex.texture.channel_ranges import GrayRanges
 
 
 @with_reading_options

@@ -14,6 +14,7 @@ import numpy as np
 from gputex.backends import Backend
 from gputex.core.slices import batches
 from gputex.descriptors import Features, FeatureSet, parse_features
+from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike, Paths, printable
 from gputex.files.read import Pixels
 from gputex.files.read.raster import Raster
@@ -23,13 +24,11 @@ from gputex.files.write.atomic import remove_drafts
 from gputex.files.write.ownership import check_room, claim
 from gputex.files.write.seal import sealed_write
 from gputex.pipeline import channels
-from gputex.pipeline.channels import Columns
 from gputex.pipeline.file_task import FILE_WORK, Destination, FileTask, plan_files, write_files
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import is_one_image
 from gputex.pipeline.options import Options
 from gputex.pipeline.progress import pixel_bar
-from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.report import Report, say
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
@@ -38,6 +37,7 @@ from gputex.pipeline.workers.worker import Worker
 from gputex.plotting import maps as sheets
 from gputex.plotting.figure import shorten
 from gputex.plotting.thumbnail import Thumbnail
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.map_job import (
     MAX_WINDOW,
     SLIDING_KERNELS,

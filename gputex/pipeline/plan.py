@@ -17,10 +17,11 @@ from gputex.pipeline.channels import listed
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.options import Options
-from gputex.pipeline.ranges import FileSample, GrayRanges
+from gputex.pipeline.ranges import FileSample
 from gputex.pipeline.report import Report
 from gputex.pipeline.source import Source
 from gputex.pipeline.workers.pool import Pool
+from gputex.texture.channel_ranges import FLOAT, GrayRanges
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Plan:
 
     def with_ranges(self, what: Any, pool: Pool) -> Self:
         """Return the plan with a grey range for each channel, if a pattern or features lack one."""
-        if not what.lacks_range(ranges.FLOAT):
+        if not what.lacks_range(FLOAT):
             return self
         chosen = ranges.choose_ranges(self.sample(pool, deep_only=True), what, self.channels)
         return replace(self, ranges=chosen)

@@ -6,13 +6,13 @@ from scipy import ndimage
 
 import gputex
 from gputex import TextureClassifier, augment
+from gputex.descriptors.columns import Columns
 from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.data.copies import Copies
 from gputex.learning.data.splits import Origins
 from gputex.learning.evaluation import evaluate
 from gputex.learning.prediction import predict
-from gputex.pipeline.channels import Columns
 from gputex.synthetic import textures
 from tests.learning.scenes import CLASSES, save
 

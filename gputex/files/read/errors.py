@@ -1,5 +1,7 @@
 """Why a file cannot be used."""
 
+from gputex.core.errors import UnusableError
+
 
 class ImageError(ValueError):
     """A file cannot be used. The message names the file and gives the reason."""
@@ -14,10 +16,6 @@ class ImageError(ValueError):
 
 class ChoiceError(ImageError):
     """A file is sound, but lacks the channel, level or pixel size that was asked for."""
-
-
-class UnusableError(ValueError):
-    """A reason of our own, raised where the file's name is not known."""
 
 
 class errors_of:

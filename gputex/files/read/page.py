@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gputex.core.colours import DERIVED, TINTS, derive, derived_type, white_of
+from gputex.core.colours import DERIVED, TINTS, Channel, derive, derived_type, white_of
 from gputex.core.objects import whole_labels
 from gputex.core.pixels import Pixels, to_gray
 from gputex.files.read.errors import ChoiceError, ImageError, errors_of
@@ -22,8 +22,6 @@ ALL = slice(None)
 T = TypeVar("T")
 Fetch = Callable[[slice, slice], np.ndarray]
 """Gives the stored samples, (h, w, samples), in a window of the stored page."""
-Channel = int | str | None
-"""A number, a name in the file, a colour or a stain. None is the grey values."""
 Kind = Literal["grey", "white-is-zero", "rgb", "cmyk", "bands"]
 
 # EXIF orientation: whether to flip the stored rows, flip the stored columns, and then transpose.

@@ -15,6 +15,7 @@ from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import Pixels, to_gray
 from gputex.core.slices import batches
 from gputex.descriptors import Features
+from gputex.descriptors.columns import Columns
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
@@ -23,8 +24,7 @@ from gputex.learning.data import copies
 from gputex.learning.data.copies import NO_COPIES, Copies, Stacks
 from gputex.learning.data.planes import features_of, has_tints
 from gputex.learning.data.splits import Origins
-from gputex.pipeline.channels import Columns
-from gputex.pipeline.ranges import GrayRanges
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_host_array
 

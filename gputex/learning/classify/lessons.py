@@ -5,12 +5,12 @@ from itertools import chain
 
 import numpy as np
 
+from gputex.descriptors.columns import Columns
 from gputex.learning.classify.discriminant import Discriminant
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
 from gputex.learning.data.copies import Copies
 from gputex.learning.data.splits import Kind, Origins
-from gputex.pipeline.channels import Columns
 
 
 class Lesson:

@@ -8,8 +8,8 @@ import numpy as np
 
 from gputex.core.colours import TINTS
 from gputex.descriptors import Feature, Features, FeatureSet, parse_features
+from gputex.descriptors.columns import Columns
 from gputex.files.read import Channel
-from gputex.pipeline.channels import Columns
 from gputex.texture.vectors import features_for
 
 INVARIANT = (

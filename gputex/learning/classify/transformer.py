@@ -16,8 +16,8 @@ from gputex.core.pixels import is_8_bit
 from gputex.core.slices import batches
 from gputex.descriptors import DEFAULT_FEATURES, Features
 from gputex.files.read.errors import UnusableError
-from gputex.pipeline.ranges import GrayRanges
 from gputex.texture import ranges
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_array, is_picture, of_pictures
 from gputex.texture.vectors import feature_names, features, features_for

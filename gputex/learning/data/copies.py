@@ -13,13 +13,13 @@ import numpy as np
 
 from gputex import augment
 from gputex.core.pixels import Pixels
+from gputex.descriptors.columns import Columns
 from gputex.learning.classify.discriminant import balanced_sample
 from gputex.learning.data.cuts import Tiles
 from gputex.learning.data.planes import features_of, grey_of, has_tints
 from gputex.learning.data.splits import Kind
 from gputex.learning.data.variants import middle, noisy, variants, zoomed
-from gputex.pipeline.channels import Columns
-from gputex.pipeline.ranges import GrayRanges
+from gputex.texture.channel_ranges import GrayRanges
 
 Stacks = Iterable[tuple[np.ndarray, Tiles]]
 """Tiles, with the number of the sample behind each. Copies have ``tagged`` numbers."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 from gputex.core.colours import with_one_mask
 from gputex.core.slices import batches
 from gputex.descriptors import Features
+from gputex.descriptors.columns import Columns, Measure
 from gputex.files.read import Channel, ImageError
 from gputex.learning.data import copies
 from gputex.learning.data.copies import Copies
@@ -19,14 +20,13 @@ from gputex.learning.data.labelled import LabelledImages, unusable_class
 from gputex.learning.data.planes import has_tints, sources_of
 from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count
 from gputex.pipeline import extraction
-from gputex.pipeline.channels import Columns, Measure
 from gputex.pipeline.inputs import Input
-from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.workers.pool import Failed
+from gputex.texture.channel_ranges import GrayRanges
 
 _PIXELS_AT_ONCE = 1 << 24
 _OBJECTS_AT_ONCE = 2048

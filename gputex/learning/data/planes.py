@@ -4,11 +4,11 @@ import numpy as np
 
 from gputex.core.colours import TINTS, derive, with_one_mask
 from gputex.core.pixels import Pixels, to_gray
+from gputex.descriptors.columns import Columns
 from gputex.files.read import Channel
 from gputex.learning.data.cuts import Tiles
-from gputex.pipeline.channels import Columns
-from gputex.pipeline.ranges import GrayRanges
 from gputex.texture import vectors
+from gputex.texture.channel_ranges import GrayRanges
 
 
 def has_tints(columns: Columns) -> bool:

@@ -10,9 +10,9 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
 
+from gputex.descriptors.columns import Columns
 from gputex.learning.data.splits import Origins, Split
 from gputex.pipeline import Report
-from gputex.pipeline.channels import Columns
 from gputex.pipeline.rows.form import EXTENT
 
 MAX_BYTES = 4_000_000_000

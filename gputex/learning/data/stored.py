@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from gputex.descriptors.columns import Columns
 from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike, printable
 from gputex.files.read.table_reader import read_table
@@ -12,7 +13,6 @@ from gputex.files.tables import EXTENSIONS, read_description
 from gputex.learning.data.labelled import like_groups
 from gputex.learning.data.samples import KEY_COLUMNS, Samples, check_count
 from gputex.pipeline import Report
-from gputex.pipeline.channels import Columns
 from gputex.texture.vectors import features_for
 
 

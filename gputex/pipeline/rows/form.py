@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gputex.descriptors import FeatureSet
+from gputex.descriptors.columns import Columns, Measure
 from gputex.files.paths import printable
 from gputex.files.read import Page
 from gputex.pipeline import channels
-from gputex.pipeline.channels import Columns, Measure
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import Plan
 from gputex.texture.vectors import features_for

@@ -7,9 +7,8 @@ import numpy as np
 
 from gputex.core.objects import Runs
 from gputex.core.pixels import Pixels, pixel_type, tile_view
+from gputex.descriptors.columns import Measure
 from gputex.files.read import ALL, ImageError, Page, views
-from gputex.pipeline.channels import Measure
-from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.rows.batch import Batch, as_one_image
 from gputex.pipeline.rows.fingerprint import MODULUS, fingerprint, narrowed_grey
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
@@ -18,6 +17,7 @@ from gputex.pipeline.rows.stats import PixelStats
 from gputex.pipeline.source import Source
 from gputex.pipeline.task import Part
 from gputex.pipeline.volumes import Volumes
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import count_outside
 
 _CORNER, _OBJECT = slice(KEYS.index("y"), KEYS.index("x") + 1), KEYS.index("object")

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 from gputex.backends import run_on
 from gputex.descriptors import FeatureSet
+from gputex.descriptors.columns import Measure
 from gputex.files.paths import printable
 from gputex.files.read import ImageError
 from gputex.files.read.errors import errors_of
-from gputex.pipeline.channels import Measure
-from gputex.pipeline.ranges import GrayRanges
 from gputex.pipeline.rows import parts
 from gputex.pipeline.rows.batch import Batch
 from gputex.pipeline.rows.compute import compute_rows
@@ -24,6 +23,7 @@ from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.task import Effort, Job, Part, PartNumber, Result, Task, failure
 from gputex.pipeline.workers.pool import Failed
 from gputex.pipeline.workers.worker import Worker
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import Range
 
 _LARGEST_CHUNK = 999_000_000  # bytes that SQLite can store as one value

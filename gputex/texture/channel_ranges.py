@@ -1,0 +1,64 @@
+"""The grey range of each channel of a run or a model."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gputex.core.colours import Channel
+from gputex.core.errors import UnusableError
+from gputex.core.pixels import is_8_bit, pixel_type
+from gputex.texture.ranges import Range
+
+Binned = TypeVar("Binned", bound=Any)
+"""A pattern, or a set of features."""
+
+FLOAT = np.dtype(float)
+
+
+class GrayRanges(NamedTuple):
+    """How a run bins grey levels, wherever its features leave that open."""
+
+    ends: tuple[Range | None, ...] = ()
+    """For each channel; None for one of 8 bits, and none at all if all are."""
+    by_tile: bool = False
+    """Deeper pixels take each tile's own range, as in models of format 1."""
+
+    @classmethod
+    def of(cls, stored: Any) -> "GrayRanges":
+        """From the ends as JSON gives them back."""
+        return cls(tuple(each and (float(each[0]), float(each[1])) for each in stored or ()))
+
+    def of_channel(self, channel: int) -> Range | None:
+        """The range of the ``channel``-th of the run's channels, if it has one."""
+        return self.ends[channel] if channel < len(self.ends) else None
+
+    def fill(self, what: Binned, dtype: np.dtype, channel: int = 0) -> Binned:
+        """The pattern or features for the ``channel``-th of the run's channels."""
+        own = self.of_channel(channel)
+        if not what.lacks_range(FLOAT) or (is_8_bit(dtype) and not own):
+            return what
+        if self.by_tile:
+            return what.with_range(None)
+        if self.ends and channel >= len(self.ends):
+            raise UnusableError(f"has more channels than the {len(self.ends)} that have a range.")
+        if is_8_bit(dtype) or not own:
+            raise UnusableError(
+                f"has {pixel_type(dtype)} pixels, but the grey levels were set for "
+                f"{'deeper' if own else '8-bit'} ones; convert it, or keep the two apart."
+            )
+        return what.with_range(own)
+
+    def announce(
+        self, listed: Sequence[Channel] | None = None, how: str = "the 0.1th to 99.9th percentile"
+    ) -> None:
+        """Tell the user."""
+        spans = []
+        for channel, ends in zip(listed or range(len(self.ends)), self.ends, strict=False):
+            if ends:
+                which = f" in channel {channel}" if len(self.ends) > 1 else ""
+                spans.append(f"{ends[0]:.7g} to {ends[1]:.7g}{which}")
+        if spans:
+            text = f"Grey levels are binned from {', '.join(spans)} ({how})."
+            logging.getLogger("gputex").warning(text)
