@@ -1,7 +1,6 @@
 """How accuracy on a user's own classes falls under rotation, equalisation and noise."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from os import PathLike, fspath
 from typing import Any, NamedTuple
 
@@ -16,10 +15,11 @@ from gputex.experiments.tables import Table
 from gputex.files.paths import printable
 from gputex.learning.classify.fitting import Discriminant, fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
+from gputex.learning.common.changes import Change, Equalize, Noise, Turn
+from gputex.learning.common.measuring import measure_changed
+from gputex.learning.common.tiles import SampleTiles
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
-from gputex.learning.data.planes import features_of
-from gputex.learning.data.variants import variants
 from gputex.pipeline.options import check_flat
 from gputex.pipeline.report import say
 from gputex.plotting import papers
@@ -31,9 +31,8 @@ class _Sweep(NamedTuple):
     key: str
     axis: str
     method: str
-    strengths: dict[str, Any]
-    """By label, weakest first. The classifier is trained at the first."""
-    change: Callable[[Any, np.ndarray, np.random.Generator], np.ndarray]
+    strengths: dict[str, Change]
+    """The changes by their labels, weakest first. The classifier is trained at the first."""
 
 
 _SWEEPS = (
@@ -43,24 +42,21 @@ _SWEEPS = (
         "angle (degrees)",
         "Training and test samples are cut to the middle square that fits at every angle, so no "
         "corner is padded. Angles other than 0° and 90° also bring the blur of interpolation.",
-        {str(angle): angle for angle in range(0, 91, 15)},
-        lambda angle, tiles, _: augment.rotate(tiles, angle),
+        {str(angle): Turn(angle) for angle in range(0, 91, 15)},
     ),
     _Sweep(
         "equalisation",
         "strength",
         "strength (%)",
         "Each test sample moves this share of the way to its own equalised histogram.",
-        {str(percent): percent / 100 for percent in range(0, 101, 25)},
-        lambda strength, tiles, _: augment.equalize(tiles, strength) if strength else tiles,
+        {"0": Change()} | {str(percent): Equalize(percent / 100) for percent in (25, 50, 75, 100)},
     ),
     _Sweep(
         "noise",
         "SNR",
         "signal-to-noise ratio",
         "Gaussian noise. SNR is a test sample's own variance over the noise's.",
-        {"clean": None} | {str(snr): snr for snr in (1000, 100, 35, 15, 5)},
-        lambda snr, tiles, rng: augment.add_noise(tiles, snr, seed=rng) if snr else tiles,
+        {"clean": Change()} | {str(snr): Noise(snr) for snr in (1000, 100, 35, 15, 5)},
     ),
 )
 
@@ -81,27 +77,27 @@ def robustness(
     images, in five folds. ``options`` are those of ``extract``, such as ``channel``.
     """
     check_flat(options)
-    run = Run(seed, device)
+    run = Run(seed, "cpu")  # if there is a card, it is the workers that use it
     chosen = parse_features(features)
 
     def load(tile: int | None) -> Dataset:
         if tile is not None:
             _check_side(tile, chosen, "tiles", "use a larger `tile=`")
-        return load_dataset(layout, chosen, tile, versions)
+        return load_dataset(labelled, chosen, tile, versions)
 
     versions = 2 + max(len(sweep.strengths) for sweep in _SWEEPS)
-    with open_labelled(folder, device=run.device, **options) as layout:
-        return _sweep(load_splittable(layout, load, tile), run)
+    with open_labelled(folder, device=device, **options) as labelled:
+        return _sweep(load_splittable(labelled, load, tile), run)
 
 
 def _sweep(data: Dataset, run: Run) -> Results:
-    chosen, seed, folder = data.columns[0].features, run.seed, data.layout.folder
+    chosen, seed, folder = data.columns[0].features, run.seed, data.labelled.folder
     splits = data.splits(seed=seed)
     parts = {feature: Recipe.of(feature).among(data.columns) for feature in chosen}
 
     tables, trained_on = {}, np.empty(0)
     for sweep in _SWEEPS:
-        values = _changed(data, sweep, chosen, run)
+        values = _changed(data, sweep, chosen, seed)
         columns = {f: values[..., data.columns.places_of(part)] for f, part in parts.items()}
         if not np.array_equal(values[0], trained_on, equal_nan=True):
             trained_on = values[0].copy()
@@ -131,6 +127,9 @@ def _sweep(data: Dataset, run: Run) -> Results:
         "Classifier": "the kernel classifier of gputex evaluate, fitted to unchanged samples",
         "Repeats": f"{len(splits)} folds, none of which tests on {unit} that it trained on",
     }
+    facts |= run.facts()
+    if data.labelled.pool.cards:
+        facts["Device"] = ", ".join(sorted(data.labelled.pool.devices_used))
     notes = [f"Left out {name}: {reason}" for name, reason in data.report.failures]
     notes += data.report.warnings
     if single := data.lone_images:
@@ -145,25 +144,29 @@ def _sweep(data: Dataset, run: Run) -> Results:
         "robustness",
         "Robustness to rotation, equalisation and noise",
         [picture, *tables.values()],
-        facts | run.facts(),
+        facts,
         notes,
         headlines=tuple(sweep.name for sweep in _SWEEPS),
         complete=not data.report.failures,
     )
 
 
-def _changed(data: Dataset, sweep: _Sweep, chosen: FeatureSet, run: Run) -> np.ndarray:
-    """The ``(strengths, samples, columns)`` features of the changed samples."""
-    rng = np.random.default_rng(run.seed)
-    changes: list[Any] = [partial(sweep.change, strength) for strength in sweep.strengths.values()]
-    values = np.empty((len(sweep.strengths), *data.values.shape))
+def _changed(data: Dataset, sweep: _Sweep, chosen: FeatureSet, seed: int) -> np.ndarray:
+    """Return the ``(strengths, samples, columns)`` features of the changed samples."""
+
+    def checked_stacks() -> Iterator[SampleTiles]:
+        for stack in data.stacks():
+            name = data.names[data.images[stack.rows[0]]]
+            _check_side(min(stack.form.shape), chosen, name, "leave it out")
+            yield stack
+
+    rng, changes = np.random.default_rng(seed), list(sweep.strengths.values())
+    values = np.empty((len(changes), *data.values.shape))
     with tqdm(desc=sweep.name, total=len(data), unit="sample", leave=False, disable=None) as bar:
-        for rows, tiles in data.stacks():
-            name = data.names[data.images[rows[0]]]
-            _check_side(min(tiles[0].values.shape[1:]), chosen, name, "leave it out")
-            for row, changed in zip(values, variants(tiles, changes, rng), strict=True):
-                row[rows] = features_of(changed, data.columns, data.ranges, run.device)
-            bar.update(len(rows))
+        for found in measure_changed(data, checked_stacks(), len(data), changes, data.columns, rng):
+            values[found.change, found.rows] = found.values
+            if found.change == 0:
+                bar.update(len(found.rows))
     return values
 
 

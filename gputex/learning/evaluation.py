@@ -12,16 +12,15 @@ from gputex.core.machine import cpu_count
 from gputex.descriptors import Features, FeatureSet
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike
-from gputex.learning.classify.discriminant import METHODS, check_method, one_thread
-from gputex.learning.classify.lessons import Lesson
+from gputex.learning.classify.discriminant import METHODS, check_method
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.copies import NO_COPIES, Copies
+from gputex.learning.classify.splits import Split
+from gputex.learning.classify.training_set import TrainingSet
+from gputex.learning.common.executor import one_thread
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.samples import Samples
-from gputex.learning.data.splits import Split
 from gputex.learning.data.stored import is_table, load_table
-from gputex.pipeline.devices import one_device
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
@@ -85,19 +84,18 @@ def evaluate(
     for method in classifiers:
         check_method(method)
     if is_table(source):
-        data, lessons = _of_table(source, features, options)
+        data, training_sets = _of_table(source, features, options)
     else:
-        data, lessons = _of_images(source, features, seed, progress=progress, **options)
+        data, training_sets = _of_images(source, features, seed, progress=progress, **options)
     usual = [method for method in METHODS if method != "nearest" or len(data) <= _MOST_NEIGHBOURS]
-    methods, splits, trials = (
-        list(dict.fromkeys(classifiers or usual)),
-        data.splits(folds, seed),
-        [],
-    )
+    methods = list(dict.fromkeys(classifiers or usual))
+    splits, trials = data.splits(folds, seed), []
     hide = None if progress else True
-    with tqdm(total=len(lessons) * len(splits), unit=" folds", leave=False, disable=hide) as bar:
-        for lesson in lessons:
-            trials += _try(data, lesson, methods, splits, seed, bar)
+    with tqdm(
+        total=len(training_sets) * len(splits), unit=" folds", leave=False, disable=hide
+    ) as bar:
+        for training_set in training_sets:
+            trials += _try(data, training_set, methods, splits, seed, bar)
     trials.sort(key=lambda trial: -round(trial.balanced_accuracy, 12))
     return Evaluation(data, trials, len(splits))
 
@@ -108,66 +106,73 @@ def _of_images(
     seed: int,
     tile: int | None = None,
     **options: Any,
-) -> tuple[Samples, list[Lesson]]:
+) -> tuple[Samples, list[TrainingSet]]:
     def recipes_for(tile: int | None) -> list[Recipe]:
         if features:
             return _recipes(features, ndim)
         rivals = _recipes(VOLUME_RIVALS if ndim == 3 else RIVALS, ndim)
         # No one grey range suits 8-bit and deeper images.
-        rivals = [r for r in rivals if not (layout.mixes_depths and r.features.lacks_range())]
-        return [Recipe.of(None, layout.sample_side(tile), layout.is_colour, ndim), *rivals]
+        rivals = [r for r in rivals if not (labelled.mixes_depths and r.features.lacks_range())]
+        return [Recipe.of(None, labelled.sample_side(tile), labelled.is_colour, ndim), *rivals]
 
     def load(tile: int | None) -> Dataset:
         recipes = recipes_for(tile)
         joined = FeatureSet(dict.fromkeys(f for recipe in recipes for f in recipe.features))
-        return load_dataset(layout, joined, tile, extra=recipes[0].tints)
+        return load_dataset(labelled, joined, tile, extra=recipes[0].tints)
 
-    def lesson(recipe: Recipe) -> Lesson:
-        columns = recipe.among(Columns(data.columns[: len(layout.channels)]))
-        device = one_device(options.get("device", "auto"))
-        usual = data.usual_copies(columns, seed, device) if recipe.is_default else NO_COPIES
-        return _lesson(data, recipe, columns, usual)
+    def training_set(recipe: Recipe) -> TrainingSet:
+        columns = recipe.among(Columns(data.columns[: len(labelled.channels)]))
+        values = data.values_in(columns)
+        return TrainingSet.with_copies(recipe, columns, values, data.origins, data, seed)
 
-    with open_labelled(folder, **options) as layout:
-        ndim = layout.reading.ndim
-        data = load_splittable(layout, load, tile)
-        return data, list(map(lesson, recipes_for(data.tile)))
+    with open_labelled(folder, **options) as labelled:
+        ndim = labelled.reading.ndim
+        data = load_splittable(labelled, load, tile)
+        return data, list(map(training_set, recipes_for(data.tile)))
 
 
 def _of_table(
     path: PathLike, features: Sequence[Features], options: dict[str, Any]
-) -> tuple[Samples, list[Lesson]]:
-    """By default, all the table's features are tried together, and a few also each alone."""
-    for name in sorted(options.keys() - _FOR_TABLES):
+) -> tuple[Samples, list[TrainingSet]]:
+    """Return a table's samples, and a training set for each set of features.
+
+    By default, all the table's features are tried together, and a few also each alone.
+    """
+    if unusable := options.keys() - _FOR_TABLES:
+        name = min(unusable)
         raise ValueError(f"the table's images have been measured already; leave out `{name}=`.")
     data = load_table(path, options.get("match"), options.get("metadata"))
     held = data.columns[0].features
     usual: list[Features] = [held, *held] if len(held) <= _MOST_ALONE else [held]
     recipes = _recipes(features or usual, data.ndim)
-    for feature in (each for recipe in recipes for each in recipe.features if each not in held):
-        raise ValueError(f"the table has no {feature}; choose `features=` from {held}.")
-    return data, [_lesson(data, recipe, recipe.among(data.columns)) for recipe in recipes]
+    if missing := [each for recipe in recipes for each in recipe.features if each not in held]:
+        raise ValueError(f"the table has no {missing[0]}; choose `features=` from {held}.")
+    sets = []
+    for recipe in recipes:
+        columns = recipe.among(data.columns)
+        sets.append(TrainingSet(recipe, columns, data.values_in(columns), data.origins))
+    return data, sets
 
 
 def _recipes(features: Sequence[Features], ndim: int) -> list[Recipe]:
     return list(dict.fromkeys(Recipe.of(each, ndim=ndim) for each in features))
 
 
-def _lesson(data: Samples, recipe: Recipe, columns: Columns, usual: Copies = NO_COPIES) -> Lesson:
-    values = data.values[:, data.columns.places_of(columns)]
-    return Lesson(recipe, columns, values, data.origins, usual)
-
-
 def _try(
-    data: Samples, lesson: Lesson, methods: list[str], splits: list[Split], seed: int, bar: Any
+    data: Samples,
+    training_set: TrainingSet,
+    methods: list[str],
+    splits: list[Split],
+    seed: int,
+    bar: Any,
 ) -> list[Trial]:
-    """Everything, the tuning too, is learnt afresh from the training side of each split."""
-    count, recipe = len(data.classes), lesson.recipe
+    """Return a trial of each method. Even its tuning is learnt afresh in each split."""
+    count, recipe = len(data.classes), training_set.recipe
     chances = np.empty((len(methods), len(data), count))
 
     def run(split: Split) -> None:
-        models = lesson.fit(methods, seed, split.train)
-        chances[:, split.test] = [model.probabilities(lesson, split.test) for model in models]
+        models = training_set.fit(methods, seed, split.train)
+        chances[:, split.test] = [model.probabilities(training_set, split.test) for model in models]
 
     with one_thread():
         for _ in spread(run, splits, cpu_count(), "folds"):

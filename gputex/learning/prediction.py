@@ -14,8 +14,8 @@ from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import Pixels
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike, Paths
+from gputex.learning.common.measuring import features_of
 from gputex.learning.data.dataset import feature_matrix
-from gputex.learning.data.planes import features_of
 from gputex.learning.model import Model, as_model
 from gputex.pipeline import Report, extraction
 from gputex.pipeline.channels import is_several

@@ -18,15 +18,15 @@ from gputex.core.pixels import pixel_type
 from gputex.core.slices import batches
 from gputex.files.paths import PathLike, Paths, printable
 from gputex.files.read import ImageError, open_image
-from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
 from gputex.files.write import rasters
 from gputex.files.write.ownership import claim
 from gputex.files.write.seal import sealed_write
+from gputex.learning.data.scene import FileScene
+from gputex.learning.data.scoring import Score, Scorer
 from gputex.learning.model import Model, as_model
 from gputex.learning.segment.adaptation import prepared
 from gputex.learning.segment.patches import PATCH
-from gputex.learning.segment.scoring import Score, Scorer
 from gputex.learning.segment.segmenter import MAX_CLASSES
 from gputex.learning.segment.selftaught import from_clusters
 from gputex.pipeline import Report
@@ -173,15 +173,19 @@ class SegmentTask(FileTask):
     def write(self, image: Input, source: Source, worker: Worker) -> _Classified:
         model, options = self.model, self.plan.options
         target, overlay = _claim_outputs(self.output, image, options.overwrite)
-        raster = _raster(self.plan, source)
-        if problem := model.check_pixels(pixel_type(raster.page.dtype)):
-            raise ImageError(raster.page.path, problem)
-        shape, (values, palette) = raster.shape, _legend(model)
+        scene = _scene(self.plan, source)
+        if problem := model.check_pixels(pixel_type(scene.page.dtype)):
+            raise ImageError(scene.page.path, problem)
+        assert model.segmenter
+        if model.segmenter.codebook.reads_tints and not scene.page.is_colour:
+            reason = "has no colour, which is needed to tell the classes apart"
+            raise ImageError(scene.page.path, f"{reason}; or learn them with `channel='grey'`.")
+        shape, (values, palette) = scene.shape, _legend(model)
         small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
 
         def piece(rows: slice, columns: slice) -> np.ndarray:
-            found = voter.classify(raster, rows, columns, self.smoothing, worker.device)
-            first = raster.read(rows, columns)[0]
+            found = voter.classify(scene, rows, columns, self.smoothing, worker.device)
+            first = scene.read(rows, columns)[0]
             if first.valid is not None:
                 found[~first.valid] = _NO_DATA
             counts[:] += np.bincount(found.ravel(), minlength=256)
@@ -203,12 +207,10 @@ class SegmentTask(FileTask):
         with ExitStack() as stack:
             known = scorer = None
             if image.truth:
-                known = stack.enter_context(open_image(image.truth, options.reading.for_labels()))[
-                    0
-                ]
+                truth = stack.enter_context(open_image(image.truth, options.reading.for_labels()))
+                known = truth[0]
                 scorer = Scorer(known, shape, model.classes)
-            assert model.segmenter
-            voter, raster = prepared(model.segmenter, raster, worker.device)
+            voter, scene = prepared(model.segmenter, scene, worker.device)
             draft = stack.enter_context(sealed_write(target, _ORIGIN))
             shows_bar = options.progress and self.output.is_one_file
             bar = stack.enter_context(pixel_bar(math.prod(shape), shows_bar))
@@ -238,13 +240,13 @@ def _claim_outputs(output: Destination, image: Input, overwrite: bool) -> tuple[
     return target, claim(_overlay_of(target), pictures.ORIGIN, overwrite, inputs)
 
 
-def _raster(plan: Plan, source: Source) -> Raster:
-    raster = plan.raster_of(source)
-    height, width = raster.shape
+def _scene(plan: Plan, source: Source) -> FileScene:
+    scene = FileScene.of(plan, source)
+    height, width = scene.shape
     if min(height, width) < PATCH:
         reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
-        raise ImageError(raster.page.path, reason)
-    return raster
+        raise ImageError(scene.page.path, reason)
+    return scene
 
 
 def _find_clusters(plan: Plan, pool: Pool, count: int, seed: int) -> Model:
@@ -259,7 +261,7 @@ def _find_clusters(plan: Plan, pool: Pool, count: int, seed: int) -> Model:
 def _clusters_in(
     plan: Plan, names: list[str], seed: int, images: list[Input], worker: Worker
 ) -> Model:
-    """Grey levels vote, so the clusters are those of the commonest type of pixel."""
+    """Return a model of the images with the commonest type of pixel, since grey levels vote."""
     with ExitStack() as files:
         found, problem, held = [], "", _PIECE_BYTES
         for image in images:
@@ -267,15 +269,15 @@ def _clusters_in(
                 source = files.enter_context(closing(Source(image, plan.reading)))
                 held += 2 * source.decoder_bytes()
                 worker.reserve(held)
-                raster = _raster(plan, source)
-                raster.read(slice(0, 1), slice(0, 1))
-                found.append(raster)
+                scene = _scene(plan, source)
+                scene.read(slice(0, 1), slice(0, 1))
+                found.append(scene)
             except ImageError as error:  # it is reported in its turn
                 problem = problem or f"; {error}"
         if not found:
             raise ValueError(f"no image could be read to find clusters in{problem or '.'}")
-        kind = mode(pixel_type(raster.page.dtype) for raster in found)
-        alike = [raster for raster in found if pixel_type(raster.page.dtype) == kind]
+        kind = mode(pixel_type(scene.page.dtype) for scene in found)
+        alike = [scene for scene in found if pixel_type(scene.page.dtype) == kind]
         segmenter = from_clusters(alike, len(names), seed, one_device(plan.options.device))
     return Model(names, segmenter=segmenter, pixel_type=kind)
 

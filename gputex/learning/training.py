@@ -13,18 +13,18 @@ from gputex.descriptors import Features, Invariance, parse_features
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import Discriminant, check_method
-from gputex.learning.classify.lessons import Lesson
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.copies import NO_COPIES, Copies, Stacks, describe, tagged
+from gputex.learning.classify.training_set import TrainingSet
+from gputex.learning.common.changes import Change, parse_changes
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.labelled import TILE, open_labelled
-from gputex.learning.data.planes import sources_of
-from gputex.learning.data.splits import Kind
-from gputex.learning.data.variants import Change, parse_changes, variants
+from gputex.learning.data.scene import FileScene
+from gputex.learning.data.squares import scattered_squares
+from gputex.learning.data.strokes import read_strokes
 from gputex.learning.model import Model
+from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
 from gputex.learning.segment.selftaught import from_strokes
-from gputex.learning.segment.strokes import read_strokes
-from gputex.learning.segment.supervised import from_classes
+from gputex.learning.segment.supervised import from_squares, squares_wanted
 from gputex.pipeline import ranges
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.file_task import plan_files
@@ -66,7 +66,7 @@ def train(
         ``"equalize"``. True means the first two.
     {seed}
     **options
-        Those of `extract`, such as ``stride``, ``channel``, ``masks`` and ``device``. Several
+        The options of `extract`, such as ``stride``, ``channel``, ``masks`` and ``device``. Several
         channels go in one row, and with masks each object is a sample. With ``volume``, the
         default recipe is taken in three planes with no copies, and the model does not segment.
 
@@ -79,7 +79,7 @@ def train(
 
     See Also
     --------
-    TextureClassifier : The same classifier, for arrays.
+    TextureClassifier : Learns the same classifier from arrays.
 
     Examples
     --------
@@ -88,23 +88,21 @@ def train(
     (6, (24, 35))
     """
     check_method(classifier)
-    changes, device = parse_changes(augment), one_device(options.get("device", "auto"))
+    changes = parse_changes(augment)
     if changes and options.get("volume"):
         raise ValueError("`augment=` changes 2-D images; leave it out with `volume=True`.")
-    with open_labelled(folder, **options) as layout:
-        own_tile, ndim = tile, layout.reading.ndim
-        if tile is None and len(layout.lone_images) == len(layout.classes):
+    with open_labelled(folder, **options) as labelled:
+        own_tile, ndim = tile, labelled.reading.ndim
+        if tile is None and len(labelled.lone_images) == len(labelled.classes):
             fits = features is None or parse_features(features).min_side <= TILE
-            is_large = layout.tile_for_splitting(layout.lone_images) == TILE
+            is_large = labelled.tile_for_splitting(labelled.lone_images) == TILE
             own_tile = TILE if fits and is_large else None
-        recipe = Recipe.of(features, layout.sample_side(own_tile), layout.is_colour, ndim)
-        data = load_dataset(layout, recipe.features, own_tile, 1 + len(changes), recipe.tints)
-        usual = data.usual_copies(data.columns, seed, device) if recipe.is_default else NO_COPIES
-        asked = _augmented(data, changes, seed, device) if changes else NO_COPIES
-        lesson = Lesson(recipe, data.columns, data.values, data.origins, usual, asked)
-        fitted, columns = lesson.model(classifier, seed)
-        del lesson, usual, asked
-        segmenter = from_classes(data, changes, seed, device) if ndim == 2 else None
+        recipe = Recipe.of(features, labelled.sample_side(own_tile), labelled.is_colour, ndim)
+        data = load_dataset(labelled, recipe.features, own_tile, 1 + len(changes), recipe.tints)
+        fitted, columns = TrainingSet.with_copies(
+            recipe, data.columns, data.values, data.origins, data, seed, changes
+        ).model(classifier, seed)
+        segmenter = _segmenter(data, changes, seed)
         value_ranges = _value_ranges(data, columns, fitted)
     reads_levels = Invariance.GAIN not in columns[0].features.invariances
     model = Model(
@@ -113,12 +111,12 @@ def train(
         fitted,
         segmenter,
         tile,
-        layout.channels if layout.plan.options.wide else layout.plan.options.channel,
+        labelled.channels if labelled.plan.options.wide else labelled.plan.options.channel,
         min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
-        reading=layout.reading.recorded(),
-        has_objects=bool(layout.masks),
-        match=options["match"] if layout.plan.listing.annotations.has_channels else None,
-        extra={str(m.channel): str(m.features) for m in columns[len(layout.channels) :]},
+        reading=labelled.reading.recorded(),
+        has_objects=bool(labelled.masks),
+        match=options["match"] if labelled.plan.listing.annotations.has_channels else None,
+        extra={str(m.channel): str(m.features) for m in columns[len(labelled.channels) :]},
         ranges=data.ranges,
         value_ranges=value_ranges,
     )
@@ -135,51 +133,41 @@ def train_strokes(image: PathLike, strokes: PathLike, *, seed: int = 0, **option
     with open_pool(checked, in_this_process=True) as pool:
         plan = plan_files(image, checked, pool, [])
     with closing(Source(plan.images[0], plan.reading)) as source:
-        raster, device = plan.raster_of(source), one_device(checked.device)
-        found = read_strokes(strokes, raster.shape, seed, plan.reading.max_pixels)
-        segmenter = from_strokes(raster, found.centres, found.labels, found.names, seed, device)
+        scene, device = FileScene.of(plan, source), one_device(checked.device)
+        found = read_strokes(strokes, scene.shape, seed, plan.reading.max_pixels)
+        segmenter = from_strokes(scene, found.centres, found.labels, found.names, seed, device)
     return Model(
         found.names,
         segmenter=segmenter,
         channel=plan.channels if checked.wide else checked.channel,
-        pixel_type=pixel_type(raster.page.dtype),
+        pixel_type=pixel_type(scene.page.dtype),
         paints=found.paints,
         reading=plan.reading.recorded(),
     )
 
 
-def _augmented(data: Dataset, changes: list[Change], seed: int, device: str) -> Copies:
-    """The copies that were asked for. Each change must leave some large enough to be used."""
-    rng, largest = np.random.default_rng(seed), [0] * len(changes)
-
-    def changed() -> Stacks:
-        for rows, tiles in data.stacks(None, sources_of(data.columns)):
-            for k, copy in enumerate(variants(tiles, changes, rng)):
-                largest[k] = max(largest[k], min(copy[0].values.shape[1:]))
-                yield tagged(rows, Kind.SAMPLE), copy
-
-    copies = describe(changed(), data.columns, data.ranges, device)
-    if (side := min(largest)) < (least := data.columns.features.min_side):
-        raise ValueError(
-            f"augmenting leaves at most {side}×{side} pixels of a sample, and the features need "
-            f"{least}×{least}; use larger samples or other features."
-        )
-    return copies
+def _segmenter(data: Dataset, changes: list[Change], seed: int) -> Segmenter | None:
+    """Return a segmenter of the classes, or None if they cannot be drawn."""
+    if data.ndim == 3 or len(data.classes) > MAX_CLASSES:
+        return None
+    rng = np.random.default_rng(seed)
+    count, side = squares_wanted(len(data.labelled.channels), len(data.classes), changes)
+    return from_squares(scattered_squares(data, count, side, rng), changes, rng, data.executor)
 
 
 def _value_ranges(
     data: Dataset, columns: Columns, classifier: Discriminant
 ) -> tuple[Range | None, ...]:
-    """Those of the training pixels, in each chosen channel that sways it by its brightness."""
+    """Return the training pixels' range in each chosen channel whose brightness counts."""
     blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
     sees = used & columns.each_column(lambda _, feature: blind not in feature.invariances)
-    channels = data.layout.channels
+    channels = data.labelled.channels
     sways = [sees[columns.places_of(Columns([each]))].any() for each in columns[: len(channels)]]
     if not any(sways):
         return ()
     found = data.ranges.ends
     if not (found and all(found)):
-        used = data.layout.plan.listing.only(data.inputs, "with no rows")
-        plan = replace(data.layout.plan, listing=used)
-        found = ranges.channel_ranges(plan.sample(data.layout.pool, deep_only=False))
+        used = data.labelled.plan.listing.only(data.inputs, "with no rows")
+        plan = replace(data.labelled.plan, listing=used)
+        found = ranges.channel_ranges(plan.sample(data.labelled.pool, deep_only=False))
     return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=True))

@@ -6,16 +6,16 @@ import pytest
 from PIL import Image
 
 import gputex
+from gputex.learning.classify.splits import Origins
 from gputex.learning.data import dataset, samples
 from gputex.learning.data.dataset import load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
-from gputex.learning.data.splits import Origins
 from tests.learning.scenes import CLASSES, class_folders
 
 
-def read_layout(folder, **options):
-    with open_labelled(folder, workers=1, **options) as layout:
-        return layout
+def look_over(folder, **options):
+    with open_labelled(folder, workers=1, **options) as labelled:
+        return labelled
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -55,7 +55,7 @@ def test_a_group_is_never_on_both_sides_even_across_classes(seed):
 
 
 def test_samples_are_read_again_as_they_were_measured(photos):
-    data = load_dataset(read_layout(photos, stride=20), "oltp", tile=24)
+    data = load_dataset(look_over(photos, stride=20), "oltp", tile=24)
     assert (data.classes, len(data)) == (list(CLASSES), 12 * 9)
     wanted = np.array([100, 3, 4, 40])
     stacks = [(rows, tiles[0].values) for rows, tiles in data.stacks(wanted)]
@@ -69,7 +69,7 @@ def test_what_cannot_be_learnt_from_is_left_out_and_reported(photos):
     np.save(photos / "grain/blank.npy", np.full((64, 64), np.nan))
     np.save(photos / "weave/half.npy", np.where(np.arange(64) < 32, np.eye(64), np.nan))
     shutil.copy(photos / "cells/0.png", photos / "loose.png")
-    data = load_dataset(read_layout(photos), "oltp", tile=32)
+    data = load_dataset(look_over(photos), "oltp", tile=32)
     assert np.bincount(data.labels).tolist() == [16, 16, 18]
     assert [name for name, _ in data.report.failures] == ["cells/broken.png", "grain/blank.npy"]
     assert data.report.passed_over == {"outside the class folders": 1}
@@ -79,24 +79,24 @@ def test_what_cannot_be_learnt_from_is_left_out_and_reported(photos):
 
 def test_wrong_layouts_are_named(photos):
     with pytest.raises(ValueError, match="is a file"):
-        read_layout(photos / "cells/0.png")
+        look_over(photos / "cells/0.png")
     with pytest.raises(ValueError, match="no class folders"):
-        read_layout(photos / "cells")
+        look_over(photos / "cells")
     (photos / ".git").mkdir()
     (photos / "slate").mkdir()
     with pytest.raises(ValueError, match="slate has no images"):
-        read_layout(photos)
+        look_over(photos)
     (photos / "slate/1.png").write_text("no picture")
     with pytest.raises(ValueError, match=r"class 'slate' can be used; slate/1\.png"):
-        load_dataset(read_layout(photos), "oltp")
+        load_dataset(look_over(photos), "oltp")
     for name in ("slate", "grain", "weave"):
         shutil.rmtree(photos / name)
     with pytest.raises(ValueError, match="only one class, 'cells'"):
-        read_layout(photos)
+        look_over(photos)
 
 
 def test_a_class_of_one_sample_cannot_be_tested(tmp_path):
-    data = load_dataset(read_layout(class_folders(tmp_path, images=1)), "oltp")
+    data = load_dataset(look_over(class_folders(tmp_path, images=1)), "oltp")
     assert list(data.lone_images) == list(CLASSES)
     with pytest.raises(ValueError, match=r"'cells' has one image.*`tile=`"):
         data.splits()
@@ -108,7 +108,7 @@ def test_copies_stay_with_their_original(photos, tile):
         Image.open(path).save(path.with_name(f"copy of {path.stem}.tif"))
     # One level makes all rows equal, so only the pixels can tell copies from other images.
     for features in ("oltp", "gray:levels=2:low=300:high=400"):
-        data = load_dataset(read_layout(photos), features, tile=tile)
+        data = load_dataset(look_over(photos), features, tile=tile)
         pictures = np.array([name[:-4].replace("copy of ", "") for name in data.names])[data.images]
         splits = data.splits()
         assert len(splits) == 4
@@ -121,15 +121,15 @@ def test_a_class_left_with_one_picture_is_tiled(photos, second):
     for seed in (1, 2, 3):
         shutil.copy(photos / "cells" / second, photos / f"cells/{seed}.png")
     data = load_splittable(
-        layout := read_layout(photos), partial(load_dataset, layout, "oltp"), None
+        labelled := look_over(photos), partial(load_dataset, labelled, "oltp"), None
     )
     assert (data.tile, list(data.lone_images), len(data.splits())) == (32, ["cells"], 4)
 
 
 def test_too_many_samples_are_refused_before_any_work(photos, monkeypatch):
-    layout, options = read_layout(photos, stride=20), {"tile": 24}
+    labelled, options = look_over(photos, stride=20), {"tile": 24}
     monkeypatch.setattr(samples, "MAX_BYTES", 108 * 25 * 8)
-    assert len(load_dataset(layout, "oltp", **options)) == 108
-    monkeypatch.delattr(dataset.Extraction, "computed")
+    assert len(load_dataset(labelled, "oltp", **options)) == 108
+    monkeypatch.delattr(dataset.extraction, "computed")
     with pytest.raises(ValueError, match=r"108 samples.*at most 54"):
-        load_dataset(layout, "oltp", versions=2, **options)
+        load_dataset(labelled, "oltp", versions=2, **options)

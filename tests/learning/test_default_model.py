@@ -7,10 +7,10 @@ from scipy import ndimage
 import gputex
 from gputex import TextureClassifier, augment
 from gputex.descriptors.columns import Columns
-from gputex.learning.classify.lessons import Lesson
+from gputex.learning.classify.copies import RowBlock
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.data.copies import Copies
-from gputex.learning.data.splits import Origins
+from gputex.learning.classify.splits import Origins
+from gputex.learning.classify.training_set import TrainingSet
 from gputex.learning.evaluation import evaluate
 from gputex.learning.prediction import predict
 from gputex.synthetic import textures
@@ -117,9 +117,11 @@ def test_a_model_that_needs_no_colour_computes_none(tmp_path):
 def test_a_copy_is_held_out_with_its_source(sources):
     recipe, rows = Recipe.of("ulbpm"), np.arange(8)
     values = np.random.default_rng(0).normal(size=(8, 13))
-    copies = Copies([values[[k]] + 100 for k in sources], np.array(sources), [1] * len(sources))
+    copies = [RowBlock(values[[k]] + 100, [k], [1]) for k in sources]
     origins = Origins(rows % 2, rows, np.zeros((8, 2)))
-    lesson = Lesson(recipe, Columns.of([None], recipe.features, False), values, origins, copies)
-    np.testing.assert_array_equal(lesson[np.array([8, 2])], [values[sources[0]] + 100, values[2]])
-    [model] = lesson.fit(["nearest"], samples=rows[:4])
+    learnt = TrainingSet(
+        recipe, Columns.of([None], recipe.features, False), values, origins, copies
+    )
+    np.testing.assert_array_equal(learnt[np.array([8, 2])], [values[sources[0]] + 100, values[2]])
+    [model] = learnt.fit(["nearest"], samples=rows[:4])
     assert len(model.prototypes) == 4 + sum(k < 4 for k in sources)

@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw
 
 from gputex.files.read import read_image
 from gputex.learning import segmentation
+from gputex.learning.data.strokes import read_strokes
 from gputex.learning.prediction import predict
 from gputex.learning.segment.potts import beliefs
-from gputex.learning.segment.strokes import read_strokes
 from gputex.learning.segmentation import segment
 from gputex.learning.training import train, train_strokes
 from gputex.synthetic import textures

@@ -1,1 +1,1 @@
-"""A class for each sample."""
+"""A class for each sample. It knows arrays, and no files."""

@@ -13,9 +13,9 @@ from typing import Protocol, Self
 
 import numpy as np
 from scipy import linalg, special
-from threadpoolctl import threadpool_limits
 
 from gputex.core.slices import batches
+from gputex.learning.common.sampling import balanced_sample
 from gputex.patterns.spec import UnknownNameError
 
 METHODS = ("kernel", "lda", "nearest")
@@ -100,25 +100,12 @@ def damped(scores: np.ndarray, familiar: float) -> np.ndarray:
     return scores * np.square((scores.max(axis=1, keepdims=True) / familiar).clip(0.1, 1))
 
 
-def one_thread() -> threadpool_limits:
-    """Linear algebra without its pools, which gain little here and crawl on a busy machine."""
-    return threadpool_limits(1)
-
-
 def check_method(method: str) -> str:
     if method not in METHODS:
         raise UnknownNameError(
             f"the classifier must be one of {', '.join(METHODS)}, not {method!r}."
         )
     return method
-
-
-def balanced_sample(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to ``most`` rows, drawn from the classes in turn, but at least one of each."""
-    order = rng.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    rank = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return np.sort(order[np.argsort(rank, kind="stable")[: max(most, (rank == 0).sum())]])
 
 
 class Projection:

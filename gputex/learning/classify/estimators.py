@@ -1,6 +1,5 @@
 """The default classifier, for scikit-learn."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -10,25 +9,19 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from gputex.core.arrays import to_host
+from gputex.backends import settled
 from gputex.core.docstrings import shared_parameters
-from gputex.core.pixels import Pixels, to_gray
-from gputex.core.slices import batches
 from gputex.descriptors import Features
 from gputex.descriptors.columns import Columns
 from gputex.learning.classify.fitting import fit_discriminants
-from gputex.learning.classify.lessons import Lesson
+from gputex.learning.classify.images import ImageArrays, as_images
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.classify.transformer import TextureFeatures, alike_images, as_images
-from gputex.learning.data import copies
-from gputex.learning.data.copies import NO_COPIES, Copies, Stacks
-from gputex.learning.data.planes import features_of, has_tints
-from gputex.learning.data.splits import Origins
-from gputex.texture.channel_ranges import GrayRanges
-from gputex.texture.stack import Stack
+from gputex.learning.classify.splits import Origins
+from gputex.learning.classify.training_set import TrainingSet
+from gputex.learning.classify.transformer import TextureFeatures
+from gputex.learning.common.measuring import features_of, has_tints, tiles_for
 from gputex.texture.tensors import as_host_array
 
-_PIXELS_AT_ONCE = 1 << 22
 _ROWS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
@@ -71,7 +64,7 @@ class TextureClassifier(Classifier):
 
     See Also
     --------
-    train : The same for class folders.
+    train : Learns the same model from class folders.
 
     Examples
     --------
@@ -129,7 +122,7 @@ class TextureClassifier(Classifier):
                 f"{X.shape}; pass the features that X was computed with."
             )
         columns = Columns.of([None], recipe.features, False)
-        [self.discriminant_] = Lesson(recipe, columns, X, origins).fit([self.method])
+        [self.discriminant_] = TrainingSet(recipe, columns, X, origins).fit([self.method])
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -142,56 +135,31 @@ class TextureClassifier(Classifier):
         return self.discriminant_.probabilities(values)
 
     def _fit_images(self, images: Any, origins: Origins) -> Self:
-        options: dict[str, Any] = {"channel_axis": self.channel_axis, "device": self.device}
+        source = ImageArrays(images, self.channel_axis, self.ndim, self.device)
         recipe = Recipe.of(self.features, ndim=self.ndim)
-        recipe = self._default_for(images) if recipe.is_default else recipe
-        self.transformer_ = TextureFeatures(recipe.features, ndim=self.ndim, **options).fit(images)
+        if recipe.is_default:
+            recipe = Recipe.of(None, *source.least_side_and_colour(), self.ndim)
+        self.transformer_ = TextureFeatures(
+            recipe.features, channel_axis=self.channel_axis, ndim=self.ndim, device=self.device
+        ).fit(images)
         self.columns_ = recipe.among(Columns.of([None], recipe.features, False))
-        has_copies = recipe.is_default and self.ndim == 2
-        usual = self._copies(images, origins.labels) if has_copies else NO_COPIES
-        lesson = Lesson(recipe, self.columns_, self._rows(images), origins, usual)
-        self.discriminant_, self.columns_ = lesson.model(self.method)
+        rows = TrainingSet.with_copies(recipe, self.columns_, self._rows(images), origins, source)
+        self.discriminant_, self.columns_ = rows.model(self.method)
         self.transformer_.set_params(features=self.columns_[0].features)
         return self
 
-    def _default_for(self, images: Any) -> Recipe:
-        """It depends on the smallest image, and on whether all are in colour."""
-        sides, colours = [], []
-        for _, batch, axis in alike_images(images, self.channel_axis, self.ndim):
-            stack = Stack(batch, None, axis, self.ndim)
-            sides.append(min((stack.cropped(1) if self.ndim == 3 else stack).shape[-self.ndim :]))
-            colours.append(stack.is_colour and stack.pixels.shape[-1] >= 3)
-        return Recipe.of(None, min(sides), all(colours) and self.ndim == 2, self.ndim)
-
     def _rows(self, images: Any) -> np.ndarray:
-        if not has_tints(self.columns_):
+        """Return the features of the images, in the order of ``columns_``."""
+        columns = self.columns_
+        if not has_tints(columns):
             return np.asarray(self.transformer_.transform(images))
-        values = np.empty((len(images), self.columns_.width))
-        for rows, tiles in self._stacks(images):
-            values[rows] = features_of(tiles, self.columns_, GrayRanges(), self.device)
+        source = ImageArrays(images, self.channel_axis, self.ndim, self.device)
+        work = len(images) * source.side**2 * columns.features.cost
+        device = settled(self.device, work, columns.features.kernels)
+        values = np.empty((len(images), columns.width))
+        for rows, tiles in tiles_for(source, np.arange(len(images)), columns):
+            values[rows] = features_of(tiles, columns, source.ranges, device)
         return values
-
-    def _copies(self, images: Any, labels: np.ndarray) -> Copies:
-        rng = np.random.default_rng(0)
-        chosen = copies.samples_to_copy(labels, rng)
-        some = [images[k] for k in chosen] if isinstance(images, list) else images[chosen]
-        stacks = ((chosen[rows], tiles) for rows, tiles in self._stacks(some))
-        changed = copies.usual_copies(stacks, self.columns_, rng)
-        return copies.describe(changed, self.columns_, GrayRanges(), self.device)
-
-    def _stacks(self, images: Any) -> Stacks:
-        """The images on the host, as grey or, if the columns have tints, as red, green and blue."""
-        for rows, batch, axis in alike_images(images, self.channel_axis):
-            stack, numbers = Stack(batch, None, axis), np.arange(len(images))[rows]
-            for some in batches(stack.count, max(1, _PIXELS_AT_ONCE // math.prod(stack.shape[1:]))):
-                pixels = to_host(stack.pixels[some])
-                pixels = pixels if stack.is_colour else pixels[..., None]
-                if not has_tints(self.columns_):
-                    planes = [to_gray(pixels, -1)]
-                else:
-                    planes = [pixels[..., k if pixels.shape[-1] >= 3 else 0] for k in range(3)]
-                valid = None if stack.mask is None else to_host(stack.mask[some])
-                yield numbers[some], [Pixels(plane, valid) for plane in planes]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,10 +16,10 @@ from gputex.learning.classify.discriminant import (
     Rows,
     check_method,
     damped,
-    one_thread,
 )
 from gputex.learning.classify.recipe import Role
-from gputex.learning.data.splits import Kind, Origins, Split
+from gputex.learning.classify.splits import Kind, Origins, Split
+from gputex.learning.common.executor import one_thread
 
 _RIDGES = (0.001, 0.03, 1.0)
 _FAMILIAR = 0.6  # of the median winning score of held-out samples

@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gputex.core.colours import TINTS
+from gputex.core.colours import TINTS, Channel
 from gputex.descriptors import Feature, Features, FeatureSet, parse_features
 from gputex.descriptors.columns import Columns
-from gputex.files.read import Channel
 from gputex.texture.vectors import features_for
 
 INVARIANT = (
@@ -28,7 +27,7 @@ HUE = "gray:levels=25:low=0:high=1,gray:levels=127:low=0:high=1"
 
 
 class Role(IntEnum):
-    """When a column counts. Cross-validation tries the reserves in this order."""
+    """When a column counts. Cross-validation tries the optional features in this order."""
 
     ALWAYS = 0
     CHROMA = 1
@@ -63,7 +62,7 @@ class Recipe(NamedTuple):
         return cls(fitting(RECIPE), True, tints)
 
     def among(self, chosen: Columns) -> Columns:
-        """Its own part of the columns of the chosen channels, in their order; then its tints."""
+        """Return the recipe's part of the chosen channels' columns, and then its tints."""
         return Columns([*chosen.only(lambda _, feature: feature in self.features), *self.tints])
 
     def roles(self, columns: Columns) -> np.ndarray:
@@ -71,15 +70,16 @@ class Recipe(NamedTuple):
         return columns.each_column(self._role)
 
     def in_use(self, columns: Columns, counts: np.ndarray) -> Columns:
-        """Without the reserves of which no column counts."""
+        """Return the columns without the optional features of any role that does not count."""
         roles = {Role.ALWAYS, *self.roles(columns)[counts].tolist()}
         return columns.only(lambda *pair: self._role(*pair) in roles)
 
     def _role(self, channel: Channel, feature: Feature) -> Role:
         if channel in self.tints.channels:
             return Role.HUE if feature in parse_features(HUE) else Role.CHROMA
-        is_reserve = self.is_default and str(feature) in map(str, parse_features(FALLBACK))
-        return Role.FALLBACK if is_reserve else Role.ALWAYS
+        optional_features = map(str, parse_features(FALLBACK))
+        is_optional = self.is_default and str(feature) in optional_features
+        return Role.FALLBACK if is_optional else Role.ALWAYS
 
 
 def histograms(columns: Columns) -> np.ndarray:

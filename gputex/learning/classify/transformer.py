@@ -1,28 +1,23 @@
 """Texture features as a scikit-learn transformer."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from gputex.core.arrays import namespace, on_gpu, to_host
+from gputex.core.arrays import to_host
 from gputex.core.docstrings import shared_parameters
-from gputex.core.errors import ReportWarning
+from gputex.core.errors import ReportWarning, UnusableError
 from gputex.core.pixels import is_8_bit
-from gputex.core.slices import batches
 from gputex.descriptors import DEFAULT_FEATURES, Features
-from gputex.files.read.errors import UnusableError
+from gputex.learning.classify.images import alike_images, as_images
 from gputex.texture import ranges
 from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.stack import Stack
-from gputex.texture.tensors import as_array, is_picture, of_pictures
 from gputex.texture.vectors import feature_names, features, features_for
-
-_STACKED_PIXELS = 1 << 26
 
 
 @shared_parameters
@@ -85,7 +80,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
                 stack = Stack(images, None, axis, self.ndim, self.keep)
                 depths.add(is_8_bit(stack.dtype))
                 most = max(ranges.SAMPLE_VALUES * stack.count // len(X), 1)
-                samples += [] if is_8_bit(stack.dtype) else ranges.samples_of(stack, most)
+                if not is_8_bit(stack.dtype):
+                    samples += ranges.samples_of(stack, most)
             if len(depths) > 1:
                 raise ValueError(
                     f"X holds 8-bit and deeper images, so no one grey range suits {chosen}; "
@@ -95,7 +91,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Both in turn. X may be an iterator."""
+        """Choose the grey range, and return the features. X may be an iterator."""
         X = as_images(X)
         return self.fit(X).transform(X)
 
@@ -111,13 +107,14 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
                     binned = GrayRanges((ends,) if ends else ()).fill(chosen, stack.dtype)
                 except UnusableError as error:
                     raise ValueError(f"X {error}") from None
-            for pixels, weight in ranges.sampled_pixels(stack) if ends else ():
-                tally += np.multiply(ranges.count_outside(pixels, ends), weight)
+            if ends:
+                for pixels, weight in ranges.sampled_pixels(stack):
+                    tally += np.multiply(ranges.count_outside(pixels, ends), weight)
             options: dict[str, Any] = {"device": self.device, "threads": self.threads}
             options |= {"ndim": self.ndim, "keep": self.keep}
             out[rows] = to_host(features(images, binned, channel_axis=axis, **options))
-        for doubt in ranges.outside_warning(*tally):
-            warnings.warn(doubt, ReportWarning, stacklevel=2)
+        for text in ranges.outside_warning(*tally):
+            warnings.warn(text, ReportWarning, stacklevel=2)
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -130,67 +127,3 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-
-def alike_images(
-    images: Any, channel_axis: int | None, ndim: int = 2
-) -> Iterator[tuple[Any, Any, int | None]]:
-    """Some rows, their images as one array, and its channel axis."""
-    noun, axes = ("volume", "D, H, W") if ndim == 3 else ("image", "H, W")
-    wanted = f"pass a stack of shape (n, {axes}) or a list of {noun}s"
-    if not isinstance(images, list):
-        if images.ndim <= ndim:
-            raise ValueError(f"X has the shape {tuple(images.shape)}; {wanted}.")
-        yield slice(None), images, _axis_in(images, channel_axis, ndim)
-        return
-    alike = defaultdict(list)
-    for row, image in enumerate(images):
-        if image.ndim not in (ndim, ndim + 1):
-            raise ValueError(
-                f"sample {row} has the shape {image.shape} and is no {noun}; {wanted}. "
-                "For files, use gputex.extract."
-            )
-        alike[image.shape, image.dtype, type(image), on_gpu(image)].append(row)
-    for rows in alike.values():
-        first = images[rows[0]]
-        join = np.ma.stack if np.ma.isMaskedArray(first) else namespace(first).stack
-        for some in batches(len(rows), _STACKED_PIXELS // max(1, first.size)):
-            stack = join([images[row] for row in rows[some]])
-            if first.ndim == ndim:  # with an axis of one channel, narrow images raise no doubt
-                yield rows[some], stack[..., None], -1
-            else:
-                yield rows[some], stack, _axis_in(stack, channel_axis, ndim)
-
-
-def _axis_in(stack: Any, channel_axis: int | None, ndim: int) -> int | None:
-    axis = channel_axis if stack.ndim > ndim + 1 else None
-    if axis is not None and 0 <= axis <= ndim and (axis == 0 or stack.shape[axis + 1] <= 4):
-        axis += 1  # it was counted in one image
-    if stack.ndim > ndim + (1 if axis is None else 2) or (
-        axis is not None and stack.shape[axis] > 4
-    ):
-        raise ValueError(
-            f"images of shape {tuple(stack.shape[1:])} are not grey; for colour, pass "
-            "channel_axis=-1, and of more channels, pass one."
-            + " For volumes, pass ndim=3."
-            * (ndim == 2)
-        )
-    return axis
-
-
-def _as_image(value: Any) -> Any:
-    """An array, which keeps its mask if it has one."""
-    if is_picture(value):
-        return of_pictures(value)
-    return value if np.ma.isMaskedArray(value) else as_array(value)
-
-
-def as_images(X: Any) -> Any:
-    """One stack, or a list of images."""
-    if hasattr(X, "columns"):  # as a ColumnTransformer passes it
-        X = np.asarray(X).squeeze(1) if len(X.columns) == 1 else np.asarray(X)
-    if hasattr(X, "__dlpack__") or getattr(X, "ndim", 0) >= 3:
-        X = _as_image(X)
-        if X.ndim >= 3 and X.dtype != object:
-            return X
-    return list(map(_as_image, X))

@@ -1,1 +1,1 @@
-"""Labelled samples: where they are, their features, their splits and their changed copies."""
+"""Labelled images, tables and strokes, read into the arrays that are learnt from."""

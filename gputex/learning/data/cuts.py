@@ -8,12 +8,11 @@ import numpy as np
 from gputex.core.objects import Runs
 from gputex.files.read import Channel, Page, Pixels, Reading
 from gputex.files.read.raster import Raster
+from gputex.learning.common.tiles import SampleTiles, Tiles
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.workers.worker import Worker
 
-Tiles = list[Pixels]
-"""``(n, h, w)`` for each channel."""
 _LEAST_SIDE = 48  # of an object's square, so that the widest feature fits when it is turned
 _MOST_MARGIN = 128
 
@@ -32,8 +31,8 @@ class Cut(NamedTuple):
 
 def read_cut(
     reading: Reading, channels: Sequence[Channel], cut: Cut, worker: Worker
-) -> list[tuple[np.ndarray, Tiles]]:
-    """Stacks of one size, each with its rows' numbers in the cut."""
+) -> list[SampleTiles]:
+    """Return stacks of one size, each with its rows' numbers in the cut."""
     source = open_source(cut.image, reading, worker)
     if reading.volume:
         return _middle_slices(source, channels, cut, worker)
@@ -46,17 +45,17 @@ def read_cut(
         if mask and cut.objects is not None:
             own = _squares(mask.labels, page, cut.corners, cut.side) == cut.objects[:, None, None]
             tiles = [pixels.within(own) for pixels in tiles]
-        return [(every, tiles)]
+        return [SampleTiles(every, tiles)]
     whole = [Pixels(each.values, each.valid) for each in page.read_channels(channels)]
     if mask and cut.objects is not None:
         return _objects(page, whole, mask.labels(), cut.objects)
-    return [(every, [pixels.at(None) for pixels in whole])]
+    return [SampleTiles(every, [pixels.at(None) for pixels in whole])]
 
 
 def _middle_slices(
     source: Source, channels: Sequence[Channel], cut: Cut, worker: Worker
-) -> list[tuple[np.ndarray, Tiles]]:
-    """To show a volume or its objects by. Of an object, it is the largest slice."""
+) -> list[SampleTiles]:
+    """Return a volume's middle slice, or each object's largest, to show it by."""
     volumes = source.volumes
     by_number = {place.number: place for place in volumes.places(cut.page)}
     places = [by_number[number] for number in ([0] if cut.objects is None else cut.objects)]
@@ -65,13 +64,14 @@ def _middle_slices(
     for row, region in enumerate(volumes.regions(cut.page, places, channels)):
         values, valid, _ = region.channels[0]
         z = len(values) // 2 if valid is None else int(valid.sum((1, 2)).argmax())
-        stacks.append((np.array([row]), [each.at(np.s_[z : z + 1]) for each in region.channels]))
+        tiles = [each.at(np.s_[z : z + 1]) for each in region.channels]
+        stacks.append(SampleTiles(np.array([row]), tiles))
     return stacks
 
 
 def _objects(
     page: Page, whole: Tiles, labels: np.ndarray, objects: np.ndarray
-) -> list[tuple[np.ndarray, Tiles]]:
+) -> list[SampleTiles]:
     """Each object in the middle of a square that leaves it room to be turned."""
     runs = Runs.of(labels)
     corners, sizes = (each[np.searchsorted(runs.ids, objects)] for each in runs.boxes())
@@ -87,7 +87,7 @@ def _objects(
         starts = corners[rows] + (sizes[rows] - side) // 2
         own = cut(labels) == objects[rows, None, None]
         tiles = [pixels.changed(cut).within(own) for pixels in whole]
-        stacks.append((rows, tiles))
+        stacks.append(SampleTiles(rows, tiles))
     return stacks
 
 

@@ -8,17 +8,15 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from gputex.core.colours import with_one_mask
 from gputex.core.slices import batches
 from gputex.descriptors import Features
 from gputex.descriptors.columns import Columns, Measure
 from gputex.files.read import Channel, ImageError
-from gputex.learning.data import copies
-from gputex.learning.data.copies import Copies
-from gputex.learning.data.cuts import Cut, Tiles, read_cut
+from gputex.learning.common.tiles import SampleTiles
+from gputex.learning.data.cuts import Cut, read_cut
 from gputex.learning.data.labelled import LabelledImages, unusable_class
-from gputex.learning.data.planes import has_tints, sources_of
 from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count
+from gputex.learning.data.workers import PoolExecutor
 from gputex.pipeline import extraction
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.resume.table import stored_table
@@ -30,38 +28,43 @@ from gputex.texture.channel_ranges import GrayRanges
 
 _PIXELS_AT_ONCE = 1 << 24
 _OBJECTS_AT_ONCE = 2048
+_SMALL_CUT_PIXELS = 1 << 16
+_SMALL_CUTS_AT_ONCE = 16
 
 
 @dataclass
 class Dataset(Samples):
-    layout: LabelledImages
+    """Samples that were measured from images. It is a ``SampleSource``."""
+
+    labelled: LabelledImages
     pixel_types: set[str]
 
     @cached_property
     def inputs(self) -> list[Input]:
-        """For each of ``names``."""
-        by_name = {image.name: image for image in self.layout.plan.images}
+        """The image that each of ``names`` stands for."""
+        by_name = {image.name: image for image in self.labelled.plan.images}
         return [by_name[name] for name in self.names]
 
     @property
     def ranges(self) -> GrayRanges:
-        """Those that were chosen for the features, if they needed any."""
+        """The grey ranges that were chosen for the features, if they needed any."""
         return GrayRanges(self.report.gray_ranges)
 
-    def usual_copies(self, columns: Columns, seed: int, device: str) -> Copies:
-        """Those that the default recipe learns from. Volumes have none."""
-        if self.ndim == 3:
-            return copies.NO_COPIES
-        rng = np.random.default_rng(seed)
-        stacks = self.stacks(copies.samples_to_copy(self.labels, rng), sources_of(columns))
-        changed = copies.usual_copies(stacks, columns, rng)
-        return copies.describe(changed, columns, self.ranges, device)
+    @property
+    def side(self) -> int:
+        """The side of a typical sample."""
+        return self.labelled.sample_side(self.tile)
+
+    @property
+    def executor(self) -> PoolExecutor:
+        """The workers that read the images, on the device that was asked for."""
+        return PoolExecutor(self.labelled.pool, self.labelled.plan.options.device)
 
     def as_read(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """These samples' ``(n, 2)`` points at the full resolution, in the pixels that are read."""
+        """Return these samples' ``(n, 2)`` full-resolution points in the pixels that are read."""
         pages = zip(self.images[rows].tolist(), self.places[rows, 0].tolist(), strict=True)
         scales = [
-            self.layout.headers[self.inputs[image].path].scales[page] for image, page in pages
+            self.labelled.headers[self.inputs[image].path].scales[page] for image, page in pages
         ]
         return np.rint(points / scales).astype(int)
 
@@ -73,31 +76,31 @@ class Dataset(Samples):
         )
 
     def by_page(self, rows: np.ndarray) -> list[np.ndarray]:
-        """These samples in order, in a run for each page."""
+        """Return these samples in order, in a run for each page."""
         rows = np.sort(rows)
         pages = np.column_stack([self.images[rows], self.places[rows, 0]])
         return np.split(rows, np.flatnonzero(np.diff(pages, axis=0).any(axis=1)) + 1)
 
     def stacks(
-        self, rows: np.ndarray | None = None, chosen: Sequence[Channel] | None = None
-    ) -> Iterator[tuple[np.ndarray, Tiles]]:
-        """Read samples again, in bounded memory: their numbers, and their pixels."""
-        are_colours = has_tints(self.columns) and chosen == sources_of(self.columns)
+        self, rows: np.ndarray | None = None, channels: Sequence[Channel] | None = None
+    ) -> Iterator[SampleTiles]:
+        """Yield all the samples or these, read again in bounded memory."""
         step = max(1, _PIXELS_AT_ONCE // self.tile**2) if self.tile else _OBJECTS_AT_ONCE
         runs = self.by_page(np.arange(len(self)) if rows is None else rows)
         groups = [run[some] for run in runs for some in batches(len(run), step)]
         cuts = [self.cut(g, self.as_read(g, self.places[g, 1:]), self.tile) for g in groups]
-        for group, stacks in zip(groups, self.read(cuts, chosen), strict=True):
+        for group, stacks in zip(groups, self.read(cuts, channels), strict=True):
             for some, tiles in stacks:
-                yield group[some], with_one_mask(tiles) if are_colours else tiles
+                yield SampleTiles(group[some], tiles)
 
     def read(
-        self, cuts: list[Cut], chosen: Sequence[Channel] | None = None
-    ) -> Iterator[list[tuple[np.ndarray, Tiles]]]:
-        """What ``read_cut`` gives in the workers, for these channels or those of the columns."""
-        read = partial(read_cut, self.layout.reading, chosen or self.columns.channels)
-        with self.layout.pool as pool:
-            for cut, found in zip(cuts, pool.each(read, cuts), strict=True):
+        self, cuts: list[Cut], channels: Sequence[Channel] | None = None
+    ) -> Iterator[list[SampleTiles]]:
+        """Yield each cut's stacks from the workers, in these channels or those of the columns."""
+        read = partial(read_cut, self.labelled.reading, channels or self.columns.channels)
+        together = _SMALL_CUTS_AT_ONCE if all(map(_is_small, cuts)) else 1
+        with self.labelled.pool as pool:
+            for cut, found in zip(cuts, pool.each(read, cuts, together), strict=True):
                 if isinstance(found, Failed):
                     raise ImageError(cut.image.path, found.reason)
                 yield found
@@ -107,25 +110,30 @@ class Dataset(Samples):
         return self.numbers("object")[:, 0]
 
 
+def _is_small(cut: Cut) -> bool:
+    """Whether a call to a worker would cost about as much as reading the cut."""
+    return cut.side is not None and len(cut.corners) * cut.side**2 <= _SMALL_CUT_PIXELS
+
+
 def load_dataset(
-    layout: LabelledImages,
+    labelled: LabelledImages,
     features: Features,
     tile: int | None = None,
     versions: int = 1,
     extra: Sequence[Measure] = (),
 ) -> Dataset:
-    """The features, of each of the layout's channels, and the labels of its samples.
+    """The features, of each of the images' channels, and the labels of its samples.
 
     Files that cannot be used or that hold no data are left out, and listed in ``report``. So are
     tiles with no data. ``versions`` is how many rows of features the caller will hold for each.
     """
-    options, pool = layout.plan.options.with_tile(tile, layout.stride), layout.pool
+    options, pool = labelled.plan.options.with_tile(tile, labelled.stride), labelled.pool
     chosen = checked_features(features, options)
-    plan = replace(layout.plan, options=options).with_ranges(chosen, pool)
+    plan = replace(labelled.plan, options=options).with_ranges(chosen, pool)
     task = RowsTask(plan, chosen, tuple(extra), with_fingerprints=True)
     columns = task.form.columns
     check = partial(check_count, width=columns.width, versions=versions)
-    shapes = [shape for header in layout.headers.values() for shape in header.shapes]
+    shapes = [shape for header in labelled.headers.values() for shape in header.shapes]
     count = sum(math.prod(tile_grid(shape, options)) for shape in shapes)
     if not task.form.has_extents:
         check(count)
@@ -148,29 +156,33 @@ def load_dataset(
         columns=columns,
         tile=tile,
         stride=options.stride,
-        ndim=layout.reading.ndim,
+        ndim=labelled.reading.ndim,
         fingerprints={name: each.fingerprint for name, each in stats.items() if each.fingerprint},
-        layout=layout,
+        labelled=labelled,
         pixel_types={each.pixel_type for each in stats.values()},
     )
-    for name in sorted(layout.classes.keys() - data.classes):
-        image = layout.classes[name][0].name
+    for name in sorted(labelled.classes.keys() - data.classes):
+        image = labelled.classes[name][0].name
         raise unusable_class(name, image, dict(report.failures).get(image, "has no such object."))
     return data
 
 
 def load_splittable(
-    layout: LabelledImages, load: Callable[[int | None], Dataset], tile: int | None
+    labelled: LabelledImages, load: Callable[[int | None], Dataset], tile: int | None
 ) -> Dataset:
-    """``load(tile)``, where a class of one image brings a tile, so that it can be split."""
-    if layout.masks or layout.reading.volume or "group" in layout.plan.listing.annotations.columns:
+    """Return ``load(tile)``, where a class of one image brings a tile, so that it can be split."""
+    if (
+        labelled.masks
+        or labelled.reading.volume
+        or "group" in labelled.plan.listing.annotations.columns
+    ):
         return load(tile)
-    data = load(tile := tile or layout.tile_for_splitting(layout.lone_images))
+    data = load(tile := tile or labelled.tile_for_splitting(labelled.lone_images))
     if tile or not data.lone_images:
         return data
     # Copies and unusable files show only now.
     paths = [data.inputs[data.names.index(name)].path for name in data.lone_images.values()]
-    return load(layout.tile_for_splitting(paths))
+    return load(labelled.tile_for_splitting(paths))
 
 
 def feature_matrix(batch: pa.RecordBatch, columns: Columns) -> np.ndarray:

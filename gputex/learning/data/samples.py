@@ -11,7 +11,7 @@ from pyarrow import compute
 from scipy import sparse
 
 from gputex.descriptors.columns import Columns
-from gputex.learning.data.splits import Origins, Split
+from gputex.learning.classify.splits import Origins, Split
 from gputex.pipeline import Report
 from gputex.pipeline.rows.form import EXTENT
 
@@ -35,14 +35,14 @@ class Samples:
     images: np.ndarray
     """Indices into ``names``."""
     keys: pa.Table
-    """Those of ``KEY_COLUMNS`` that the rows have."""
+    """The columns of ``KEY_COLUMNS`` that the rows have."""
     tile: int | None
     stride: int | None
     ndim: int
     """3 if the samples are volumes, or objects in them."""
     report: Report
     fingerprints: dict[str, int]
-    """By name, where they are known. Copies of a picture share theirs."""
+    """Each image's, by its name, where it is known. Copies of a picture share theirs."""
 
     @classmethod
     def of(cls, keys: pa.Table, values: np.ndarray, report: Report, **more: Any) -> Self:
@@ -101,6 +101,10 @@ class Samples:
         """``(samples, keys)``."""
         return np.column_stack([self.keys[key].to_numpy() for key in keys])
 
+    def values_in(self, columns: Columns) -> np.ndarray:
+        """Return the samples' features in some of the columns."""
+        return self.values[:, self.columns.places_of(columns)]
+
     def has(self, key: str) -> bool:
         return key in self.keys.column_names
 
@@ -141,7 +145,7 @@ class Samples:
         }
 
     def splits(self, folds: int = 5, seed: int = 0) -> list[Split]:
-        """As ``Origins.splits``, but a class that is too small to be tested is refused."""
+        """Return splits that test every sample. A class that is too small for that is refused."""
         splits, is_tested = self.origins.splits(folds, seed), np.zeros(len(self), bool)
         for split in splits:
             is_tested[split.test] = True

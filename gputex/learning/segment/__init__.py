@@ -1,1 +1,1 @@
-"""A class for each pixel."""
+"""A class for each pixel. It knows arrays, and no files."""

@@ -7,17 +7,16 @@ votes find are learnt again, with all of these, once for the whole image.
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
 
 from gputex.core.pixels import Pixels
 from gputex.core.slices import batches, even_share, spread_evenly
-from gputex.files.read import ImageError
-from gputex.files.read.raster import Raster
-from gputex.learning.classify.discriminant import balanced_sample
+from gputex.learning.common.sampling import balanced_sample
 from gputex.learning.segment.patches import PATCH, Codebook
-from gputex.learning.segment.planes import Planes, offers_tints, with_tints
+from gputex.learning.segment.scene import Planes, Scene
 from gputex.learning.segment.segmenter import (
     CELL,
     Segmenter,
@@ -27,6 +26,8 @@ from gputex.learning.segment.segmenter import (
     planes_of,
     share_of,
 )
+
+AnyScene = TypeVar("AnyScene", bound=Scene)
 
 _AREA = 320
 _AREAS = 12
@@ -62,22 +63,19 @@ class Adapted(Voter):
         return scores
 
 
-def prepared(trained: Segmenter, raster: Raster, device: str) -> tuple[Voter, Raster]:
-    """The votes for this image, and the image with the planes that they read."""
-    if trained.codebook.reads_tints and not raster.page.is_colour:
-        reason = "has no colour, which is needed to tell the classes apart"
-        raise ImageError(raster.page.path, f"{reason}; or learn them with `channel='grey'`.")
-    if trained.codebook.reads_tints or (trained.adapts and offers_tints(raster)):
-        raster = with_tints(raster)
-    return _adapted(trained, raster, device) if trained.adapts else trained, raster
+def prepared(trained: Segmenter, scene: AnyScene, device: str) -> tuple[Voter, AnyScene]:
+    """Return the votes for this image, and the image with the planes that they read."""
+    if trained.codebook.reads_tints or (trained.adapts and scene.offers_tints):
+        scene = scene.with_tints()
+    return _adapted(trained, scene, device) if trained.adapts else trained, scene
 
 
-def _adapted(trained: Segmenter, raster: Raster, device: str) -> Voter:
+def _adapted(trained: Segmenter, scene: Scene, device: str) -> Voter:
     """Learn from a bounded and fixed sample of the image's areas."""
     codebook, rng = replace(trained.codebook, device=device), np.random.default_rng(0)
-    spans = (batches(length, even_share(length, _AREA)) for length in raster.shape)
+    spans = (batches(length, even_share(length, _AREA)) for length in scene.shape)
     windows = spread_evenly(list(product(*spans)), share_of(_AREAS, codebook.channels))
-    areas = [planes_of(raster, codebook.reach, *window) for window in windows]
+    areas = [planes_of(scene, codebook.reach, *window) for window in windows]
     sample = _some_rows(areas)
     codebook = codebook.with_steps(sample).with_levels(sample)
     coded = [codebook.codes(area) for area in areas]

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gputex.core.pixels import Pixels
 from gputex.core.slices import batches
-from gputex.learning.segment.planes import Planes
+from gputex.learning.segment.scene import Planes
 from gputex.patterns import LTP, Gray, Pattern, parse_pattern
 from gputex.texture.counts import encode
 
@@ -62,19 +62,20 @@ class Codebook:
         return max(self.planes) >= self.channels
 
     def plus(self, patterns: Sequence[str], planes: Iterable[int]) -> "Codebook":
-        """With these patterns on each of these planes, after the present ones."""
-        texts, read = self.features.split(",") if self.planes else [], list(self.planes)
+        """Return the codebook with these patterns on each of these planes, after its own."""
+        texts = self.features.split(",") if self.planes else []
+        read = list(self.planes)
         for plane in planes:
             texts += patterns
             read += [plane] * len(patterns)
         return replace(self, features=",".join(texts), planes=tuple(read))
 
     def with_contrast(self) -> "Codebook":
-        """With contrast as it would be measured in any image."""
+        """Return the codebook with contrast as it would be measured in any image."""
         return self.plus(_CONTRASTS, range(self.channels))
 
     def with_steps(self, planes: Planes) -> "Codebook":
-        """With contrast relative to that of these pixels, which no gain or offset changes."""
+        """Return the codebook with contrast relative to these pixels', whatever their gain."""
         codebook = self
         for plane in range(self.channels):
             with np.errstate(invalid="ignore"):  # between infinite pixels
@@ -84,7 +85,7 @@ class Codebook:
         return codebook
 
     def with_levels(self, planes: Planes, first: int = 0) -> "Codebook":
-        """With the level of each plane from ``first`` that is not flat, binned over its range."""
+        """Return the codebook with the level of each plane from ``first`` that is not flat."""
         codebook = self
         for plane in range(first, len(planes)):
             known = planes[plane].counted()
@@ -94,13 +95,13 @@ class Codebook:
         return codebook
 
     def without_tints(self) -> "Codebook":
-        """The patterns before those of the tints."""
+        """Return the patterns before those of the tints."""
         count = int(np.less(self.planes, self.channels).sum())
         return Codebook(
             ",".join(self.features.split(",")[:count]), self.planes[:count], self.device
         )
 
-    def codes(self, planes: Planes) -> np.ndarray:
+    def codes(self, planes: Planes, threads: int | None = None) -> np.ndarray:
         """``(..., H, W)`` pixels to ``(..., H - 2 reach, W - 2 reach, patterns)`` codes."""
         *front, height, width = planes[0].values.shape
         shape = (*front, height - 2 * self.reach, width - 2 * self.reach, len(self.patterns))
@@ -109,20 +110,20 @@ class Codebook:
             cut = self.reach - pattern.reach
             inside = np.s_[..., cut : height - cut, cut : width - cut]
             pixels, mask, _ = planes[self.planes[index]].at(inside)
-            labels = encode(pixels, pattern, mask=mask, device=self.device)
+            labels = encode(pixels, pattern, mask=mask, device=self.device, threads=threads)
             table = np.append(first + np.arange(pattern.size), self.columns).astype(codes.dtype)
             codes[..., index] = table.take(labels)
             first += pattern.size
         return codes
 
     def own(self, codes: np.ndarray) -> np.ndarray:
-        """This codebook's codes, from those of one that has further patterns after these."""
+        """Return this codebook's codes, from those of one that has further patterns after these."""
         return codes[..., : len(self.patterns)].clip(max=self.columns)
 
     def join(
         self, codes: np.ndarray, other: "Codebook", others: np.ndarray
     ) -> tuple["Codebook", np.ndarray]:
-        """This codebook with another's patterns after its own, and the codes of the two as one."""
+        """Return this codebook with another's patterns after its own, and their joint codes."""
         both = Codebook(
             f"{self.features},{other.features}", self.planes + other.planes, self.device
         )

@@ -15,11 +15,10 @@ from scipy import ndimage, special
 
 from gputex.core.colours import TINTS
 from gputex.core.slices import batches
-from gputex.files.read.raster import Raster
-from gputex.learning.classify.discriminant import one_thread
+from gputex.learning.common.executor import one_thread
 from gputex.learning.segment.patches import PATCH, Codebook, squares
-from gputex.learning.segment.planes import Planes
 from gputex.learning.segment.potts import beliefs
+from gputex.learning.segment.scene import Planes, Scene
 
 CELL = 4
 MAX_CLASSES = 255
@@ -52,7 +51,7 @@ class Voter(ABC):
 
     def classify(
         self,
-        raster: Raster,
+        scene: Scene,
         rows: slice,
         columns: slice,
         smoothing: float = 1,
@@ -60,10 +59,10 @@ class Voter(ABC):
     ) -> np.ndarray:
         """The uint8 classes of a rectangle, which starts at multiples of ``CELL``."""
         top, left = max(0, rows.start - MARGIN), max(0, columns.start - MARGIN)
-        down = slice(top, min(rows.stop + MARGIN, raster.shape[0]))
-        across = slice(left, min(columns.stop + MARGIN, raster.shape[1]))
+        down = slice(top, min(rows.stop + MARGIN, scene.shape[0]))
+        across = slice(left, min(columns.stop + MARGIN, scene.shape[1]))
         codebook = replace(self.codebook, device=device)
-        planes, rim = planes_of(raster, codebook.reach, down, across), 2 * codebook.reach
+        planes, rim = planes_of(scene, codebook.reach, down, across), 2 * codebook.reach
         height, width = (side - rim for side in planes[0].values.shape)
         step = CELL * max(1, _CODES_AT_ONCE // (CELL * width * len(codebook.planes)))
         bands = (
@@ -107,7 +106,7 @@ class Segmenter(Voter):
 
     def check(self, channels: int) -> None:
         """Refuse settings that do not fit together, or that need more than so many channels."""
-        offered = range(channels + len(TINTS) * (channels == 1))
+        offered = range(1 + len(TINTS) if channels == 1 else channels)
         sound = [isinstance(plane, int) and plane in offered for plane in self.planes]
         sound += [isinstance(self.adapts, bool), isinstance(self.pixel_type, str | None)]
         if not (all(sound) and 0 < self.codebook.channels <= channels):
@@ -130,15 +129,15 @@ def cell_beliefs(scores: np.ndarray, smoothing: float = 1) -> np.ndarray:
     return ndimage.gaussian_filter(chances, 1, axes=(1, 2))  # rounds off the grid's corners
 
 
-def planes_of(raster: Raster, reach: int, rows: slice, columns: slice) -> Planes:
+def planes_of(scene: Scene, reach: int, rows: slice, columns: slice) -> Planes:
     """The pixels of a rectangle, which is widened to whole cells and then by ``reach``."""
     sides = (span.stop - span.start for span in (rows, columns))
     height, width = (side + -side % CELL + 2 * reach for side in sides)
-    return raster.mirrored(rows.start - reach, columns.start - reach, height, width)
+    return scene.mirrored(rows.start - reach, columns.start - reach, height, width)
 
 
 def share_of(count: int, channels: int) -> int:
-    """So many patches or areas for one channel, and fewer for several, which each cost more."""
+    """Return so many patches or areas for one channel, and fewer for several."""
     return max(1, count // min(channels, 6))
 
 

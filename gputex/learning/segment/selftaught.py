@@ -10,12 +10,12 @@ import numpy as np
 from scipy import linalg
 
 from gputex.core.slices import batches
-from gputex.files.read.raster import Raster
-from gputex.learning.classify.discriminant import one_thread
+from gputex.learning.common.executor import one_thread
+from gputex.learning.common.tiles import joined
 from gputex.learning.segment.adaptation import insides
 from gputex.learning.segment.choice import least_sensitive
 from gputex.learning.segment.patches import PATCH, Codebook, scatter, squares
-from gputex.learning.segment.planes import joined, offers_tints, with_tints
+from gputex.learning.segment.scene import Scene
 from gputex.learning.segment.segmenter import SAMPLES, Segmenter, fit_segmenter, planes_of, share_of
 
 _AREA = 512
@@ -28,7 +28,7 @@ _COLOUR_GAIN = 1.1  # how much more clusters must be worth with colour, for it t
 
 
 def from_strokes(
-    raster: Raster,
+    scene: Scene,
     centres: np.ndarray,
     labels: np.ndarray,
     names: list[str],
@@ -40,15 +40,15 @@ def from_strokes(
     Colour helps the regions to grow. But it would tie the model to this image's lighting, so the
     model of a colour image keeps only what it needs, and learns the rest from each image.
     """
-    codebook, codes = _patches([raster], [centres], PATCH, device)
+    codebook, codes = _patches([scene], [centres], PATCH, device)
     known = codebook.has_data(codes)
-    for label in np.setdiff1d(labels, labels[known]):
+    if len(lost := np.setdiff1d(labels, labels[known])):
         raise ValueError(
-            f"the strokes of {names[label]} lie where the image has no data; move them."
+            f"the strokes of {names[lost[0]]} lie where the image has no data; move them."
         )
     distinct = len(np.unique(centres[known] // PATCH, axis=0))
     codes, labels, distinct = _grown(
-        [raster], codebook, codes[known], labels[known], distinct, seed, keep=True
+        [scene], codebook, codes[known], labels[known], distinct, seed, keep=True
     )
     is_grown = np.arange(len(labels)) >= known.sum()  # those on the strokes overlap too much
     sizes = np.bincount(labels, is_grown)
@@ -62,7 +62,7 @@ def from_strokes(
     return replace(model, adapts=True)
 
 
-def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str) -> Segmenter:
+def from_clusters(scenes: Sequence[Scene], count: int, seed: int, device: str) -> Segmenter:
     """Find ``count`` textures with no labels, in some images of one pixel type.
 
     The quarters of a small square mostly show one texture, so the directions in which squares
@@ -70,15 +70,17 @@ def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str)
     """
     too_plain = ValueError(f"the image is too small, flat or empty to show {count} textures.")
     rng = np.random.default_rng(seed)
-    each = share_of(_CLUSTER_PATCHES, len(rasters[0].channels)) // len(rasters)
-    centres = [np.unique(scatter(r.shape, each, 2 * PATCH, rng), axis=0) for r in rasters]
-    codebook, codes = _patches(rasters, centres, 2 * PATCH, device)
+    each = share_of(_CLUSTER_PATCHES, len(scenes[0].channels)) // len(scenes)
+    centres = [np.unique(scatter(scene.shape, each, 2 * PATCH, rng), axis=0) for scene in scenes]
+    codebook, codes = _patches(scenes, centres, 2 * PATCH, device)
     quarters = squares(codes, PATCH).reshape(-1, PATCH, PATCH, codes.shape[-1])
     quarters = quarters[codebook.has_data(quarters).reshape(-1, 4).all(axis=1).repeat(4)]
     if len(quarters) < 4 * count:
         raise too_plain
     rows = np.sqrt(codebook.histograms(quarters)).reshape(-1, 4, codebook.columns)
-    distinct = min(len(rows), sum(math.prod(r.shape) for r in rasters) // (2 * PATCH) ** 2 + 1)
+    distinct = min(
+        len(rows), sum(math.prod(scene.shape) for scene in scenes) // (2 * PATCH) ** 2 + 1
+    )
     worth, found = _k_means(_projected(rows, count, distinct), count, seed)
     if codebook.reads_tints:
         grey = rows[..., : codebook.without_tints().columns]
@@ -90,7 +92,7 @@ def from_clusters(rasters: Sequence[Raster], count: int, seed: int, device: str)
         raise too_plain
     labels = found.repeat(4)
     kept = labels >= 0
-    grown = _grown(rasters, codebook, quarters[kept], labels[kept], 4 * distinct, seed, keep=False)
+    grown = _grown(scenes, codebook, quarters[kept], labels[kept], 4 * distinct, seed, keep=False)
     return fit_segmenter(codebook, *grown)
 
 
@@ -133,19 +135,24 @@ def _k_means(points: np.ndarray, count: int, seed: int) -> tuple[float, np.ndarr
 
 
 def _patches(
-    rasters: Sequence[Raster], centres: Sequence[np.ndarray], side: int, device: str
+    scenes: Sequence[Scene], centres: Sequence[np.ndarray], side: int, device: str
 ) -> tuple[Codebook, np.ndarray]:
-    """Within one image the lighting is the same, so brightness, contrast and colour may vote."""
-    codebook = Codebook.of_texture(len(rasters[0].channels), device).with_contrast()
+    """Return a codebook, and its codes of the squares at these centres.
+
+    Within one image the lighting is the same, so brightness, contrast and colour may vote.
+    """
+    codebook = Codebook.of_texture(len(scenes[0].channels), device).with_contrast()
     side += 2 * codebook.reach
-    tinted = map(with_tints, rasters) if all(map(offers_tints, rasters)) else rasters
-    planes = joined(r.squares(c - side // 2, side) for r, c in zip(tinted, centres, strict=True))
+    if all(scene.offers_tints for scene in scenes):
+        scenes = [scene.with_tints() for scene in scenes]
+    pairs = zip(scenes, centres, strict=True)
+    planes = joined(scene.squares(points - side // 2, side) for scene, points in pairs)
     codebook = codebook.with_levels(planes)
     return codebook, codebook.codes(planes)
 
 
 def _grown(
-    rasters: Sequence[Raster],
+    scenes: Sequence[Scene],
     codebook: Codebook,
     codes: np.ndarray,
     labels: np.ndarray,
@@ -158,7 +165,7 @@ def _grown(
     The first patches stay in if ``keep``, and otherwise only for a class that found no region.
     """
     rng = np.random.default_rng(seed)
-    areas, most = _areas(rasters, codebook, rng), share_of(SAMPLES, codebook.channels)
+    areas, most = _areas(scenes, codebook, rng), share_of(SAMPLES, codebook.channels)
     grown = codes, labels, distinct
     for _ in range(_ROUNDS):
         more, more_labels = insides(fit_segmenter(codebook, *grown), codebook, areas, most, rng)
@@ -166,18 +173,20 @@ def _grown(
         grown = (
             np.concatenate([codes[kept], more]),
             np.concatenate([labels[kept], more_labels]),
-            distinct * keep + len(more) // 4 + 1,
+            (distinct if keep else 0) + len(more) // 4 + 1,
         )
     return grown
 
 
 def _areas(
-    rasters: Sequence[Raster], codebook: Codebook, rng: np.random.Generator
+    scenes: Sequence[Scene], codebook: Codebook, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """The codes of a few areas of each image."""
-    areas, each = [], -(-share_of(_AREAS, codebook.channels) // len(rasters))
-    for raster in map(with_tints, rasters) if codebook.reads_tints else rasters:
-        windows = list(product(*(batches(length, _AREA) for length in raster.shape)))
+    areas, each = [], -(-share_of(_AREAS, codebook.channels) // len(scenes))
+    if codebook.reads_tints:
+        scenes = [scene.with_tints() for scene in scenes]
+    for scene in scenes:
+        windows = list(product(*(batches(length, _AREA) for length in scene.shape)))
         for k in np.sort(rng.permutation(len(windows))[:each]):
-            areas.append(codebook.codes(planes_of(raster, codebook.reach, *windows[k])))
+            areas.append(codebook.codes(planes_of(scene, codebook.reach, *windows[k])))
     return areas

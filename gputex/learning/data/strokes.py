@@ -8,7 +8,7 @@ from gputex.core.slices import batches
 from gputex.files.paths import PathLike
 from gputex.files.read import ImageError, Reading, open_image
 from gputex.files.read.page import MAX_PIXELS, Page
-from gputex.learning.classify.discriminant import balanced_sample
+from gputex.learning.common.sampling import balanced_sample
 from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES
 
 _BAND_PIXELS = 1 << 21

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from gputex.files.read import ImageError
 from gputex.files.read.page import Page
-from gputex.learning.segment.strokes import check_same_size, paint_name, read_paints
+from gputex.learning.data.strokes import check_same_size, paint_name, read_paints
 
 _MOST_VALUES = 1024
 

@@ -1,0 +1,1 @@
+"""What classifiers and segmenters share: tiles in memory, their changes and their features."""
