@@ -11,12 +11,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gputex.core.docstrings import shared_parameters
-from gputex.core.pixels import Pixels
-from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike, Paths
-from gputex.learning.common.measuring import features_of
-from gputex.learning.data.dataset import feature_matrix
 from gputex.learning.model import Model, as_model
+from gputex.learning.verdicts import VERDICT, VerdictTask
 from gputex.pipeline import Report, extraction
 from gputex.pipeline.channels import is_several
 from gputex.pipeline.listing import list_images
@@ -24,19 +21,16 @@ from gputex.pipeline.options import Options
 from gputex.pipeline.plan import make_plan
 from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
-from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import open_pool
-from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import Range
 
-_VERDICT = [pa.field("predicted", pa.string()), pa.field("confidence", pa.float64())]
 _FAR_OUTSIDE = 0.25  # of an image's pixels
 _NAMED = 20
 
 
 @shared_parameters
 def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.Table, Report]:
-    """The class of each image or tile, and how sure the model is.
+    """Return the class of each image or tile, and how sure the model is.
 
     Parameters
     ----------
@@ -45,8 +39,8 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     paths : path or iterable of paths
         Folders and files.
     **options
-        Those of `gputex.extract`. The tile, the channels and the way that files are read are the
-        model's unless they are given.
+        The options of `gputex.extract`. The tile, the channels and the way that files are read are
+        the model's unless they are given.
 
     Returns
     -------
@@ -73,45 +67,32 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
         raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
     options = {"tile": model.tile, "match": model.match, **model.read_with(options)}
     checked = Options.of(**options | {"wide": is_several(model.channel)})
-    chosen, classes = (
-        checked_features(model.features, checked),
-        pa.array(model.classes, pa.string()),
-    )
+    chosen = checked_features(model.features, checked)
     extra = model.columns[len(model.columns) - len(model.extra) :]
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(checked))
         plan = make_plan(checked, list_images(paths, checked, pool), pool)
-        task = RowsTask(replace(plan, ranges=model.ranges), chosen, extra, model.value_ranges)
+        plan = replace(plan, ranges=model.ranges)
+        task = VerdictTask(plan, chosen, extra, model.value_ranges, classifier=model.classifier)
         store, report = stack.enter_context(extraction.computed(task, pool))
-        features, rows = task.form.columns, stored_table(store, task.form)
-        keys = rows.schema.names[: -features.width]
-        schema, done = pa.schema([*map(rows.schema.field, keys), *_VERDICT]), []
-        coloured: set[str] = set()
-        for batch in rows.to_batches():
-            values = feature_matrix(batch, features)
-            chances, empty = model.classifier.probabilities(values), np.isnan(values).all(axis=1)
-            predicted = classes.take(pa.array(chances.argmax(axis=1), mask=empty))
-            confidence = pa.array(chances.max(axis=1), mask=empty)
-            columns = [*batch.select(keys).columns, predicted, confidence]
-            done.append(pa.record_batch(columns, schema=schema))
-            if model.extra:
-                coloured.update(batch["path"].filter(_shows_colour(values, features)).to_pylist())
+        stored = stored_table(store, task.form)
+        rows = pa.Table.from_batches(stored.to_batches(), stored.schema)
         unsuited, unusual = {}, []
         for name, stats in store.stats():
             if problem := model.check_pixels(stats.pixel_type):
                 unsuited[name] = problem
             elif model.value_ranges and stats.outside > _FAR_OUTSIDE * stats.counted:
                 unusual.append(f"{name} ({stats.outside / stats.counted:.0%})")
-    table = pa.Table.from_batches(done, schema)
-    table = table.filter(~compute.field("path").isin(pa.array(list(unsuited), pa.string())))
+    rows = rows.filter(~compute.field("path").isin(pa.array(list(unsuited), pa.string())))
+    table = _with_class_names(rows, model.classes)
     report.failures, report.rows = sorted([*report.failures, *unsuited.items()]), len(table)
-    if "object" in keys and (small := table["predicted"].null_count):
+    if "object" in table.column_names and (small := table["predicted"].null_count):
         report.warnings.append(
             f"{small:,} of {len(table):,} objects are too small for the features, and get no class."
         )
     if unusual:
         report.warnings.append(_far_outside(unusual, model.value_ranges))
-    if model.extra and (grey := sorted(set(table["path"].unique().to_pylist()) - coloured)):
+    if model.extra and (grey := _grey_images(rows)):
         report.warnings.append(
             "The model uses colour. These images show none, so their classes may be wrong: "
             f"{_some(grey)}."
@@ -120,12 +101,21 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     return table, report
 
 
-def _shows_colour(values: np.ndarray, columns: Columns) -> np.ndarray:
-    """For each row, whether its tints' features differ from those of a grey image."""
-    side = columns.features.min_side
-    flat = [Pixels(np.zeros((1, side, side), np.uint8))] * 3
-    grey, first = features_of(flat, columns, GrayRanges(), "cpu"), columns[0].features.width
-    return ~np.isclose(values[:, first:], grey[:, first:]).all(axis=1)
+def _with_class_names(rows: pa.Table, classes: list[str]) -> pa.Table:
+    """Return the keys of the rows, and each one's class and confidence, or nulls."""
+    numbers, confidence = rows["predicted"].to_numpy(), rows["confidence"].to_numpy()
+    is_empty = np.isnan(numbers)
+    winners = pa.array(np.where(is_empty, 0, numbers).astype(int), mask=is_empty)
+    table = rows.drop_columns(VERDICT).replace_schema_metadata()
+    table = table.append_column("predicted", pa.array(classes, pa.string()).take(winners))
+    return table.append_column("confidence", pa.array(confidence, mask=is_empty))
+
+
+def _grey_images(rows: pa.Table) -> list[str]:
+    """Return the names of the images in none of whose rows colour shows."""
+    paths = rows["path"]
+    coloured = paths.filter(compute.equal(rows["shows colour"], 1))
+    return sorted(set(paths.unique().to_pylist()) - set(coloured.unique().to_pylist()))
 
 
 def _some(images: list[str]) -> str:
