@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.experiments.tables import Table, rounded, spread
+from gputex.experiments.measurements import Table, rounded, spread
 
 TOLERANCE = 2.0
 RULES = (

@@ -1,22 +1,18 @@
 """Results as one self-contained HTML page with CSV tables and PNG figures, or as a summary."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputex.experiments.claims import RULES
-from gputex.experiments.tables import AVERAGE, Key, Table, rounded, spread
+from gputex.experiments.findings import Findings
+from gputex.experiments.measurements import AVERAGE, Key, Table, rounded, spread
 from gputex.files.write import seal
 from gputex.files.write.ownership import claim
 from gputex.files.write.table_writer import write_table
-
-if TYPE_CHECKING:
-    from gputex.experiments.results import Results
 
 ORIGIN = "report"
 
@@ -32,7 +28,7 @@ def claim_page(name: str, folder: Path, overwrite: bool) -> Path:
     return claim(folder / f"{name}_report.html", ORIGIN, overwrite)
 
 
-def save(results: Results, folder: Path, overwrite: bool) -> Path:
+def save(results: Findings, folder: Path, overwrite: bool) -> Path:
     """Write every file, each named for the experiment, so that several can share a folder."""
     import jinja2
 
@@ -61,7 +57,7 @@ def save(results: Results, folder: Path, overwrite: bool) -> Path:
     return page
 
 
-def summary(results: Results) -> str:
+def summary(results: Findings) -> str:
     facts = results.facts
     lines = [
         f"{results.title}: seed {facts['Seed']}, {facts['Device']}, {facts['Time to measure']}"

@@ -1,68 +1,24 @@
-"""What an experiment returns: tables, figures, verdicts, and the facts of the run."""
+"""What an experiment returns, and the run that leads to it."""
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-
-import pyarrow as pa
 
 from gputex import __version__
 from gputex.backends import select
 from gputex.experiments import report
-from gputex.experiments.claims import Claim, Test, Verdict, judge
+from gputex.experiments.claims import Test, judge
+from gputex.experiments.findings import Findings
+from gputex.experiments.measurements import Key
 from gputex.experiments.plates import Plates
-from gputex.experiments.tables import Key, Table
-from gputex.plotting.papers import Picture
 
 
-@dataclass
-class Results:
+class Results(Findings):
     """An experiment's outcome. `tables` gives the numbers and `save` writes the report."""
 
-    name: str
-    title: str
-    parts: list[Table | Picture] = field(repr=False)
-    facts: dict[str, str]
-    """Seed, device, time and the like."""
-    notes: list[str] = field(default_factory=list)
-    """What a reader must know first, such as that scans were missing."""
-    headlines: tuple[str, ...] = ()
-    """The names of the tables that the summary shows."""
-    claims: list[Claim] = field(default_factory=list, repr=False)
-    files: dict[str, dict[str, list[str]]] = field(default_factory=dict, repr=False)
-    """The scans that were read, by heading of the choices and by texture."""
-    complete: bool = True
-    """Whether every input was there and could be read."""
-
-    @property
-    def tables(self) -> dict[str, pa.Table]:
-        """Each table by name, with a row for each cell."""
-        return {name: table.to_arrow() for name, table in self.measurements.items()}
-
-    @property
-    def measurements(self) -> dict[str, Table]:
-        """Each table by name, with every repeat's values."""
-        return {part.name: part for part in self.parts if isinstance(part, Table)}
-
-    def tally(self) -> str:
-        """How many claims met each verdict, as a sentence."""
-        verdicts = [claim.verdict for claim in self.claims]
-        words = {
-            Verdict.HOLDS: "Claims that hold on these scans",
-            Verdict.FAILS: "That do not",
-            Verdict.CLOSE: "Too close to call",
-            Verdict.UNTESTED: "Not tested",
-        }
-        return " ".join(
-            f"{text}: {verdicts.count(verdict)} of {len(verdicts)}."
-            for verdict, text in words.items()
-            if verdict in verdicts or verdict is Verdict.HOLDS
-        )
-
     def summary(self) -> str:
-        """A few lines for a terminal."""
+        """Return a few lines for a terminal."""
         return report.summary(self)
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> Path:

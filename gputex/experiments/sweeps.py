@@ -10,8 +10,10 @@ from tqdm import tqdm
 from gputex import augment
 from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.descriptors.columns import Columns
+from gputex.experiments import figures
+from gputex.experiments.figures import Picture
+from gputex.experiments.measurements import Table
 from gputex.experiments.results import Results, Run
-from gputex.experiments.tables import Table
 from gputex.files.paths import printable
 from gputex.learning.classify.fitting import Discriminant, fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
@@ -22,8 +24,6 @@ from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
 from gputex.pipeline.options import check_flat
 from gputex.pipeline.report import say
-from gputex.plotting import papers
-from gputex.plotting.papers import Picture
 
 
 class _Sweep(NamedTuple):
@@ -139,7 +139,7 @@ def _sweep(data: Dataset, run: Run) -> Results:
         )
     for note in notes:
         say(note)
-    picture = Picture("curves", "Accuracy against strength", papers.curves(tables))
+    picture = Picture("curves", "Accuracy against strength", figures.curves(tables))
     return Results(
         "robustness",
         "Robustness to rotation, equalisation and noise",

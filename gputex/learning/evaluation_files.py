@@ -1,6 +1,6 @@
 """An evaluation as files: a ranked table, a confusion matrix and the misclassified samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +10,16 @@ from gputex.files.paths import PathLike
 from gputex.files.write.ownership import claim
 from gputex.files.write.table_writer import write_table
 from gputex.learning.data.dataset import Dataset
-from gputex.learning.evaluation import Evaluation
-from gputex.plotting.evaluation import ORIGIN, draw_confusion, draw_mistakes
+from gputex.learning.evaluation import Evaluation, Trial
+from gputex.plotting.evaluation import ORIGIN, Mistake, draw_confusion, draw_mistakes
 
+_MISTAKES_SHOWN = 48
 _RANKING = "ranking.csv"
 FILES = (_RANKING, "confusion.csv", "confusion.png", "misclassified.csv", "misclassified.png")
 
 
 def claim_folder(path: PathLike, overwrite: bool, inputs: Sequence[PathLike | None]) -> Path:
-    """The folder, if an evaluation would replace nothing in it but earlier ones, unedited."""
+    """Return the folder, if an evaluation would replace only earlier ones in it, unedited."""
     folder = Path(path).expanduser()
     for name in FILES:
         claim(folder / name, ORIGIN, overwrite, inputs)
@@ -31,7 +32,7 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     best = trials[0]
     matrix = pa.table([data.classes, *best.confusion.T], ["true \\ predicted", *data.classes])
     write_table(matrix, folder / "confusion.csv", ORIGIN)
-    draw_confusion(folder / "confusion.png", evaluation)
+    draw_confusion(folder / "confusion.png", best.confusion, data.classes)
 
     wrong = np.flatnonzero(best.predicted != data.labels)
     wrong = wrong[np.argsort(-best.confidence[wrong], kind="stable")]
@@ -46,7 +47,11 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     }
     write_table(pa.table(mistakes), folder / "misclassified.csv", ORIGIN)
     if isinstance(data, Dataset):
-        draw_mistakes(folder / "misclassified.png", data, best, wrong)
+        shown = wrong[:_MISTAKES_SHOWN]
+        title = f"{len(wrong):,} of {len(data):,} samples were misclassified (true → predicted)"
+        if len(wrong) > len(shown):
+            title += f"; these are the {len(shown)} most confident"
+        draw_mistakes(folder / "misclassified.png", title, len(shown), _mistakes(data, best, shown))
     else:  # a table has no pixels, and an earlier sheet would mislead
         (folder / "misclassified.png").unlink(missing_ok=True)
 
@@ -68,3 +73,25 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
         "split_by_region": list(data.lone_images),
     }
     write_table(pa.table(ranking), folder / _RANKING, ORIGIN, settings=settings)
+
+
+def _mistakes(data: Dataset, trial: Trial, shown: np.ndarray) -> Iterator[Mistake]:
+    """Yield these samples, read again in their first channel."""
+    if not len(shown):
+        return
+    rank_of = {row: rank for rank, row in enumerate(shown.tolist())}
+    for rows, [tiles] in data.stacks(shown, data.columns.channels[:1]):
+        for row, tile in zip(rows.tolist(), tiles.filled(), strict=True):
+            details = []
+            if data.tile:
+                _, y, x = data.places[row]
+                details.append(f"y {y}, x {x}")
+            elif data.has("object"):  # without the empty margin
+                ys, xs = np.nonzero(~np.isnan(tile))
+                tile = tile[ys.min() : ys.max() + 1, xs.min() : xs.max() + 1]
+            if data.has("object"):
+                details.append(f"object {data.keys['object'][row]}")
+            details.append(f"{trial.confidence[row]:.0%} sure")
+            true, predicted = data.classes[data.labels[row]], data.classes[trial.predicted[row]]
+            image = data.names[data.images[row]]
+            yield Mistake(rank_of[row], tile, true, predicted, image, "; ".join(details))

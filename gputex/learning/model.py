@@ -58,7 +58,7 @@ class Model:
     ranges: GrayRanges = GrayRanges()  # noqa: RUF009
     """What was chosen for the features that lack one. Format 1 took each tile's own."""
     value_ranges: tuple[Range | None, ...] = ()
-    """Those of each channel's training pixels, where the classifier depends on brightness."""
+    """The range of each channel's training pixels, where the classifier depends on brightness."""
 
     @property
     def has_volumes(self) -> bool:
@@ -74,7 +74,7 @@ class Model:
         return Columns([*Columns.of(listed(self.channel) or (), chosen, is_wide), *extra])
 
     def read_with(self, options: dict[str, Any]) -> dict[str, Any]:
-        """These options, and for the rest those that its training images were read with."""
+        """Return these options, and for the rest those that its training images were read with."""
         if options.get("volume") is not None and bool(options["volume"]) != self.has_volumes:
             learnt = "volumes" if self.has_volumes else "2-D images"
             raise ValueError(f"the model learnt from {learnt}; leave out `volume=`.")
@@ -84,17 +84,13 @@ class Model:
         merged = options | {
             k: v for k, v in own.items() if options.get(k) is None and v is not None
         }
-        count, given = (
-            len(listed(self.channel) or ()),
-            listed(parse_channels(merged.get("channel"))),
-        )
+        count = len(listed(self.channel) or ())
+        given = listed(parse_channels(merged.get("channel")))
         if given is None:
             merged["channel"] = self.channel
         elif len(given) != count:
-            raise ValueError(
-                f"the model learnt from {count} channel{'s' * (count > 1)}; "
-                "give `channel=` as many."
-            )
+            noun = "channels" if count > 1 else "channel"
+            raise ValueError(f"the model learnt from {count} {noun}; give `channel=` as many.")
         return merged
 
     def save(self, path: PathLike) -> None:

@@ -216,7 +216,10 @@ class SegmentTask(FileTask):
             bar = stack.enter_context(pixel_bar(math.prod(shape), shows_bar))
             rasters.write_classes(draft, bands(), shape, palette, note, place)
         made = _Classified(counts[: len(model.classes)], scorer)
-        pictures.draw_overlay(self.summary([made], overlay, Report()), small, palette, shape)
+        own = self.summary([made], overlay, Report())
+        legend = list(zip(own.values, own.classes, own.shares, strict=True))
+        accuracy = own.score.accuracy if own.score else None
+        pictures.draw_overlay(overlay, small, palette, shape, legend, accuracy)
         return made
 
     def summary(self, made: list[_Classified], overlay: Path, report: Report) -> Segmentation:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gputex.experiments.claims import Verdict, beats, judge, reaches
+from gputex.experiments.measurements import AVERAGE, Table
 from gputex.experiments.oltp import paper as oltp
-from gputex.experiments.tables import AVERAGE, Table
 from gputex.experiments.ulbpm import paper as ulbpm
 
 

@@ -6,11 +6,11 @@ from scipy.stats import chi2_contingency
 from gputex import augment
 from gputex.experiments import reproduce_oltp
 from gputex.experiments.claims import Verdict
+from gputex.experiments.measurements import Table
 from gputex.experiments.oltp import labels, tiles, windows
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import ANGLES, Plates, read_choices
 from gputex.experiments.results import Run
-from gputex.experiments.tables import Table
 from gputex.patterns.rules import SQUARE
 from gputex.synthetic import textures
 from gputex.texture.counts import histogram
@@ -128,7 +128,8 @@ def test_the_public_scans_are_all_found_and_give_the_recorded_table_4(data):
     plates = Plates(data)
     album, _, rotated = map(plates.load, ("plates", "table3", "rotated"))
     assert (plates.missing, len(album)) == ({}, 20)
-    np.testing.assert_array_equal(rotated["wood"][1], Image.open(data / "rotated/wood.030.tiff"))
+    with Image.open(data / "rotated/wood.030.tiff") as scan:
+        np.testing.assert_array_equal(rotated["wood"][1], scan)
     four = {name: album[name] for name in ("canvas", "brick", "water", "wood")}
     table = measure(windows.every_window, four)["table4"]
     averages = [table.runs["average", side][0] for side in ("10", "20", "30")]

@@ -8,8 +8,8 @@ from PIL import Image
 
 from gputex.cli import main
 from gputex.experiments.claims import judge, reaches
+from gputex.experiments.measurements import Table
 from gputex.experiments.results import Results, Run
-from gputex.experiments.tables import Table
 
 
 def run(capsys, *arguments):

@@ -121,9 +121,11 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     wanted |= {"tile": data.tile, "stride": None if data.stride == data.tile else data.stride}
     wanted["features"] = None if best.recipe.is_default else best.features
     wanted["classifier"] = None if best.classifier == "kernel" else best.classifier
-    words = options.as_words(wanted)
+    arguments = options.as_words(wanted)
     path = "FOLDER" if is_table(folder) else click.format_filename(folder)
-    line = ["gputex", "train", "./" * path.startswith("-") + path, *words, "-o", "model.gputex"]
+    if path.startswith("-"):
+        path = f"./{path}"
+    line = ["gputex", "train", path, *arguments, "-o", "model.gputex"]
     click.echo(f"\nTo train the best: {shlex.join(line)}")
     data.report.seconds = time.perf_counter() - started
     return messages.close(data.report, "the ranking, confusion matrix and mistakes for", output)

@@ -78,7 +78,8 @@ def command(
     if strokes:
         if source.is_dir():
             raise click.UsageError("With --strokes, give the image that they were painted on.")
-        for name in chosen.keys() & _FOR_FOLDERS:
+        if unusable := chosen.keys() & _FOR_FOLDERS:
+            name = min(unusable)
             raise click.UsageError(f"--{name} is for class folders; leave it out with --strokes.")
         model = train_strokes(source, strokes, **chosen)
         model.save(target)

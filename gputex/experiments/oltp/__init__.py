@@ -5,12 +5,12 @@ from os import PathLike
 
 from tqdm import tqdm
 
+from gputex.experiments.figures import Picture
+from gputex.experiments.measurements import Table
 from gputex.experiments.oltp import labels, paper, tiles, windows
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import Overrides, Plates
 from gputex.experiments.results import Results, Run, beside_paper
-from gputex.experiments.tables import Table
-from gputex.plotting.papers import Picture
 
 
 def reproduce_oltp(
@@ -51,7 +51,9 @@ def reproduce_oltp(
 
     parts: list[Table | Picture] = []
     for _, measure, images, least, full in tqdm(plan, unit="part", leave=False, disable=None):
-        for part in measure(setting, images) if len(images) >= least else ():
+        if len(images) < least:
+            continue
+        for part in measure(setting, images):
             if isinstance(part, Table):
                 part.comparable = len(images) >= full
             parts.append(part)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from gputex import augment
+from gputex.experiments import figures
+from gputex.experiments.figures import Picture
+from gputex.experiments.measurements import AVERAGE, Table, with_average
 from gputex.experiments.oltp.paper import METHODS, SHARES, SNRS
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import Images
-from gputex.experiments.tables import AVERAGE, Table, with_average
 from gputex.patterns import LTP, OLTP
 from gputex.patterns.rules import Rule, Ternary
-from gputex.plotting import papers
-from gputex.plotting.papers import Picture
 from gputex.texture.counts import encode, histogram
 
 FACTOR = 3
@@ -41,7 +41,7 @@ def spectra(setting: Setting, images: Images) -> Iterator[Table | Picture]:
     )
     counts = np.array([setting.counts(plate, "OLTP") for plate in plates.values()]).T
     table.add(100 * counts / counts.sum(axis=0), range(len(counts)), plates)
-    yield Picture("fig3", "Fig. 3. Textures and their OLTP spectra", papers.spectra(plates, table))
+    yield Picture("fig3", "Fig. 3. Textures and their OLTP spectra", figures.spectra(plates, table))
     yield table
 
 
@@ -113,6 +113,6 @@ def _changes(
         table.name,
         f"Fig. {number}. Labels under {change}, at the middle of the {next(iter(images))} plate. "
         "Those that changed are yellow",
-        papers.label_grids(middle(originals[0]), middle(grids(repeats[0][0])), amount),
+        figures.label_grids(middle(originals[0]), middle(grids(repeats[0][0])), amount),
     )
     yield table

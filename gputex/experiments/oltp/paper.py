@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gputex.experiments.claims import TOLERANCE, Case, Test, along, beats, check, reaches
-from gputex.experiments.tables import AVERAGE, Table, cells
+from gputex.experiments.measurements import AVERAGE, Table, cells
 
 CITATION = (
     "G. Madasamy Raja and V. Sadasivam, “Optimized Local Ternary Patterns: A New Texture Model "

@@ -9,12 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gputex import augment
 from gputex.core.pixels import tile_view
+from gputex.experiments import figures
+from gputex.experiments.figures import Picture
+from gputex.experiments.measurements import Table
 from gputex.experiments.oltp.paper import HELD_OUT, IMAGES, LARGE_TILE_SNRS, METHODS, SNRS, WHOLE
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import ALBUM_SIDE, Images
-from gputex.experiments.tables import Table
-from gputex.plotting import papers
-from gputex.plotting.papers import Picture
 
 TILE, LARGE_TILE = 64, 128
 SURROUND = 92
@@ -54,7 +54,7 @@ def equalisation(setting: Setting, images: Images) -> Iterator[Table | Picture]:
             right = setting.accuracy(_pick(counts[method], tested), model)
             table.add(right.mean(), [extent], [method], [name])
     pictures = dict(zip(images, plates, strict=True))
-    yield Picture("fig7", "Fig. 7. The textures of Tables 6 and 7", papers.gallery(pictures, 7))
+    yield Picture("fig7", "Fig. 7. The textures of Tables 6 and 7", figures.gallery(pictures, 7))
     yield table
 
 
@@ -95,7 +95,7 @@ def noise(setting: Setting, images: Images) -> Iterator[Table | Picture]:
                 right = setting.accuracy(_pick(counts, tested), model)
                 table.add(right.mean(), [f"{kind}, {extent}"], [method], [snr])
     yield small
-    draw = papers.bars(large, "SNR", "method", "accuracy (%)", panels="models")
+    draw = figures.bars(large, "SNR", "method", "accuracy (%)", panels="models")
     yield Picture("fig8", f"Fig. 8. Accuracy under noise on {LARGE_TILE}×{LARGE_TILE} tiles", draw)
     yield large
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gputex import augment
+from gputex.experiments import figures
+from gputex.experiments.figures import Picture
+from gputex.experiments.measurements import AVERAGE, Table, with_average
 from gputex.experiments.oltp.paper import METHODS, WINDOWS
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import ANGLES, Images
-from gputex.experiments.tables import AVERAGE, Table, with_average
-from gputex.plotting import papers
-from gputex.plotting.papers import Picture
 from gputex.texture.maps import feature_map
 
 RESIZED = 256
@@ -64,7 +64,7 @@ def random_windows(setting: Setting, images: Images) -> Iterator[Table | Picture
                 setting.counts(samples, method), setting.counts(plates, method)
             )
             table.add(with_average(right), [method], [*images, AVERAGE])
-    draw = papers.bars(table, "texture", "method", "accuracy (%)")
+    draw = figures.bars(table, "texture", "method", "accuracy (%)")
     yield Picture("fig4", f"Fig. 4. Accuracy on {side}×{side} samples", draw)
     yield table
 
@@ -103,9 +103,9 @@ def rotation(setting: Setting, images: Images) -> Iterator[Table | Picture]:
         for name, turns in images.items()
         for angle, image in zip(ANGLES, turns, strict=True)
     }
-    yield Picture("fig5", "Fig. 5. The rotated textures", papers.gallery(pictures, len(ANGLES)))
+    yield Picture("fig5", "Fig. 5. The rotated textures", figures.gallery(pictures, len(ANGLES)))
     yield by_texture
-    draw = papers.bars(overall, "angle", "method", "accuracy (%)")
+    draw = figures.bars(overall, "angle", "method", "accuracy (%)")
     yield Picture("fig6", "Fig. 6. Accuracy on rotated textures", draw)
     yield overall
 

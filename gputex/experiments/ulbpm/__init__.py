@@ -13,15 +13,15 @@ from tqdm import tqdm
 
 from gputex.core.machine import cpu_count
 from gputex.core.pixels import tile_view
+from gputex.experiments import figures
+from gputex.experiments.figures import Picture
+from gputex.experiments.measurements import AVERAGE, Table, with_average
 from gputex.experiments.plates import IMAGES_A_CLASS, Images, Overrides, Plates
 from gputex.experiments.results import Results, Run, beside_paper
-from gputex.experiments.tables import AVERAGE, Table, with_average
 from gputex.experiments.ulbpm import paper
 from gputex.experiments.ulbpm.paper import APART, CLASSIFIERS, JOINED, MEASURES, METHODS
 from gputex.experiments.ulbpm.stand_ins import STAND_INS, stand_in_probabilities, weka_errors
 from gputex.experiments.ulbpm.weka import Weka
-from gputex.plotting import papers
-from gputex.plotting.papers import Picture
 from gputex.texture.vectors import features
 
 SIDE, TILE = 512, 64
@@ -168,11 +168,11 @@ def _parts(
             classifiers.add(fold.mean(axis=0), [directions], [method], CLASSIFIERS, MEASURES)
 
     pictures = {name: own[0][:SIDE, :SIDE] for name, own in images.items()}
-    yield Picture("fig3", "Fig. 3. The textures", papers.gallery(pictures, len(paper.TEXTURES)))
+    yield Picture("fig3", "Fig. 3. The textures", figures.gallery(pictures, len(paper.TEXTURES)))
     yield averages
     names = ("Classification rate", "Mean absolute error", "Root mean squared error")
     for number, (name, measure) in enumerate(zip(names, MEASURES, strict=True), 4):
-        draw = papers.bars(
+        draw = figures.bars(
             classifiers, "classifier", "method", measure, directions=APART, measure=measure
         )
         yield Picture(f"fig{number}", f"Fig. {number}. {name}, with {source}", draw)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gputex.experiments.claims import Case, Test, along, beats, check, reaches
-from gputex.experiments.tables import AVERAGE, ERRORS, Table, cells, with_average
+from gputex.experiments.measurements import AVERAGE, ERRORS, Table, cells, with_average
 from gputex.experiments.ulbpm.stand_ins import STAND_INS
 
 CITATION = (

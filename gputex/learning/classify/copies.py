@@ -12,7 +12,7 @@ import numpy as np
 
 from gputex.core.pixels import Pixels
 from gputex.descriptors.columns import Columns
-from gputex.learning.classify.splits import Kind
+from gputex.learning.classify.splits import RowKind
 from gputex.learning.common.changes import Change, Noise, ObliqueTurn, Zoom
 from gputex.learning.common.measuring import (
     Measured,
@@ -28,13 +28,16 @@ _SAMPLES = (64, 2000)  # between these bounds, a fifth of the samples are copied
 _SIDES = (96, 1024)  # between these, a sample gives the middle two thirds of its side
 _ZOOM = 5 / 3
 _USUAL = (
-    (Zoom(1 / _ZOOM), Kind.COPY),
-    (ObliqueTurn(_ZOOM), Kind.COPY),
-    (Noise(by_channel=True), Kind.COPY),
-    (ObliqueTurn(), Kind.TURNED),
+    (Zoom(1 / _ZOOM), RowKind.COPY),
+    (ObliqueTurn(_ZOOM), RowKind.COPY),
+    (Noise(by_channel=True), RowKind.COPY),
+    (ObliqueTurn(), RowKind.TURNED),
 )
-_LAST_FOR_GREY = (ObliqueTurn(), Kind.TURNED)
-_LAST_FOR_COLOUR = (ObliqueTurn(to_grey=True), Kind.COPY)  # so that it can judge a grey image too
+_LAST_FOR_GREY = (ObliqueTurn(), RowKind.TURNED)
+_LAST_FOR_COLOUR = (
+    ObliqueTurn(to_grey=True),
+    RowKind.COPY,
+)  # so that it can judge a grey image too
 
 
 class RowBlock(NamedTuple):
@@ -71,7 +74,7 @@ def asked_copies(
             largest[each.change] = max(largest[each.change], min(each.form.shape))
             yield each
 
-    blocks = _blocks(measured(), [Kind.SAMPLE] * len(changes))
+    blocks = _blocks(measured(), [RowKind.SAMPLE] * len(changes))
     if (side := min(largest)) < (least := columns.features.min_side):
         raise ValueError(
             f"augmenting leaves at most {side}×{side} pixels of a sample, and the features need "
@@ -93,7 +96,7 @@ def _middles(stacks: Iterable[SampleTiles]) -> Iterator[SampleTiles]:
         yield SampleTiles(np.concatenate(rows), joined(tiles))
 
 
-def _blocks(measured: Iterable[Measured], kind_of_change: Sequence[Kind]) -> list[RowBlock]:
+def _blocks(measured: Iterable[Measured], kind_of_change: Sequence[RowKind]) -> list[RowBlock]:
     """Return the copies in a few large blocks, without those that have no features."""
     blocks = []
     for group in grouped_by_form(measured):

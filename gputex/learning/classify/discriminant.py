@@ -27,7 +27,7 @@ _OTHER_WEIGHT = 0.2  # all other columns together vary about as much as one root
 _ROWS = 2048
 
 
-class Rows(Protocol):
+class FeatureRows(Protocol):
     """A table of features, such as an array."""
 
     def __len__(self) -> int: ...
@@ -53,17 +53,19 @@ class Discriminant:
     familiar: float = 0.0
     """The winning score below which confidence is cut. At 0 it never is."""
 
-    def probabilities(self, values: Rows, rows: np.ndarray | None = None) -> np.ndarray:
+    def probabilities(self, values: FeatureRows, rows: np.ndarray | None = None) -> np.ndarray:
         """``(n, K)`` for ``(n, F)`` features, or these rows. NaN counts as the training mean."""
         scores = damped(self.scores(*self.embed(values, rows)), self.familiar)
         return special.softmax(self.sharpness * scores, axis=1)
 
     def of_columns(self, places: np.ndarray | slice) -> Self:
-        """The same classifier, if the other columns do not count."""
+        """Return the classifier on only some columns. The others must not count."""
         names = ("rooted", "centre", "scale", "axes")
         return replace(self, **{name: getattr(self, name)[places] for name in names})
 
-    def embed(self, values: Rows, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def embed(
+        self, values: FeatureRows, rows: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """``(n, R)`` points, and the squared length of what the axes leave out of each."""
         rows = np.arange(len(values)) if rows is None else rows
         points, lost = np.empty((len(rows), len(self.whitening))), np.empty(len(rows))
@@ -113,7 +115,7 @@ class Projection:
 
     def __init__(
         self,
-        values: Rows,
+        values: FeatureRows,
         labels: np.ndarray,
         rows: np.ndarray,
         histograms: np.ndarray,

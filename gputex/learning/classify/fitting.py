@@ -12,13 +12,13 @@ from gputex.backends.threads import spread
 from gputex.core.machine import cpu_count
 from gputex.learning.classify.discriminant import (
     Discriminant,
+    FeatureRows,
     Projection,
-    Rows,
     check_method,
     damped,
 )
 from gputex.learning.classify.recipe import Role
-from gputex.learning.classify.splits import Kind, Origins, Split
+from gputex.learning.classify.splits import Origins, RowKind, Split
 from gputex.learning.common.executor import one_thread
 
 _RIDGES = (0.001, 0.03, 1.0)
@@ -29,7 +29,7 @@ _TURNED_ERROR = 0.3  # between two classes' turned copies; at 0.5 only direction
 _STANDARD_ERRORS = 2
 
 
-class _Plan(NamedTuple):
+class _Selection(NamedTuple):
     """What a model learns from."""
 
     roles: tuple[Role, ...] = (Role.ALWAYS,)
@@ -37,7 +37,7 @@ class _Plan(NamedTuple):
     """The classes whose changed copies are left out."""
 
 
-class _Trial(NamedTuple):
+class _Validation(NamedTuple):
     """How a setting did on held-out samples."""
 
     ridge: float
@@ -45,7 +45,7 @@ class _Trial(NamedTuple):
     sharpness: float
     loss: float
     errors: np.ndarray
-    """For each class; NaN if it was not tested."""
+    """The error of each class; NaN if it was not tested."""
     confused: np.ndarray
     """The classes with much error, and those that they are taken for."""
     chances: np.ndarray
@@ -55,14 +55,14 @@ class _Trial(NamedTuple):
 
 
 def fit_discriminants(
-    values: Rows,
+    values: FeatureRows,
     origins: Origins,
     histograms: np.ndarray,
     methods: Sequence[str],
     seed: int = 0,
     rows: np.ndarray | None = None,
     roles: np.ndarray | Role = Role.ALWAYS,
-    kinds: np.ndarray | Kind = Kind.SAMPLE,
+    kinds: np.ndarray | RowKind = RowKind.SAMPLE,
 ) -> list[Discriminant]:
     """Fit ``(rows, F)`` features, or these rows of them, to labels 0 to K - 1, by each method.
 
@@ -74,63 +74,63 @@ def fit_discriminants(
     labels, every = origins.labels, np.arange(len(values)) if rows is None else rows
     kind = np.broadcast_to(kinds, len(values))
     splits = [Split(every[train], every[test]) for train, test in origins[every].splits(3, seed)]
-    splits = [Split(a, b[kind[b] != Kind.COPY]) for a, b in splits or [Split(every, every)]]
+    splits = [Split(a, b[kind[b] != RowKind.COPY]) for a, b in splits or [Split(every, every)]]
     tested = np.concatenate([split.test for split in splits])
-    truth, is_sample = labels[tested], kind[tested] == Kind.SAMPLE
+    truth, is_sample = labels[tested], kind[tested] == RowKind.SAMPLE
 
-    def project(rows: np.ndarray, plan: _Plan) -> Projection:
-        rows = rows[(kind[rows] == Kind.SAMPLE) | ~np.isin(labels[rows], plan.uncopied)]
-        return Projection(values, labels, rows, histograms, np.isin(roles, plan.roles), seed)
+    def project(rows: np.ndarray, selection: _Selection) -> Projection:
+        rows = rows[(kind[rows] == RowKind.SAMPLE) | ~np.isin(labels[rows], selection.uncopied)]
+        return Projection(values, labels, rows, histograms, np.isin(roles, selection.roles), seed)
 
     @cache
-    def trials(plan: _Plan) -> dict[str, _Trial]:
-        """The best for each method."""
+    def validations(selection: _Selection) -> dict[str, _Validation]:
+        """Return the validation of the best ridge for each method."""
 
         def held_out(split: Split) -> list[np.ndarray]:
-            fold = project(split.train, plan)
+            fold = project(split.train, selection)
             points, lost = fold.plain.embed(values, split.test)
             return [model.scores(points @ model.whitening, lost) for model in fold.fit(tried)]
 
         found = []
         scores = np.concatenate(list(spread(held_out, splits, cpu_count(), "folds")), axis=1)
         for (method, ridge), held in zip(tried, scores, strict=True):
-            trial = _judge(method, ridge, held[is_sample], truth[is_sample])
-            found.append((method, trial._replace(alike=_alike(held, truth, is_sample))))
+            validation = _judge(method, ridge, held[is_sample], truth[is_sample])
+            found.append((method, validation._replace(alike=_alike(held, truth, is_sample))))
         return dict(sorted(found, key=lambda pair: -pair[1].loss))
 
-    def choose(method: str) -> tuple[_Plan, _Trial]:
-        plan, best = _Plan(), trials(_Plan())[method]
+    def choose(method: str) -> tuple[_Selection, _Validation]:
+        selection, best = _Selection(), validations(_Selection())[method]
         for role in np.unique(roles).tolist():
             if role == Role.ALWAYS or not _may_help(role, best):
                 continue
-            wider = plan._replace(roles=(*plan.roles, role))
+            wider = selection._replace(roles=(*selection.roles, role))
             if role == Role.FALLBACK:  # such classes may differ in just what the copies change
                 wider = wider._replace(uncopied=tuple(np.union1d(best.confused, best.alike)))
-            if _helps(role, best, trial := trials(wider)[method]):
-                plan, best = wider, trial
-        return plan, best
+            if _helps(role, best, validation := validations(wider)[method]):
+                selection, best = wider, validation
+        return selection, best
 
     with one_thread():
-        plans, chosen = zip(*map(choose, methods), strict=True)
-        projections = {plan: project(every, plan) for plan in set(plans)}
+        selections, chosen = zip(*map(choose, methods), strict=True)
+        projections = {selection: project(every, selection) for selection in set(selections)}
         return [
             replace(
-                projections[plan].fit([(method, trial.ridge)])[0],
-                sharpness=trial.sharpness,
-                familiar=trial.familiar,
+                projections[selection].fit([(method, validation.ridge)])[0],
+                sharpness=validation.sharpness,
+                familiar=validation.familiar,
             )
-            for method, plan, trial in zip(methods, plans, chosen, strict=True)
+            for method, selection, validation in zip(methods, selections, chosen, strict=True)
         ]
 
 
-def _may_help(role: Role, trial: _Trial) -> bool:
+def _may_help(role: Role, validation: _Validation) -> bool:
     """Whether the columns of a role are worth trying."""
     if role == Role.CHROMA:
-        return bool(np.nanmax(trial.errors) > 0)
-    return _is_much(trial.errors) or (role == Role.FALLBACK and len(trial.alike) > 0)
+        return bool(np.nanmax(validation.errors) > 0)
+    return _is_much(validation.errors) or (role == Role.FALLBACK and len(validation.alike) > 0)
 
 
-def _helps(role: Role, before: _Trial, after: _Trial) -> bool:
+def _helps(role: Role, before: _Validation, after: _Validation) -> bool:
     """Chroma costs next to no invariance, so any gain will do. The others must earn their place."""
     if role == Role.CHROMA:
         return after.loss < before.loss
@@ -161,7 +161,7 @@ def _alike(scores: np.ndarray, truth: np.ndarray, is_sample: np.ndarray) -> np.n
     return np.unique(np.argwhere(confusion(~is_sample) - confusion(is_sample) >= _TURNED_ERROR))
 
 
-def _judge(method: str, ridge: float, scores: np.ndarray, truth: np.ndarray) -> _Trial:
+def _judge(method: str, ridge: float, scores: np.ndarray, truth: np.ndarray) -> _Validation:
     """Calibrate held-out scores, with the factor on them that gives the least log loss.
 
     As in Platt's scaling the targets are softened, so few samples never yield certainty.
@@ -183,4 +183,4 @@ def _judge(method: str, ridge: float, scores: np.ndarray, truth: np.ndarray) -> 
     best = optimize.minimize_scalar(loss, bounds=(-3, 12))
     sharpness = float(np.exp(best.x))
     chances = special.softmax(sharpness * scores, axis=1)[np.arange(rows), truth]
-    return _Trial(ridge, familiar, sharpness, float(best.fun), errors, confused, chances)
+    return _Validation(ridge, familiar, sharpness, float(best.fun), errors, confused, chances)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Kind(IntEnum):
+class RowKind(IntEnum):
     """What a row of features is. All are learnt from."""
 
     SAMPLE = 0
-    """It is also tested. So is a changed copy that a user asked for."""
+    """A sample, or a changed copy that a user asked for. These are also tested."""
     COPY = 1
     TURNED = 2
     """A copy that is only turned. Testing it shows which classes differ only in direction."""
@@ -34,7 +34,7 @@ class Origins:
     """``(samples, 2)``: y and x."""
     side: float = 1
     groups: np.ndarray | None = None
-    """Those that a user named, if any: numbers that are equal wherever ``images`` are."""
+    """The groups that a user named, as numbers that are equal wherever ``images`` are."""
 
     def __getitem__(self, rows: np.ndarray) -> "Origins":
         groups = None if self.groups is None else self.groups[rows]
@@ -60,11 +60,12 @@ class Origins:
         fold_of = _deal(holders, folds, np.random.default_rng(seed))
         if self.groups is not None:  # a class that has just one fold must always be trained on
             for own in holders:
-                fold_of[own[: len(set(fold_of[own].tolist())) == 1]] = -1
+                if len(np.unique(fold_of[own])) == 1:
+                    fold_of[own[0]] = -1
         tested_in = fold_of[units]
         barred: dict[int, list[np.ndarray]] = {}
-        for rows in members if self.groups is None else ():
-            if len(np.unique(tested_in[rows])) == 1:
+        for rows in members:
+            if self.groups is None and len(np.unique(tested_in[rows])) == 1:
                 tested_in[rows] = -1
                 for fold, (inside, near) in enumerate(self._bands(rows, folds)):
                     tested_in[rows[inside]] = fold

@@ -10,7 +10,7 @@ from gputex.learning.classify.copies import RowBlock, asked_copies, usual_copies
 from gputex.learning.classify.discriminant import Discriminant
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
-from gputex.learning.classify.splits import Kind, Origins
+from gputex.learning.classify.splits import Origins, RowKind
 from gputex.learning.common.changes import Change
 from gputex.learning.common.measuring import SampleSource
 
@@ -27,7 +27,7 @@ class TrainingSet:
         copies: Sequence[RowBlock] = (),
     ) -> None:
         self.recipe, self.columns = recipe, columns
-        samples = RowBlock(values, np.arange(len(values)), np.full(len(values), Kind.SAMPLE))
+        samples = RowBlock(values, np.arange(len(values)), np.full(len(values), RowKind.SAMPLE))
         self._blocks, sources, kinds = zip(samples, *copies, strict=True)
         self._starts = np.cumsum([0, *map(len, self._blocks)])
         self._sources, self._kinds = np.concatenate(sources), np.concatenate(kinds)

@@ -36,7 +36,7 @@ _LAYOUT = (
 )
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     shapes: list[tuple[int, ...]]
     """The height and width of each page, or the sides of each volume."""
     scales: list[tuple[float, float]]
@@ -48,14 +48,14 @@ class Header(NamedTuple):
 class LabelledImages:
     folder: PathLike
     plan: Plan
-    """Of the images that have a class, or hold objects that do. It has no tile or ranges yet."""
+    """The plan for the images that have a class, or objects that do. It has no tile or ranges."""
     stride: int | None
     classes: dict[str, list[Input]]
-    headers: dict[str, Header]
-    """By path, of the files that can be opened. The others are reported with the features."""
+    headers: dict[str, ImageHeader]
+    """The header of each file that opens, by path. The others are reported with the features."""
     pool: Pool
     object_side: int | None = None
-    """Of a square with a typical object's area; in volumes, the least side of a typical box."""
+    """The side of a square with a typical object's area, or the least of a typical 3-D box."""
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -125,7 +125,7 @@ def open_labelled(
             image.path: Failed(image.problem) if image.problem else header
             for image, header in zip(plan.images, found, strict=True)
         }
-        headers = {path: each for path, each in outcomes.items() if isinstance(each, Header)}
+        headers = {path: each for path, each in outcomes.items() if isinstance(each, ImageHeader)}
         for name, images in classes.items():
             first = outcomes[images[0].path]
             if isinstance(first, Failed) and not any(image.path in headers for image in images):
@@ -206,14 +206,14 @@ def _check_class_folders(root: Path, classes: Container[str], masks: str | None)
             )
 
 
-def _header(reading: Reading, given: Input, worker: Worker) -> Header:
+def _header(reading: Reading, given: Input, worker: Worker) -> ImageHeader:
     source = open_source(given.without_mask(), reading, worker)
     image = source.image
     if reading.volume:
         count = len(volumes := source.volumes)
-        return Header([volumes.whole.shape] * count, [(1, 1)] * count, image[0].dtype, False)
+        return ImageHeader([volumes.whole.shape] * count, [(1, 1)] * count, image[0].dtype, False)
     shapes, scales = zip(*((page.shape, page.scale) for page in image), strict=True)
-    return Header(list(shapes), list(scales), image[0].dtype, image[0].is_colour)
+    return ImageHeader(list(shapes), list(scales), image[0].dtype, image[0].is_colour)
 
 
 def _object_side(reading: Reading, image: Input, worker: Worker) -> int | None:

@@ -57,19 +57,25 @@ class Scorer:
         """
         values = sorted(self.counts)
         table = np.array([self.counts[value] for value in values]).reshape(-1, len(self.classes))
-        index = {str(int(n)) if n.isdecimal() else n: k for k, n in enumerate(self.classes)}
-        for names in self._namings(values) if by_name else ():
-            blank = {"0", "#000000"} - index.keys() if len(names) != len(index) else set()
-            rows = [row for row, name in enumerate(names) if name not in blank]
-            if rows and all(names[row] in index for row in rows):
-                right = sum(table[row, index[names[row]]] for row in rows)
-                return Score(float(right / table[rows].sum()), int(table[rows].sum()), None)
+        if by_name and (score := self._score_by_name(values, table)):
+            return score
         names = self._namings(values)[0]
         columns, matched = linear_sum_assignment(table.T, maximize=True)
         pairs = {self.classes[k]: names[row] for k, row in zip(columns, matched, strict=True)}
         return Score(
             float(table[matched, columns].sum() / max(1, table.sum())), int(table.sum()), pairs
         )
+
+    def _score_by_name(self, values: list[int], table: np.ndarray) -> Score | None:
+        """Return the score if each value is the name of a class, or means unlabelled."""
+        index = {str(int(n)) if n.isdecimal() else n: k for k, n in enumerate(self.classes)}
+        for names in self._namings(values):
+            blank = {"0", "#000000"} - index.keys() if len(names) != len(index) else set()
+            rows = [row for row, name in enumerate(names) if name not in blank]
+            if rows and all(names[row] in index for row in rows):
+                right = sum(table[row, index[names[row]]] for row in rows)
+                return Score(float(right / table[rows].sum()), int(table[rows].sum()), None)
+        return None
 
     def _namings(self, values: list[int]) -> list[list[str]]:
         """What the values may be called: a palette's have a number and a colour."""

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gputex.experiments.measurements import Table
 from gputex.plotting.figure import drawing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from gputex.experiments.tables import Table
 
 WIDTH = 9.0
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
