@@ -9,7 +9,7 @@ import numpy as np
 from gputex.core.pixels import Pixels
 from gputex.descriptors.columns import Columns
 from gputex.learning.classify.discriminant import Discriminant
-from gputex.learning.common.measuring import features_of
+from gputex.learning.common.features import features_of
 from gputex.pipeline.rows.form import RowForm
 from gputex.pipeline.rows.stats import Rows
 from gputex.pipeline.rows.task import RowsTask

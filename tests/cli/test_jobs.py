@@ -11,7 +11,7 @@ from pyarrow import csv
 
 import gputex as library
 from gputex.files.read import read_image
-from gputex.learning.common.measuring import features_of
+from gputex.learning.common.features import features_of
 from gputex.learning.data.dataset import load_dataset
 from gputex.learning.data.labelled import open_labelled
 from gputex.learning.evaluation import evaluate

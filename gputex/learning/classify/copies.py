@@ -14,13 +14,8 @@ from gputex.core.pixels import Pixels
 from gputex.descriptors.columns import Columns
 from gputex.learning.classify.splits import RowKind
 from gputex.learning.common.changes import Change, Noise, ObliqueTurn, Zoom
-from gputex.learning.common.measuring import (
-    Measured,
-    SampleSource,
-    has_tints,
-    measure_changed,
-    tiles_for,
-)
+from gputex.learning.common.features import has_tints
+from gputex.learning.common.measuring import Measured, SampleSource, measure_changed, tiles_for
 from gputex.learning.common.sampling import balanced_sample
 from gputex.learning.common.tiles import SampleTiles, grouped_by_form, joined, middle
 

@@ -19,7 +19,8 @@ from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.splits import Origins
 from gputex.learning.classify.training_set import TrainingSet
 from gputex.learning.classify.transformer import TextureFeatures
-from gputex.learning.common.measuring import features_of, has_tints, tiles_for
+from gputex.learning.common.features import features_of, has_tints
+from gputex.learning.common.measuring import tiles_for
 from gputex.texture.tensors import as_host_array
 
 _ROWS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}

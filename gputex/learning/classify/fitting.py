@@ -10,13 +10,8 @@ from scipy import optimize, special
 
 from gputex.backends.threads import spread
 from gputex.core.machine import cpu_count
-from gputex.learning.classify.discriminant import (
-    Discriminant,
-    FeatureRows,
-    Projection,
-    check_method,
-    damped,
-)
+from gputex.learning.classify.discriminant import Discriminant, FeatureRows, check_method, damped
+from gputex.learning.classify.projection import Projection
 from gputex.learning.classify.recipe import Role
 from gputex.learning.classify.splits import Origins, RowKind, Split
 from gputex.learning.common.executor import one_thread

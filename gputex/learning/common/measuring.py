@@ -1,4 +1,4 @@
-"""The features of tiles in memory, changed or not, as their files would give them."""
+"""Reading samples again, changing them, and measuring the changed tiles in batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -7,20 +7,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gputex.core.colours import TINTS, Channel, derive, with_one_mask
+from gputex.core.colours import Channel, with_one_mask
 from gputex.core.slices import batches
 from gputex.descriptors.columns import Columns
 from gputex.learning.common.changes import Change, Draws, apply_to, draw_for
 from gputex.learning.common.executor import Executor, WorkEstimate
+from gputex.learning.common.features import features_of, has_tints
 from gputex.learning.common.tiles import (
     SampleTiles,
     TileForm,
     Tiles,
     count_values,
-    grey_of,
     in_few_calls,
 )
-from gputex.texture import vectors
 from gputex.texture.channel_ranges import GrayRanges
 
 _CHANGE_WORK = 6  # for a pixel of one channel, where labelling it with a 3×3 pattern is 1
@@ -68,11 +67,6 @@ class _Piece(NamedTuple):
     change: int
 
 
-def has_tints(columns: Columns) -> bool:
-    """Whether these are the columns of a grey image and its tints."""
-    return columns.channels == (None, *TINTS)
-
-
 def tiles_for(source: SampleSource, rows: np.ndarray, columns: Columns) -> Iterator[SampleTiles]:
     """Yield some samples in the channels that ``features_of`` takes for these columns.
 
@@ -83,22 +77,6 @@ def tiles_for(source: SampleSource, rows: np.ndarray, columns: Columns) -> Itera
         return
     for some, colours in source.stacks(rows, (0, 1, 2)):
         yield SampleTiles(some, with_one_mask(colours))
-
-
-def features_of(
-    tiles: Tiles, columns: Columns, ranges: GrayRanges, device: str, threads: int | None = None
-) -> np.ndarray:
-    """Return ``(n, columns)`` features, from the channels that ``tiles_for`` gives."""
-    if has_tints(columns):
-        tiles = [grey_of(tiles), *(derive(name, tiles) for name in TINTS)]
-    found = []
-    for k, ((values, valid, _), measure) in enumerate(zip(tiles, columns, strict=True)):
-        chosen = ranges.fill(measure.features, values.dtype, k)
-        # The extra axis says that narrow tiles are not channels.
-        mask = None if valid is None else valid[:, None]
-        rows = vectors.features(values[:, None], chosen, mask=mask, device=device, threads=threads)
-        found.append(rows[:, 0])
-    return np.hstack(found)
 
 
 def measure_changed(

@@ -4,12 +4,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from gputex.backends.choice import CPU_RATE
 from gputex.backends.threads import in_order
-from gputex.learning.common.executor import BatchFunction, Executor, Item, Outcome, WorkEstimate
+from gputex.learning.common.executor import (
+    BatchFunction,
+    Executor,
+    Item,
+    LocalExecutor,
+    Outcome,
+    WorkEstimate,
+)
 from gputex.pipeline.devices import Workload, use_devices
 from gputex.pipeline.workers.pool import Call, Failed, Pool, pickled
 from gputex.pipeline.workers.worker import Worker
 
+_LEAST_WORK = 2 * CPU_RATE  # less is done here before the workers would have imported SciPy
 _BYTES_PER_PIXEL = 32  # a changed tile passes through a few arrays of float64
 
 
@@ -28,7 +37,20 @@ class PoolExecutor(Executor):
         pixels_of: Callable[[Item], int],
         work: WorkEstimate,
     ) -> Iterator[Outcome]:
-        pool, sent = self.pool, pickled(partial(_in_worker, function))
+        with self.pool as pool:
+            use_devices(pool, self.device, Workload(*work, _BYTES_PER_PIXEL * self.batch_pixels))
+            if pool.cards or work.computing + work.on_host >= _LEAST_WORK:
+                yield from self._in_workers(function, self.batches(items, pixels_of), pixels_of)
+            else:
+                yield from LocalExecutor("cpu").map(function, items, pixels_of, work)
+
+    def _in_workers(
+        self,
+        function: BatchFunction[Item, Outcome],
+        batches: Iterable[list[Item]],
+        pixels_of: Callable[[Item], int],
+    ) -> Iterator[Outcome]:
+        pool, sent = self.pool, pickled(partial(_call_function, function))
 
         def outcomes_of(batch: list[Item]) -> list[Outcome]:
             found: list[list[Outcome]] = []
@@ -36,14 +58,11 @@ class PoolExecutor(Executor):
             pool.attempt(Call(sent, [batch], pool.budget.cores, need), found.append, _crashed)
             return found[0]
 
-        with pool:
-            use_devices(pool, self.device, Workload(*work, _BYTES_PER_PIXEL * self.batch_pixels))
-            batches = self.batches(items, pixels_of)
-            for outcomes in in_order(pool.threads, outcomes_of, batches, pool.window):
-                yield from outcomes
+        for outcomes in in_order(pool.threads, outcomes_of, batches, pool.window):
+            yield from outcomes
 
 
-def _in_worker(
+def _call_function(
     function: BatchFunction[Item, Outcome], batches: Sequence[list[Item]], worker: Worker
 ) -> Iterator[list[Outcome]]:
     for batch in batches:
