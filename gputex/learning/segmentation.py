@@ -32,7 +32,7 @@ from gputex.learning.segment.selftaught import from_clusters
 from gputex.pipeline import Report
 from gputex.pipeline.channels import Channels
 from gputex.pipeline.devices import one_device
-from gputex.pipeline.file_task import FILE_WORK, Destination, FileTask, plan_files, write_files
+from gputex.pipeline.file_task import Destination, FileTask, plan_files, write_files
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import is_one_image
 from gputex.pipeline.options import Options
@@ -51,8 +51,10 @@ PIECE = 1024
 """The side of the pieces that an image is segmented in: a multiple of ``rasters.TILE``."""
 _ORIGIN = "classes"
 _NO_DATA = 255
-_LABEL_WORK = 8  # of all the patterns together, for a pixel
-_VOTING_WORK = 400  # of the votes, the smoothing and the overlay, which stay on the host
+# Labelling one pixel with a 3×3 pattern is 1. So a card saves at most an eighth of the work.
+_LABEL_WORK = 6  # of all the patterns for a pixel, less what sending it to a card costs
+_VOTING_WORK = 45  # of a pixel's votes, smoothing and writing, which stay on the host
+_IMAGE_WORK = 1 << 28  # of learning from one image and drawing its overlay, also on the host
 _OVERLAY_SIDE = 1600
 _PIECE_BYTES = 250_000_000  # for one piece and the overlay
 _CHANNEL_BYTES = 30_000_000  # more for each channel
@@ -164,7 +166,7 @@ class SegmentTask(FileTask):
 
     @property
     def effort(self) -> Effort:
-        return Effort(_LABEL_WORK, _VOTING_WORK, FILE_WORK, kernels=10)
+        return Effort(_LABEL_WORK, _VOTING_WORK, _IMAGE_WORK, kernels=10)
 
     def need(self, job: Job, source: Source) -> int:
         channels = len(self.plan.channels_of(source.page(0)))
