@@ -12,7 +12,10 @@ from PIL import Image
 
 from gputex.cli import main
 from gputex.learning.evaluation import evaluate
+from tests.learning.quick import few_patches  # noqa: F401
 from tests.learning.scenes import class_folders, mosaic, save
+
+pytestmark = pytest.mark.usefixtures("few_patches")
 
 ODD = "=$\\x_$ 木"
 

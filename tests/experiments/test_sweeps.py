@@ -5,6 +5,7 @@ from PIL import Image
 from gputex.cli import main
 from gputex.experiments import robustness
 from gputex.synthetic import textures
+from tests.learning.quick import no_workers  # noqa: F401
 
 
 def save_classes(folder, count, side=64):
@@ -45,6 +46,7 @@ def test_equalisation_erases_a_difference_of_contrast(tmp_path):
     assert (accuracy[0], accuracy[-1]) == (100, 50)
 
 
+@pytest.mark.usefixtures("no_workers")
 def test_one_wide_image_a_class_is_tiled_and_the_seed_decides(tmp_path):
     for seed in range(2):
         (tmp_path / str(seed)).mkdir()

@@ -1,6 +1,7 @@
 import pytest
 
 from gputex.learning.training import train
+from tests.learning.quick import few_patches, no_workers  # noqa: F401
 from tests.learning.scenes import QUICK, class_folders
 
 

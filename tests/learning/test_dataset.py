@@ -12,6 +12,8 @@ from gputex.learning.data.dataset import load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
 from tests.learning.scenes import CLASSES, class_folders
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 
 def look_over(folder, **options):
     with open_labelled(folder, workers=1, **options) as labelled:

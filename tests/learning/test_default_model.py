@@ -16,6 +16,8 @@ from gputex.learning.prediction import predict
 from gputex.synthetic import textures
 from tests.learning.scenes import CLASSES, save
 
+pytestmark = pytest.mark.usefixtures("no_workers", "few_patches")
+
 PAINTS = np.array([[1, 0.7, 0.7], [0.7, 1, 0.7], [0.7, 0.7, 1]])
 
 

@@ -14,6 +14,8 @@ from gputex.synthetic import textures
 from tests.learning.scenes import CLASSES, QUICK, class_folders, mosaic, save
 from tests.samples import read_labels
 
+pytestmark = pytest.mark.usefixtures("no_workers", "few_patches")
+
 STORED = Path(__file__).with_name("stored")
 
 

@@ -24,6 +24,8 @@ from tests.learning.scenes import CLASSES, mosaic, save
 from tests.learning.test_model import STORED, rewrite
 from tests.samples import read_labels
 
+pytestmark = pytest.mark.usefixtures("no_workers", "few_patches")
+
 DISC = mosaic(200, 240)[1] == 0
 HUES = np.array([[-20, 6, 20], [20, -6, -20]])  # which leave the grey as it is
 
@@ -49,11 +51,6 @@ def strokes(folder, truth):
 def accuracy(model, image, truth, **options):
     known = save(image.with_name("truth.png"), truth.astype(np.uint8))
     return segment(model, image, image.with_name("out.png"), truth=known, **options).score.accuracy
-
-
-@pytest.fixture(autouse=True)
-def few_patches(monkeypatch):
-    monkeypatch.setattr("gputex.learning.segment.supervised.SAMPLES", 3000)
 
 
 @pytest.mark.parametrize("way", ["folders", "strokes", "clusters"])

@@ -16,6 +16,8 @@ from gputex.synthetic import textures
 from tests.learning.scenes import mosaic, save
 from tests.samples import read_labels
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 LINES = [(85, 60, 115, 90), (15, 20, 30, 130), (185, 20, 175, 130)]
 COLOURS = ["#0000ff", "#00a000", "#ff0000"]
 
