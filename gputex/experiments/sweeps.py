@@ -17,7 +17,7 @@ from gputex.experiments.results import Results, Run
 from gputex.files.paths import printable
 from gputex.learning.classify.fitting import Discriminant, fit_discriminants
 from gputex.learning.classify.recipe import Recipe, histograms
-from gputex.learning.common.changes import Change, Equalize, Noise, Turn
+from gputex.learning.common.changes import Change, Equalize, Noise, Rotate
 from gputex.learning.common.measuring import measure_changed
 from gputex.learning.common.tiles import SampleTiles
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
@@ -42,7 +42,7 @@ _SWEEPS = (
         "angle (degrees)",
         "Training and test samples are cut to the middle square that fits at every angle, so no "
         "corner is padded. Angles other than 0° and 90° also bring the blur of interpolation.",
-        {str(angle): Turn(angle) for angle in range(0, 91, 15)},
+        {str(angle): Rotate(angle) for angle in range(0, 91, 15)},
     ),
     _Sweep(
         "equalisation",

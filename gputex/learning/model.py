@@ -36,7 +36,7 @@ class Model:
     classes: list[str]
     features: str | None = None
     classifier: Discriminant | None = None
-    """Of whole samples. A model from strokes has none."""
+    """The classifier of whole samples. A model from strokes has none."""
     segmenter: Segmenter | None = None
     tile: int | None = None
     channel: Choice = None

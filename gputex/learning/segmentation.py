@@ -67,7 +67,7 @@ class Segmentation:
     values: list[int]
     """Each class's value in the output."""
     shares: list[float]
-    """Of the pixels that hold data."""
+    """Each class's share of the pixels that hold data."""
     overlay: Path
     """The picture, or the folder of the pictures."""
     score: Score | None

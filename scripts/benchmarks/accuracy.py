@@ -84,7 +84,7 @@ def halves(images: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndar
 
 
 def turned(images: Iterable[np.ndarray]) -> Samples:
-    """As ``tiled``, with each tile at a random angle."""
+    """Return the tiles that ``tiled`` gives, each turned by a random angle."""
     stacks = [rotate(tiles(image, 92), size=TILE, seed=k) for k, image in enumerate(images)]
     return as_classes(stacks)
 

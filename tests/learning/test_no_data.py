@@ -9,7 +9,7 @@ from gputex.cli import main
 from gputex.learning.classify.copies import asked_copies
 from gputex.learning.classify.images import ImageArrays
 from gputex.learning.classify.recipe import Recipe
-from gputex.learning.common.changes import Change, Noise, ObliqueTurn, changed
+from gputex.learning.common.changes import Change, Noise, RotateObliquely, changed
 from gputex.learning.common.measuring import tiles_for
 from gputex.learning.data.dataset import load_dataset
 from gputex.learning.data.labelled import open_labelled
@@ -52,7 +52,7 @@ def test_copies_of_files_and_of_masked_arrays_count_what_reading_counts(
 def test_a_grey_copy_and_a_segmenters_squares_lose_no_pixel_to_one_colour(tmp_path):
     data, rng = dataset(tmp_path, pictures()), np.random.default_rng(0)
     for _, tiles in tiles_for(data, np.arange(4), data.columns):
-        assert all(each.mask().all() for each in changed(tiles, ObliqueTurn(to_grey=True), rng))
+        assert all(each.mask().all() for each in changed(tiles, RotateObliquely(to_grey=True), rng))
     stacks = list(scattered_squares(data, 4, 30, rng).read(True))
     assert [[each.mask().mean() for each in planes] for planes in stacks] == [[1, 1, 1]] * 4
 

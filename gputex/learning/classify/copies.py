@@ -13,7 +13,7 @@ import numpy as np
 from gputex.core.pixels import Pixels
 from gputex.descriptors.columns import Columns
 from gputex.learning.classify.splits import RowKind
-from gputex.learning.common.changes import Change, Noise, ObliqueTurn, Zoom
+from gputex.learning.common.changes import Change, Noise, RotateObliquely, Zoom
 from gputex.learning.common.features import has_tints
 from gputex.learning.common.measuring import Measured, SampleSource, measure_changed, tiles_for
 from gputex.learning.common.sampling import balanced_sample
@@ -24,13 +24,13 @@ _SIDES = (96, 1024)  # between these, a sample gives the middle two thirds of it
 _ZOOM = 5 / 3
 _USUAL = (
     (Zoom(1 / _ZOOM), RowKind.COPY),
-    (ObliqueTurn(_ZOOM), RowKind.COPY),
+    (RotateObliquely(_ZOOM), RowKind.COPY),
     (Noise(by_channel=True), RowKind.COPY),
-    (ObliqueTurn(), RowKind.TURNED),
+    (RotateObliquely(), RowKind.TURNED),
 )
-_LAST_FOR_GREY = (ObliqueTurn(), RowKind.TURNED)
+_LAST_FOR_GREY = (RotateObliquely(), RowKind.TURNED)
 _LAST_FOR_COLOUR = (
-    ObliqueTurn(to_grey=True),
+    RotateObliquely(to_grey=True),
     RowKind.COPY,
 )  # so that it can judge a grey image too
 

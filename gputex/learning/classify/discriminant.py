@@ -17,7 +17,7 @@ from gputex.patterns.spec import UnknownNameError
 METHODS = ("kernel", "lda", "nearest")
 
 MOST_PROTOTYPES = 1200
-"""With the number of axes, this bounds a model's size and makes fitting linear in rows."""
+"""Bounds a model's size, as the number of axes does, and makes fitting linear in rows."""
 ROWS_AT_ONCE = 2048
 
 

@@ -43,8 +43,8 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Turn(Change):
-    """By an angle in degrees, or by any angle."""
+class Rotate(Change):
+    """Turns tiles by an angle in degrees, or each by a random one."""
 
     angle: float | None = None
 
@@ -58,8 +58,8 @@ class Turn(Change):
 
 
 @dataclass(frozen=True)
-class ObliqueTurn(Change):
-    """By an angle far from the quarter turns, which leave invariant features as they are."""
+class RotateObliquely(Change):
+    """Turns each tile far from the quarter turns, which leave invariant features as they are."""
 
     zoom: float | None = None
     """Enlarging the middle square first leaves room to turn it with no loss of size."""
@@ -77,7 +77,7 @@ class ObliqueTurn(Change):
 
 @dataclass(frozen=True)
 class Zoom(Change):
-    """By a factor. Enlarged tiles are cut back to their size."""
+    """Resizes tiles by a factor. Enlarged tiles are cut back to their size."""
 
     factor: float
 
@@ -98,7 +98,7 @@ class Equalize(Change):
 
 @dataclass(frozen=True)
 class Noise(Change):
-    """Gaussian noise at a signal-to-noise ratio, or at any from 3 to 100."""
+    """Adds Gaussian noise at a signal-to-noise ratio, or at a random one from 3 to 100."""
 
     snr: float | None = None
 
@@ -121,7 +121,7 @@ class Noise(Change):
 
 @dataclass(frozen=True)
 class EvenNoise(Change):
-    """Gaussian noise with one standard deviation for all the tiles."""
+    """Adds Gaussian noise with one standard deviation for all the tiles."""
 
     deviation: float
 
@@ -134,7 +134,7 @@ class EvenNoise(Change):
 
 @dataclass(frozen=True)
 class WashOut(Change):
-    """Onto a few coarse levels, as near black or white, where neighbours often tie."""
+    """Puts each tile on a few coarse levels, as near black or white, where neighbours often tie."""
 
     widest_step: float
 
@@ -150,7 +150,7 @@ class WashOut(Change):
 
 @dataclass(frozen=True)
 class Blur(Change):
-    """By a Gaussian with this standard deviation in pixels."""
+    """Blurs tiles by a Gaussian with this standard deviation in pixels."""
 
     sigma: float
 
@@ -160,7 +160,7 @@ class Blur(Change):
 
 
 AUGMENTATIONS: dict[str, list[Change]] = {
-    "rotate": [Turn(), Turn()],
+    "rotate": [Rotate(), Rotate()],
     "scale": [Zoom(3 / 4), Zoom(4 / 3)],
     "noise": [Noise(by_channel=True)],
     "equalize": [Equalize()],

@@ -19,7 +19,7 @@ class WorkEstimate(NamedTuple):
     """The size of a whole step, by which ``auto`` chooses its device."""
 
     computing: float
-    """Of what a card would take over, where labelling one pixel with a 3×3 pattern is 1."""
+    """The work that a card would take over, where labelling one pixel with a 3×3 pattern is 1."""
     on_host: float
     kernels: int
 

@@ -52,13 +52,13 @@ class Measured(NamedTuple):
     change: int
     """Its place in the list of changes."""
     form: TileForm
-    """Of the changed tiles."""
+    """The form of the tiles after the change."""
     values: np.ndarray
     """NaN where a changed tile holds no data, or is too small for the features."""
 
 
 class _Piece(NamedTuple):
-    """As much of one stack as fits in a batch, with all that is needed to change it."""
+    """A part of one stack that fits in a batch, with all that is needed to change it."""
 
     rows: np.ndarray
     tiles: Tiles

@@ -48,7 +48,7 @@ class Adapted(Voter):
 
     trained: Segmenter
     local: Segmenter
-    """Of the classes that were seen. Its patterns start with the trained ones."""
+    """The votes for the classes that were seen. Its patterns start with the trained ones."""
     seen: np.ndarray
 
     @property

@@ -24,7 +24,7 @@ class Squares(NamedTuple):
     read: Callable[[bool], Iterable[Tiles]]
     """Yields the stacks, with the tints after the channels if it is given True."""
     classes: list[int]
-    """Of each stack."""
+    """The class of each stack."""
     distinct: int
     """How many of the squares have middles that do not overlap."""
     channels: int
