@@ -61,7 +61,7 @@ _VALUE_ON_HOST = 2  # the work of converting, writing and sealing one value
 
 class MapResult(NamedTuple):
     shape: tuple[int, int, int]
-    """Of the map, or of a folder's last."""
+    """The shape of the map, or of a folder's last map."""
     report: Report
 
 
@@ -222,9 +222,8 @@ class _Bands:
             own = values[..., channel * width : (channel + 1) * width]
             if pixels.valid is None or pixels.valid.any():
                 features = self.binned[channel]
-                fill = partial(MapJob.compute, features=features, part=part, done=done)
-                with np.errstate(over="ignore"):
-                    own[...] = self._on_device(channel, fill)
+                fill = partial(MapJob.compute, features=features, part=part, done=done, out=own)
+                self._on_device(channel, fill)
             else:
                 done(pixels.valid.size)
             if pixels.valid is not None:

@@ -30,6 +30,7 @@ from gputex.pipeline.workers.pool import Failed
 STATE_VERSION = 2
 _APPLICATION_ID = 0x47505458  # GPTX
 _COMMIT_SECONDS = 0.5
+_PAGE_BYTES = 1 << 15  # each is a system call, and the rows of one photograph fill dozens
 _TABLES = (
     "TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT)",
     "TABLE IF NOT EXISTS parts (stamp TEXT, part INT, parts INT, plan INT, band INT,"
@@ -48,7 +49,7 @@ _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE 
 
 
 class Summary(NamedTuple):
-    """Of all the rows that belong in the table."""
+    """Totals over all the rows that belong in the table."""
 
     bytes: int
     counted: int
@@ -63,7 +64,7 @@ class Chunk(NamedTuple):
     name: str
     label: str | None
     files: list[list[str]] | None
-    """As in ``Input.channel_files``."""
+    """The files that hold its channels, as in ``Input.channel_files``."""
     rows: bytes | memoryview
 
     def pieces(self, most: int) -> list["Chunk"]:
@@ -120,6 +121,7 @@ class Store:
         self._committed = time.monotonic()
         self._planned = 0
         self._had_parts = True
+        run(f"PRAGMA page_size = {_PAGE_BYTES}")  # of a new file
         run("BEGIN EXCLUSIVE")
         run("PRAGMA main.locking_mode = EXCLUSIVE")  # held until the process ends, however it does
         self.version = self._value("PRAGMA user_version")
