@@ -18,21 +18,21 @@ from gputex.core.pixels import pixel_type
 from gputex.core.slices import batches
 from gputex.files.paths import PathLike, Paths, printable
 from gputex.files.read import ImageError, open_image
-from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
 from gputex.files.write import rasters
 from gputex.files.write.ownership import claim
 from gputex.files.write.seal import sealed_write
+from gputex.learning.data.scene import FileScene
+from gputex.learning.data.scoring import Score, Scorer
 from gputex.learning.model import Model, as_model
 from gputex.learning.segment.adaptation import prepared
 from gputex.learning.segment.patches import PATCH
-from gputex.learning.segment.scoring import Score, Scorer
 from gputex.learning.segment.segmenter import MAX_CLASSES
 from gputex.learning.segment.selftaught import from_clusters
 from gputex.pipeline import Report
 from gputex.pipeline.channels import Channels
 from gputex.pipeline.devices import one_device
-from gputex.pipeline.file_task import FILE_WORK, Destination, FileTask, plan_files, write_files
+from gputex.pipeline.file_task import Destination, FileTask, plan_files, write_files
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import is_one_image
 from gputex.pipeline.options import Options
@@ -51,8 +51,10 @@ PIECE = 1024
 """The side of the pieces that an image is segmented in: a multiple of ``rasters.TILE``."""
 _ORIGIN = "classes"
 _NO_DATA = 255
-_LABEL_WORK = 8  # of all the patterns together, for a pixel
-_VOTING_WORK = 400  # of the votes, the smoothing and the overlay, which stay on the host
+# Labelling one pixel with a 3×3 pattern is 1. So a card saves at most an eighth of the work.
+_LABEL_WORK = 6  # of all the patterns for a pixel, less what sending it to a card costs
+_VOTING_WORK = 45  # of a pixel's votes, smoothing and writing, which stay on the host
+_IMAGE_WORK = 1 << 28  # of learning from one image and drawing its overlay, also on the host
 _OVERLAY_SIDE = 1600
 _PIECE_BYTES = 250_000_000  # for one piece and the overlay
 _CHANNEL_BYTES = 30_000_000  # more for each channel
@@ -65,7 +67,7 @@ class Segmentation:
     values: list[int]
     """Each class's value in the output."""
     shares: list[float]
-    """Of the pixels that hold data."""
+    """Each class's share of the pixels that hold data."""
     overlay: Path
     """The picture, or the folder of the pictures."""
     score: Score | None
@@ -164,7 +166,7 @@ class SegmentTask(FileTask):
 
     @property
     def effort(self) -> Effort:
-        return Effort(_LABEL_WORK, _VOTING_WORK, FILE_WORK, kernels=10)
+        return Effort(_LABEL_WORK, _VOTING_WORK, _IMAGE_WORK, kernels=10)
 
     def need(self, job: Job, source: Source) -> int:
         channels = len(self.plan.channels_of(source.page(0)))
@@ -173,15 +175,19 @@ class SegmentTask(FileTask):
     def write(self, image: Input, source: Source, worker: Worker) -> _Classified:
         model, options = self.model, self.plan.options
         target, overlay = _claim_outputs(self.output, image, options.overwrite)
-        raster = _raster(self.plan, source)
-        if problem := model.check_pixels(pixel_type(raster.page.dtype)):
-            raise ImageError(raster.page.path, problem)
-        shape, (values, palette) = raster.shape, _legend(model)
+        scene = _scene(self.plan, source)
+        if problem := model.check_pixels(pixel_type(scene.page.dtype)):
+            raise ImageError(scene.page.path, problem)
+        assert model.segmenter
+        if model.segmenter.codebook.reads_tints and not scene.page.is_colour:
+            reason = "has no colour, which is needed to tell the classes apart"
+            raise ImageError(scene.page.path, f"{reason}; or learn them with `channel='grey'`.")
+        shape, (values, palette) = scene.shape, _legend(model)
         small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
 
         def piece(rows: slice, columns: slice) -> np.ndarray:
-            found = voter.classify(raster, rows, columns, self.smoothing, worker.device)
-            first = raster.read(rows, columns)[0]
+            found = voter.classify(scene, rows, columns, self.smoothing, worker.device)
+            first = scene.read(rows, columns)[0]
             if first.valid is not None:
                 found[~first.valid] = _NO_DATA
             counts[:] += np.bincount(found.ravel(), minlength=256)
@@ -203,18 +209,19 @@ class SegmentTask(FileTask):
         with ExitStack() as stack:
             known = scorer = None
             if image.truth:
-                known = stack.enter_context(open_image(image.truth, options.reading.for_labels()))[
-                    0
-                ]
+                truth = stack.enter_context(open_image(image.truth, options.reading.for_labels()))
+                known = truth[0]
                 scorer = Scorer(known, shape, model.classes)
-            assert model.segmenter
-            voter, raster = prepared(model.segmenter, raster, worker.device)
+            voter, scene = prepared(model.segmenter, scene, worker.device)
             draft = stack.enter_context(sealed_write(target, _ORIGIN))
             shows_bar = options.progress and self.output.is_one_file
             bar = stack.enter_context(pixel_bar(math.prod(shape), shows_bar))
             rasters.write_classes(draft, bands(), shape, palette, note, place)
         made = _Classified(counts[: len(model.classes)], scorer)
-        pictures.draw_overlay(self.summary([made], overlay, Report()), small, palette, shape)
+        own = self.summary([made], overlay, Report())
+        legend = list(zip(own.values, own.classes, own.shares, strict=True))
+        accuracy = own.score.accuracy if own.score else None
+        pictures.draw_overlay(overlay, small, palette, shape, legend, accuracy)
         return made
 
     def summary(self, made: list[_Classified], overlay: Path, report: Report) -> Segmentation:
@@ -238,13 +245,13 @@ def _claim_outputs(output: Destination, image: Input, overwrite: bool) -> tuple[
     return target, claim(_overlay_of(target), pictures.ORIGIN, overwrite, inputs)
 
 
-def _raster(plan: Plan, source: Source) -> Raster:
-    raster = plan.raster_of(source)
-    height, width = raster.shape
+def _scene(plan: Plan, source: Source) -> FileScene:
+    scene = FileScene.of(plan, source)
+    height, width = scene.shape
     if min(height, width) < PATCH:
         reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
-        raise ImageError(raster.page.path, reason)
-    return raster
+        raise ImageError(scene.page.path, reason)
+    return scene
 
 
 def _find_clusters(plan: Plan, pool: Pool, count: int, seed: int) -> Model:
@@ -259,7 +266,7 @@ def _find_clusters(plan: Plan, pool: Pool, count: int, seed: int) -> Model:
 def _clusters_in(
     plan: Plan, names: list[str], seed: int, images: list[Input], worker: Worker
 ) -> Model:
-    """Grey levels vote, so the clusters are those of the commonest type of pixel."""
+    """Return a model of the images with the commonest type of pixel, since grey levels vote."""
     with ExitStack() as files:
         found, problem, held = [], "", _PIECE_BYTES
         for image in images:
@@ -267,15 +274,15 @@ def _clusters_in(
                 source = files.enter_context(closing(Source(image, plan.reading)))
                 held += 2 * source.decoder_bytes()
                 worker.reserve(held)
-                raster = _raster(plan, source)
-                raster.read(slice(0, 1), slice(0, 1))
-                found.append(raster)
+                scene = _scene(plan, source)
+                scene.read(slice(0, 1), slice(0, 1))
+                found.append(scene)
             except ImageError as error:  # it is reported in its turn
                 problem = problem or f"; {error}"
         if not found:
             raise ValueError(f"no image could be read to find clusters in{problem or '.'}")
-        kind = mode(pixel_type(raster.page.dtype) for raster in found)
-        alike = [raster for raster in found if pixel_type(raster.page.dtype) == kind]
+        kind = mode(pixel_type(scene.page.dtype) for scene in found)
+        alike = [scene for scene in found if pixel_type(scene.page.dtype) == kind]
         segmenter = from_clusters(alike, len(names), seed, one_device(plan.options.device))
     return Model(names, segmenter=segmenter, pixel_type=kind)
 

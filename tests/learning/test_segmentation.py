@@ -7,14 +7,16 @@ from PIL import Image, ImageDraw
 
 from gputex.files.read import read_image
 from gputex.learning import segmentation
+from gputex.learning.data.strokes import read_strokes
 from gputex.learning.prediction import predict
 from gputex.learning.segment.potts import beliefs
-from gputex.learning.segment.strokes import read_strokes
 from gputex.learning.segmentation import segment
 from gputex.learning.training import train, train_strokes
 from gputex.synthetic import textures
 from tests.learning.scenes import mosaic, save
 from tests.samples import read_labels
+
+pytestmark = pytest.mark.usefixtures("no_workers")
 
 LINES = [(85, 60, 115, 90), (15, 20, 30, 130), (185, 20, 175, 130)]
 COLOURS = ["#0000ff", "#00a000", "#ff0000"]
