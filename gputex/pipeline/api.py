@@ -135,6 +135,7 @@ def collect(
         plan = make_plan(checked, list_images(paths, checked, pool), pool)
         task = RowsTask(plan.with_ranges(chosen, pool), chosen)
         with extraction.computed(task, pool) as (store, report):
+            pool.processes.end_idle()  # their memory is free for the table
             rows = stored_table(store, task.form)
             table = pa.Table.from_batches(rows.to_batches(), rows.schema)
     report.seconds = time.perf_counter() - started
@@ -193,6 +194,7 @@ def extract_to(
             extraction.check_form(task.form, store, pool, target.path)
             target.begin(store)
             report = extraction.fill(store, task, pool)
+            pool.processes.end_idle()  # their memory is free for the table
             failures = [(name, reword(reason)) for name, reason in report.failures]
             target.finish(store, task.form, failures)
     report.errors_table = target.errors if failures else None

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from gputex.core.checks import whole_number
+
+# Estimators that gputex 0.2.0 pickled look for these two here.
+from gputex.descriptors.columns import Columns, Measure  # noqa: F401
 from gputex.files.read import Channel
 
 Channels: TypeAlias = Channel | Sequence[int | str]

@@ -73,7 +73,6 @@ def fill(store: Store, task: RowsTask, pool: Pool) -> Report:
     form, report = task.form, task.plan.report()
     report.images, report.unchanged = store.counts()
     report.device = Runner(task, pool, store.left_to_do(), store.parts_done()).run(store.add)
-    pool.processes.end_idle()  # their memory is free for the table
     summary = store.summary()
     report.failures = store.failures()
     report.rows = summary.bytes // form.row_bytes

@@ -27,6 +27,11 @@ def pictures(black_rows=0):
     return colours
 
 
+def masked(colours):
+    """Hide the pixels that are 0 in every colour."""
+    return np.ma.array(colours, mask=np.repeat(~colours.any(-1, keepdims=True), 3, -1))
+
+
 def dataset(folder, colours):
     for number, picture in enumerate(colours):
         save(folder / f"{number // 2}/{number}.png", picture)
@@ -41,7 +46,7 @@ def test_copies_of_files_and_of_masked_arrays_count_what_reading_counts(
 ):
     colours = pictures(black_rows)
     data = dataset(tmp_path, colours)
-    for source in (data, ImageArrays(np.ma.masked_equal(colours, 0), -1, 2, "cpu")):
+    for source in (data, ImageArrays(masked(colours), -1, 2, "cpu")):
         for _, tiles in tiles_for(source, np.arange(4), data.columns):
             noisy = changed(tiles, Noise(by_channel=True), np.random.default_rng(0))
             assert [each.mask().mean() for each in (*tiles, *noisy)] == [share] * 6
@@ -61,10 +66,19 @@ def test_the_transformer_counts_a_masked_array_as_its_file(tmp_path):
     colours = pictures(black_rows=8)
     table = gputex.extract(save(tmp_path / "a.png", colours[0]), "riu2", nodata=0, workers=1)
     expected = [table[name][0].as_py() for name in gputex.feature_names("riu2")]
-    masked = np.ma.masked_equal(colours, 0)
-    for images, axis in ((masked, -1), (list(masked), -1), (np.moveaxis(masked, -1, 1), 1)):
+    stack = masked(colours)
+    for images, axis in ((stack, -1), (list(stack), -1), (np.moveaxis(stack, -1, 1), 1)):
         found = gputex.TextureFeatures("riu2", channel_axis=axis).transform(images)
         np.testing.assert_allclose(found[0], expected)
+
+
+def test_no_value_that_a_masked_array_hides_is_mixed_into_grey():
+    colours = pictures()
+    expected = gputex.features(colours[:, :, 16:], "riu2", channel_axis=-1)
+    found = gputex.TextureFeatures("riu2", channel_axis=-1).transform(
+        np.ma.masked_equal(colours, 0)
+    )
+    np.testing.assert_allclose(found, expected)
 
 
 def test_map_keeps_the_values_of_a_tint_as_extract_does(tmp_path):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gputex.core.arrays import namespace, on_gpu, to_host
-from gputex.core.colours import Channel, with_one_mask
-from gputex.core.pixels import Pixels, channels_last, to_gray
+from gputex.core.colours import Channel
+from gputex.core.pixels import Pixels, to_gray
 from gputex.core.slices import batches, spread_evenly
 from gputex.learning.common.executor import LocalExecutor
 from gputex.learning.common.tiles import SampleTiles
@@ -78,7 +78,7 @@ def alike_images(
         if images.ndim <= ndim:
             raise ValueError(f"X has the shape {tuple(images.shape)}; {wanted}.")
         axis = _axis_in(images, channel_axis, ndim)
-        yield slice(None), _hiding_whole_pixels(images, axis), axis
+        yield slice(None), images, axis
         return
     alike = defaultdict(list)
     for row, image in enumerate(images):
@@ -97,19 +97,7 @@ def alike_images(
                 yield rows[some], stack[..., None], -1
             else:
                 axis = _axis_in(stack, channel_axis, ndim)
-                yield rows[some], _hiding_whole_pixels(stack, axis), axis
-
-
-def _hiding_whole_pixels(stack: Any, axis: int | None) -> Any:
-    """Return masked colours with the one mask that a file's would have. Others stay as they are."""
-    if axis is None or not np.ma.isMaskedArray(stack) or not np.ma.is_masked(stack):
-        return stack
-    values, hidden = channels_last(stack.data, axis), channels_last(stack.mask, axis)
-    if values.shape[-1] < 3:
-        return stack
-    colours = [Pixels(values[..., k], ~hidden[..., k]) for k in range(3)]
-    has_data = np.expand_dims(with_one_mask(colours)[0].mask(), axis)
-    return np.ma.array(stack.data, mask=np.broadcast_to(~has_data, stack.shape))
+                yield rows[some], stack, axis
 
 
 def _axis_in(stack: Any, channel_axis: int | None, ndim: int) -> int | None:

@@ -109,7 +109,7 @@ def open_store(path: Path | None) -> Iterator["Store"]:
         if isinstance(error, sqlite3.OperationalError):
             raise OSError(
                 f"Cannot write {name} ({error}); check the free space and permissions there and "
-                "in the temporary folder, and run the same command again to resume."
+                "in the temporary folder, and ulimit -f. The same command then resumes."
             ) from None
         raise
 
