@@ -8,6 +8,7 @@ import ctypes
 import hashlib
 import pickle
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -45,7 +46,8 @@ class Compiler:
         key = repr((code, names, options, self.version, self.path.stat().st_size))
         stored = CACHE / hashlib.sha256(key.encode()).hexdigest()[:24]
         if not stored.exists():
-            compiled = self._compile(code, names, options)
+            with ThreadPoolExecutor(1) as other:  # NVRTC 12.0 leaves its thread's locale as ASCII
+                compiled = other.submit(self._compile, code, names, options).result()
             CACHE.mkdir(exist_ok=True)
             with tempfile.TemporaryDirectory(dir=CACHE) as folder:
                 draft = Path(folder, "draft")

@@ -9,6 +9,7 @@ from gputex.backends import gpu_problem
 from gputex.descriptors.feature import Spec
 from scripts.benchmarks import zones
 from tests import needs
+from tests.forked import forked_workers  # noqa: F401
 
 BACKENDS = os.environ.get("GPUTEX_BACKENDS", "numpy,emulator,card").split(",")
 if "GPUTEX_BACKENDS" not in os.environ:

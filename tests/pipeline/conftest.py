@@ -74,6 +74,11 @@ class Watch:
 
 
 @pytest.fixture
+def forked_workers():
+    """These tests start real interpreters as their workers."""
+
+
+@pytest.fixture
 def photos(tmp_path):
     (tmp_path / "photos").mkdir()
     return Photos(tmp_path / "photos")
