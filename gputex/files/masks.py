@@ -16,6 +16,7 @@ from gputex.files.read.errors import UnusableError
 
 # What annotation and segmentation tools add to an image's name.
 _SUFFIX = re.compile(r"(?:(.+?)[-_. ])??(?:cp_masks|masks?|labels?|seg)", re.IGNORECASE)
+_MAY_HAVE_SUFFIX = re.compile("mask|label|seg")
 _EXTENSIONS = formats.EXTENSIONS | {".zarr"}
 _PICKLE = "_seg.npy"
 
@@ -64,6 +65,8 @@ def served_stem(name: str) -> str | None:
 
     That of a plain ``mask.png`` is empty, which is the start of every name in its folder.
     """
+    if not _MAY_HAVE_SUFFIX.search(name.lower()):  # several times quicker, and true of most names
+        return None
     match = _SUFFIX.fullmatch(stem_of(name))
     return match and (stem_of(f"{match[1]}.png") if match[1] else "")
 

@@ -4,7 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from gputex.pipeline.workers.pool import Pool
 from gputex.pipeline.workers.worker import Worker
 
 _MOST_SCANS = 16
+_MANY_FILES = 1024
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,10 @@ class _Lister:
 
     def images(self, pool: Pool, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Input]:
         found = self._files(outputs, missing_ok)
+        firsts = list(islice(found, _MANY_FILES))
+        if len(firsts) == _MANY_FILES and self.options.scheduler is None:
+            pool.warm_up()  # their imports overlap the rest of the listing
+        found = chain(firsts, found)
         if self.options.joins_files:
             found = map(self._noted, with_series(found, pool))
         if self.annotations.has_channels:

@@ -69,6 +69,10 @@ class Pool:
             self.processes.close()
             self.threads.shutdown()
 
+    def warm_up(self) -> None:
+        """Start all the workers now, for a job that is sure to need them."""
+        self.processes.start(self.budget.workers())
+
     def each(
         self, function: Callable[[Item, Worker], Result], items: Sequence[Item], together: int = 1
     ) -> Iterator[Result | Failed]:
@@ -151,6 +155,9 @@ class ThisProcess(Pool):
     def __exit__(self, *_: object) -> None:
         super().__exit__()
         self.worker.close()
+
+    def warm_up(self) -> None:
+        """There are no workers to start."""
 
     def each(
         self, function: Callable[[Item, Worker], Result], items: Sequence[Item], together: int = 1

@@ -17,6 +17,7 @@ from typing import IO, Any, cast
 
 READY = b"gputex is ready\n"
 _PROGRAM = "from gputex.pipeline.workers.worker import serve; serve()"
+_PRELOAD = "gputex.pipeline.rows.task"
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     # Let glibc reuse NumPy's temporaries. Dask tells it to return each one to the system.
@@ -91,7 +92,7 @@ _starting = threading.Lock()
 
 
 @contextmanager
-def early_worker(preload: str = "gputex.pipeline.rows.task") -> Iterator[None]:
+def early_worker(preload: str = _PRELOAD) -> Iterator[None]:
     """Start the next pool's first worker now, so that its imports overlap this process's."""
     with _starting:
         own = None if _started_early else Process(preload)
@@ -138,6 +139,14 @@ class Processes:
             self._idle.append(process)
         if self._closed:  # while the reply was on its way
             self.end_idle()
+
+    def start(self, count: int) -> None:
+        """Start workers until there are so many, so that they are ready when they are needed."""
+        with self._lock, _starting:
+            while len(self._all) < count and not self._closed:
+                process = _started_early.pop() if _started_early else Process(_PRELOAD)
+                self._all.add(process)
+                self._idle.insert(0, process)
 
     def end_idle(self, keep: int = 0) -> None:
         """End the workers that no call is using, but for the ``keep`` that were used last."""
