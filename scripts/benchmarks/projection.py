@@ -89,7 +89,6 @@ CASES = (
     Case("`ibsi` of 256³", f"{_EXTRACT} {_IBSI}", _volume(256), (2, 16), 10, 600_000_000),
     Case("`map --features oltp`, 1 Mpixel", "map in -o out --features oltp", _megapixel, (8, 8), 1),
     Case("`map`, 1 Mpixel", "map in -o out", _megapixel, (2, 8), 10),
-    Case("`segment`, 1 Mpixel", "segment model.gputex in -o out", _megapixel, (3, 3), 1),
 )
 
 
@@ -98,11 +97,8 @@ def lines(scale: float, only: Callable[[str], object]) -> Iterator[list[str]]:
     for case in CASES:
         if not only(case.name):
             continue
-        with commands.scratch() as place:
+        with commands.scratch():
             tifffile.imwrite("original.tif", case.make(), photometric="minisblack")
-            if "model.gputex" in case.line:
-                commands.write_photos(place / "photos")
-                commands.gputex(f"{commands.TRAIN} --device cpu")
             counts = [math.ceil(files * scale) for files in case.files]
             cpu, card = map(_cost, [case.line] * 2, ("cpu", "cuda"), counts)
         contexts = CORES, min(CORES, SMALL_CARD.contexts(case.need))
@@ -125,8 +121,6 @@ def _cpu_seconds(line: str, device: str, files: int) -> list[float]:
     original = Path("original.tif").resolve()
     with commands.scratch() as place:
         folders.link([original], place / "in", files)
-        if (model := original.with_name("model.gputex")).exists():
-            Path(model.name).symlink_to(model)
         words = *line.split(), "--device", device, "--workers", 1
         *_, output = folders.run("-c", _TIMED, *words)
     *said, times = output.splitlines()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gputex.pipeline import collect
+from gputex.pipeline import collect, devices
 from gputex.pipeline.devices import FreeCard
 from gputex.pipeline.workers.budget import Budget, read_size
 from gputex.pipeline.workers.pool import Pool
@@ -108,3 +108,20 @@ def test_an_error_of_the_users_own_class_comes_back_from_a_worker():
 
     with Pool(1) as pool, pytest.raises(OwnError, match="mine"):
         pool.one(fail, "mine")
+
+
+@pytest.mark.parametrize(
+    ("computing", "on_host", "contexts", "takes_card"),
+    [
+        (1e13, 1e12, 9, True),
+        (1e13, 2e12, 1, False),  # one worker would do all the reading and writing
+        (1e12, 8e12, 9, False),  # as in segment, where most of the work is the host's
+        (1e12, 8e12, 16, True),
+        (1e8, 1e7, 16, False),  # it is over before CUDA has started
+    ],
+)
+def test_auto_takes_a_card_only_if_its_workers_beat_all_cores(
+    computing, on_host, contexts, takes_card
+):
+    load = devices.Workload(computing, on_host, kernels=4, need=0)
+    assert devices._card_is_quicker(Pool(workers=16), load, contexts) == takes_card
