@@ -8,6 +8,7 @@ from pyarrow import parquet
 
 import gputex
 from gputex.files.tables import read_description
+from gputex.files.write.seal import is_unedited
 from gputex.files.write.table_writer import repeated_text, write_table
 from tests import needs
 
@@ -88,3 +89,13 @@ def test_an_unknown_extension_lists_the_known(tmp_path):
 def test_repeated_text():
     column = repeated_text(["é", None, "gone", ""], np.array([2, 9, 0, 1]))
     assert column.to_pylist() == ["é", "é", *[None] * 9, ""]
+
+
+def test_a_parquet_table_of_very_many_columns_is_sealed(tmp_path):
+    column = pa.array([0.5])
+    table = pa.table({f"a_long_name_for_a_feature_{k}": column for k in range(14_000)})
+    write_table(table, path := tmp_path / "t.parquet", "test", settings={})
+    assert parquet.read_table(path).equals(table)
+    assert is_unedited(path, "test")
+    path.write_bytes(path.read_bytes().replace(np.float64(0.5).tobytes(), bytes(8), 1))
+    assert not is_unedited(path, "test")

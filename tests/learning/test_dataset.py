@@ -10,7 +10,8 @@ from gputex.learning.classify.splits import Origins
 from gputex.learning.data import dataset, samples
 from gputex.learning.data.dataset import load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
-from tests.learning.scenes import CLASSES, class_folders
+from gputex.learning.data.squares import scattered_squares
+from tests.learning.scenes import CLASSES, class_folders, save
 
 pytestmark = pytest.mark.usefixtures("no_workers")
 
@@ -135,3 +136,20 @@ def test_too_many_samples_are_refused_before_any_work(photos, monkeypatch):
     monkeypatch.delattr(dataset.extraction, "computed")
     with pytest.raises(ValueError, match=r"108 samples.*at most 54"):
         load_dataset(labelled, "oltp", versions=2, **options)
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_squares_are_cut_from_long_objects_along_the_edges(tmp_path, turns):
+    mask = np.zeros((40, 600), np.uint8)
+    mask[:20], mask[20:] = 1, 2
+    for name in "ab":
+        save(tmp_path / f"in/{name}/0.png", np.rot90(100 * mask, turns))
+        save(tmp_path / f"masks/{name}/0.png", np.rot90(mask, turns))
+    with open_labelled(tmp_path / "in", masks=tmp_path / "masks") as labelled:
+        data = load_dataset(labelled, "riu2")
+        squares = scattered_squares(data, 200, 16, np.random.default_rng(0))
+        stacks = [tiles for [tiles] in squares.read(False)]
+    assert [stack.values.shape for stack in stacks] == [(200, 16, 16)] * 2
+    for stack in stacks:  # only one object counts in each
+        seen = {tuple(np.unique(tile[valid])) for tile, valid in zip(*stack[:2], strict=True)}
+        assert seen - {()} == {(100,), (200,)}

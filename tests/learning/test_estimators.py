@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -200,3 +201,14 @@ def test_scikit_learns_checks_that_need_no_rows(estimator):
         estimator_checks.check_mixin_order,
     ):
         check(type(estimator).__name__, estimator)
+
+
+def test_pandas_output_keeps_the_index_so_that_columns_stay_paired():
+    pandas = pytest.importorskip("pandas")
+    images = list(textures(32).values())
+    frame = pandas.DataFrame({"image": images, "age": range(6)}, index=[5, 3, 1, 0, 2, 4])
+    both = make_column_transformer((TextureFeatures("riu2"), "image"), ("passthrough", ["age"]))
+    expected = np.column_stack([gputex.features(np.stack(images), "riu2"), range(6)])
+    for found in (both.set_output(transform="pandas").fit_transform(frame), both.transform(frame)):
+        assert found.index.equals(frame.index)
+        np.testing.assert_array_equal(found, expected)

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from gputex.files.paths import PathLike
 from gputex.files.tables import ARFF_NOTE, sidecar
@@ -88,10 +88,18 @@ def _find(path: Path) -> tuple[int, bytes]:
     """Where the seal's digits are, and what they are."""
     with path.open("rb") as file:
         at_start = file.read(len(ARFF_NOTE)) == ARFF_NOTE.encode()
-        start = file.seek(0 if at_start else max(0, path.stat().st_size - _REACH))
-        near = file.read(_REACH)
+        reach = _REACH if at_start else _tail_length(file)
+        start = file.seek(0 if at_start else max(0, path.stat().st_size - reach))
+        near = file.read(reach)
     gap = (near.index(_MARK) if at_start else near.rindex(_MARK)) + len(_MARK)
     return start + gap, near[gap : gap + _DIGITS]
+
+
+def _tail_length(file: BinaryIO) -> int:
+    """Return how far from its end a file's seal may lie: for Parquet, anywhere in its footer."""
+    file.seek(-8, os.SEEK_END)
+    length, ending = int.from_bytes(file.read(4), "little"), file.read(4)
+    return length + 8 if ending == b"PAR1" else _REACH
 
 
 def _digest(path: Path, origin: str, gap: int | None = None) -> str:

@@ -93,11 +93,15 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Choose the grey range, and return the features. X may be an iterator."""
         X = as_images(X)
-        return self.fit(X).transform(X)
+        # Not transform(X): with set_output, that would give a frame without the index of X.
+        return self.fit(X)._features_of(X)
 
     def transform(self, X: Any) -> np.ndarray:
-        """``(images, columns)`` float64."""
-        chosen, X = features_for(self.features, self.ndim), as_images(X)
+        """Return the ``(images, columns)`` features, as float64."""
+        return self._features_of(as_images(X))
+
+    def _features_of(self, X: Any) -> np.ndarray:
+        chosen = features_for(self.features, self.ndim)
         ends: Any = getattr(self, "gray_range_", None)
         out, tally = np.empty((len(X), chosen.width)), np.zeros(2)
         for rows, images, axis in alike_images(X, self.channel_axis, self.ndim):
@@ -114,7 +118,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
             options |= {"ndim": self.ndim, "keep": self.keep}
             out[rows] = to_host(features(images, binned, channel_axis=axis, **options))
         for text in ranges.outside_warning(*tally):
-            warnings.warn(text, ReportWarning, stacklevel=2)
+            warnings.warn(text, ReportWarning, stacklevel=4)
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -38,12 +38,14 @@ def _centres(
     data: Dataset, rows: np.ndarray, count: int, side: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return about so many points on the page of these samples, and the sample that each is for."""
+    shape = data.labelled.shapes(data.inputs[data.images[rows[0]]].path)[data.places[rows[0], 0]]
     if not data.has("area"):
-        shapes = data.labelled.shapes(data.inputs[data.images[rows[0]]].path)
-        centres = np.unique(scatter(shapes[data.places[rows[0], 0]], count, side, rng), axis=0)
+        centres = np.unique(scatter(shape, count, side, rng), axis=0)
         return rows[:1].repeat(len(centres)), centres
     # Only objects or tissue count, so the points lie round their centroids.
     rows = rng.choice(rows, count)
     area, centroids = np.split(data.extents[rows], [1], axis=1)
     offsets = np.sqrt(area) * rng.uniform(-0.4, 0.4, (count, 2))
-    return rows, data.as_read(rows, centroids) + offsets.astype(int)
+    centres = data.as_read(rows, centroids) + offsets.astype(int)
+    # A long object's points may be far off the page. Every square must still touch it.
+    return rows, centres.clip(side // 2 + 1 - side, np.add(shape, side // 2 - 1))
