@@ -38,7 +38,7 @@ class _VerdictForm(RowForm):
 
 @dataclass(frozen=True)
 class VerdictTask(RowsTask):
-    """Its rows have the usual keys, and ``VERDICT`` in place of the features."""
+    """Classifies images. Rows have the usual keys, and ``VERDICT`` in place of the features."""
 
     classifier: Discriminant = field(kw_only=True)
 

@@ -18,7 +18,7 @@ class Mistake(NamedTuple):
     """A misclassified sample."""
 
     rank: int
-    """Its place on the sheet."""
+    """The place on the sheet."""
     pixels: np.ndarray
     true: str
     predicted: str

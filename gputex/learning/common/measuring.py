@@ -50,7 +50,7 @@ class Measured(NamedTuple):
 
     rows: np.ndarray
     change: int
-    """Its place in the list of changes."""
+    """The change's place in the list of changes."""
     form: TileForm
     """The form of the tiles after the change."""
     values: np.ndarray

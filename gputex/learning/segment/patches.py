@@ -29,7 +29,7 @@ class Codebook:
 
     features: str = ""
     planes: tuple[int, ...] = ()
-    """The one that each pattern reads."""
+    """The plane that each pattern reads."""
     device: str = "auto"
 
     @classmethod

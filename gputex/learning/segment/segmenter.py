@@ -90,7 +90,7 @@ class Segmenter(Voter):
     weights: np.ndarray  # (F, K)
     bias: np.ndarray  # (K,)
     planes: tuple[int, ...] = ()
-    """The one that each pattern reads. If none are given, all read the first."""
+    """The plane that each pattern reads. If none are given, all read the first."""
     adapts: bool = False
     """Whether it is to learn from each image before it segments it."""
     pixel_type: str | None = None

@@ -118,8 +118,9 @@ class Output:
             raise OSError(
                 f"{error} The rows are kept, so put that right and run the same command again."
             ) from None
-        for file in () if failures else (self.errors, *companions(self.errors)):
-            file.unlink(missing_ok=True)
+        if not failures:
+            for file in (self.errors, *companions(self.errors)):
+                file.unlink(missing_ok=True)
         store.drop_stale()
         store.set_notes(origins=[self.origin], complete=True)
 
