@@ -9,6 +9,11 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
+def reusable(paths: Paths) -> Paths:
+    """Return paths that can be gone through twice, which those of a generator cannot."""
+    return paths if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def absolute_paths(paths: Paths) -> list[str]:
     """One path or many, as a list of absolute paths."""
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)

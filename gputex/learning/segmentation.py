@@ -16,7 +16,7 @@ import numpy as np
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
 from gputex.core.slices import batches
-from gputex.files.paths import PathLike, Paths, printable
+from gputex.files.paths import PathLike, Paths, printable, reusable
 from gputex.files.read import ImageError, open_image
 from gputex.files.tables import describe
 from gputex.files.write import rasters
@@ -126,6 +126,7 @@ def segment(
     >>> segment(2, "photos/bricks/0.png", "classes.png").classes
     ['cluster 0', 'cluster 1']
     """
+    image = reusable(image)
     is_one = is_one_image(image)
     if is_one and Path(output).suffix.lower() not in rasters.SUFFIXES:
         raise ValueError(

@@ -209,6 +209,12 @@ def _resumed_plan(
     earlier = tuple(store.note("channels") or ()) or None
     plan = make_plan(options, listing, pool, earlier)
     if plan.channels != earlier:
+        has_fewer = len(plan.channels or ()) < len(earlier or ())
+        if options.wide and has_fewer and store.has_usable_rows() and not options.overwrite:
+            raise FileExistsError(
+                "The table's rows have more channels than their files now give; pass `axes='CYX'` "
+                "if the pages are channels, and `overwrite=True` to replace it."
+            )
         store.drop_rows()
     if features.lacks_range() and store.has_usable_rows():
         plan = replace(plan, ranges=GrayRanges.of(store.note("gray_ranges")))

@@ -15,7 +15,7 @@ from gputex.backends import Backend
 from gputex.core.slices import batches
 from gputex.descriptors import Features, FeatureSet, parse_features
 from gputex.descriptors.columns import Columns
-from gputex.files.paths import PathLike, Paths, printable
+from gputex.files.paths import PathLike, Paths, printable, reusable
 from gputex.files.read import Pixels
 from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
@@ -82,7 +82,8 @@ def write_map(
     For a folder or several files, ``output`` and ``contact_sheet`` are folders, and all the maps
     share their grey ranges. ``options`` are the keywords of ``Options``.
     """
-    started, chosen, is_one = time.perf_counter(), parse_features(features), is_one_image(paths)
+    started, chosen, paths = time.perf_counter(), parse_features(features), reusable(paths)
+    is_one = is_one_image(paths)
     checked = Options.for_rasters(**options | {"workers": options.get("workers") or threads})
     MapPlan((MAX_WINDOW, MAX_WINDOW), chosen, window, step)  # checks the window and the step
     if is_one and Path(output).suffix.lower() not in (".tif", ".tiff"):

@@ -1,5 +1,6 @@
 """Choosing one grey range for each channel of a run, from a fixed sample of its files."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import product, zip_longest
@@ -100,8 +101,9 @@ def sample_page(page: Page, chosen: Sequence[Channel], most: int) -> list[list[S
 def _windows(page: Page) -> list[tuple[slice, slice]]:
     """Windows of whole blocks that cover the page, in a fixed, shuffled order."""
     (height, width), (tall, wide) = page.shape, page.block_shape
-    wide *= max(1, _WINDOW_SIDE // wide)
-    tall *= max(1, _WINDOW_SIDE**2 // (tall * wide))
+    side = min(_WINDOW_SIDE, math.isqrt(page.max_pixels))
+    wide *= max(1, side // wide)
+    tall *= max(1, side**2 // (tall * wide))
     windows = list(product(batches(height, tall), batches(width, wide)))
     return [windows[k] for k in np.random.default_rng(0).permutation(len(windows))]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from gputex.core.objects import Runs
 from gputex.files.georeference import Georeference
 from gputex.files.read import Channel, Image, ImageError, Page, Reading, open_image, views
 from gputex.files.read.errors import ChoiceError
@@ -14,6 +15,8 @@ from gputex.files.read.labels import placed_in
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.worker import Worker
+
+_FEW_OBJECTS = 1024
 
 
 class Source:
@@ -25,9 +28,8 @@ class Source:
         self._files = [self.image]
         self._page: tuple[int, Page] | None = None
         self._mask: tuple[int, Page] | None = None
+        self._most_objects: dict[int, int] = {}
         try:
-            if reading.volume and reading.axes == "ZYX":
-                self.image = _planes_as_pages(self.image, [self.image[0].samples])
             if image.mask:
                 axes = reading.axes and reading.axes.replace("C", "")
                 self._files.append(open_image(image.mask, reading.for_labels()._replace(axes=axes)))
@@ -68,6 +70,16 @@ class Source:
             raise ImageError(mask.path, sizes)
         mask.scale = views.scale_between(full, mask.shape)
         return views.Stretched(mask, page)
+
+    def most_objects(self, index: int) -> int:
+        """Return how many objects a page's mask holds, or a small number that is no less."""
+        if index not in self._most_objects:
+            mask = self.mask(index)
+            assert mask is not None
+            labels = mask.labels()
+            top = int(labels.max())  # far quicker than counting, and most masks count from 1
+            self._most_objects[index] = top if top <= _FEW_OBJECTS else len(Runs.of(labels).ids)
+        return self._most_objects[index]
 
     @cached_property
     def volumes(self) -> Volumes:
@@ -150,7 +162,13 @@ def _open(image: Input, reading: Reading) -> Image:
 
     def opened(path: str) -> Image:
         series = next((paths for paths in image.series if paths[0] == path), ())
-        return open_image(path, reading, series)
+        stack = open_image(path, reading, series)
+        if not (reading.volume and reading.axes == "ZYX"):
+            return stack
+        with ExitStack() as unless_it_fails:
+            stack = _planes_as_pages(unless_it_fails.enter_context(stack), [stack[0].samples])
+            unless_it_fails.pop_all()
+        return stack
 
     if not image.channel_files:
         return opened(image.path)

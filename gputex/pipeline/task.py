@@ -17,7 +17,7 @@ from gputex.pipeline.workers.worker import Worker
 class Part(NamedTuple):
     """Some whole pages, or some rows and columns of the tiles of one page.
 
-    Where volumes are measured, it is one volume, and its rows are some of that volume's objects.
+    Without tiles, its rows are some of the objects of one page or volume, in ascending order.
     """
 
     pages: range

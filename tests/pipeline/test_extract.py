@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,8 +13,11 @@ from PIL import Image
 
 import gputex
 from gputex.core.errors import ReportWarning
-from gputex.pipeline import collect
+from gputex.pipeline import collect, extract_to
+from gputex.pipeline.resume.store import open_store
+from gputex.pipeline.rows import parts
 from gputex.pipeline.rows.task import RowsTask
+from gputex.pipeline.runner import open_pool
 from tests.emulator import arrays
 
 
@@ -260,3 +265,52 @@ def test_the_rotated_textures(data):
     with Image.open(data / "rotated" / last["path"][0].as_py()) as picture:
         image = np.asarray(picture)
     assert_rows(last, ["y", "x"], [(448, 448, image[448:, 448:], None)])
+
+
+@pytest.mark.parametrize("step", [1, 1000])
+def test_a_page_of_many_objects_is_cut_into_parts_that_give_the_same_rows(
+    tmp_path, monkeypatch, step
+):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 2, 40, 40), np.uint8)
+    labels = np.random.default_rng(1).permutation(25).reshape(5, 5).repeat(8, 0).repeat(8, 1) * step
+    masks = np.stack([labels == 0, labels, labels * (labels < 4 * step)]).astype(np.uint16)
+    tifffile.imwrite(image := tmp_path / "a.tif", pixels, imagej=True, metadata={"axes": "ZCYX"})
+    tifffile.imwrite(mask := tmp_path / "mask.tif", masks, photometric="minisblack")
+    whole = gputex.extract(image, "riu2", masks=mask, channel="all", workers=1)
+    monkeypatch.setattr("gputex.pipeline.api.open_pool", partial(open_pool, in_this_process=True))
+    monkeypatch.setattr(parts, "_OBJECT_ROW_BYTES", 2000)
+    with mock.patch.object(parts, "cost_of", wraps=parts.cost_of) as costs:
+        cut = gputex.extract(image, "riu2", masks=mask, channel="all")
+    assert max(len(call.args[0].rows or ()) for call in costs.mock_calls) in range(1, 12)
+    assert (cut.num_rows, cut.equals(whole)) == (2 * (1 + 24 + 3), True)
+
+
+def test_a_range_is_chosen_under_a_small_pixel_limit(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 4000, (256, 256), np.uint16)
+    tifffile.imwrite(image := tmp_path / "a.tif", pixels, tile=(32, 32))
+    table, report = collect(image, "glcm", tile=32, max_pixels=4096)
+    assert (table.num_rows, report.failures) == (64, [])
+    np.testing.assert_allclose(report.gray_ranges, [(4, 3995)], atol=5)
+
+
+def test_files_of_three_slices_are_the_channels_of_a_volume(tmp_path):
+    voxels = np.random.default_rng(0).integers(0, 256, (2, 3, 16, 16), np.uint8)
+    for name, volume in zip("ab", voxels, strict=True):
+        path = tmp_path / f"scan_{name}.tif"
+        tifffile.imwrite(path, volume, photometric="rgb", planarconfig="separate")
+    options = {"match": r"_(?P<channel>\w)\.", "volume": True, "axes": "ZYX"}
+    table = gputex.extract(tmp_path, "firstorder", **options)
+    np.testing.assert_allclose(table["firstorder_mean"], voxels.mean((1, 2, 3)))
+
+
+def test_a_wide_table_does_not_lose_channels_unasked(tmp_path):
+    """A stack's pages were once taken for channels, so unchanged files can now give fewer."""
+    pages = np.random.default_rng(0).integers(0, 256, (5, 16, 16), np.uint8)
+    tifffile.imwrite(image := tmp_path / "a.tif", pages, photometric="minisblack", metadata=None)
+    run = partial(extract_to, output := tmp_path / "t.parquet", image, "riu2", wide=True)
+    run()
+    with open_store(Path(f"{output}.resume")) as store:
+        store.set_notes(channels=list(range(5)))
+    with pytest.raises(FileExistsError, match="axes='CYX'"):
+        run()
+    assert run(axes="CYX", overwrite=True).rows == 1

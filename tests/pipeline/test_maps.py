@@ -178,3 +178,11 @@ def test_alpha_and_masks_mean_no_data(tmp_path, image, kind):
     expected = gputex.feature_map(image, GLCM, window=9, mask=known)
     expected[~known] = np.nan
     np.testing.assert_allclose(tifffile.imread(tmp_path / "out.tif"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("count", "output"), [(1, "map.tif"), (2, "maps")])
+def test_paths_may_come_from_a_generator(tmp_path, count, output):
+    for k in range(count):
+        Image.fromarray(textures(32)["gravel"]).save(tmp_path / f"{k}.png")
+    write_map(tmp_path.glob("*.png"), tmp_path / output, "riu2")
+    assert sum(path.is_file() for path in tmp_path.rglob("*.tif")) == count

@@ -29,8 +29,9 @@ of another folder. With it, a finished table is computed afresh, and an unfinish
 settings still resumes.
 
 Allow 220 MB for the main process, and for each worker 75 MB with small files or 150 MB with
-photographs of 12 megapixels. A volume's zones take about 25 bytes a voxel. --workers without
---memory runs that many, whatever they need. A file that needs more than the bound runs alone.
+photographs of 12 megapixels. A volume's zones take about 25 bytes a voxel. Writing rows of
+thousands of features takes about 650 MB, once the workers have ended. --workers without --memory
+runs that many, whatever they need. A file that needs more than the bound runs alone.
 """
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from gputex.core.slices import batches
 from gputex.files.read import ImageError, Page
 from gputex.pipeline.options import Options
 from gputex.pipeline.rows.form import RowForm
@@ -15,9 +16,8 @@ CALL_PIXELS = 1 << 22
 PART_PIXELS = 1 << 24
 _MASK_BYTES = 24  # for each pixel, to sort it into its object
 _ROW_COPIES = 3  # the features, the sorted rows, and those as they are sent
-_LEAST_OBJECT = (
-    100  # pixels: a mask of smaller objects all over gives more rows than is allowed for
-)
+_OBJECT_ROW_BYTES = 1 << 25  # of one part
+_LEAST_OBJECT = 100  # pixels, as assumed for tiles, whose masks are not read ahead
 
 
 class Cost(NamedTuple):
@@ -44,7 +44,7 @@ def cut(source: Source, form: RowForm) -> list[Part]:
 
 
 def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
-    """Return what a part takes, by the headers of the image and, for a volume, by its mask."""
+    """Return what a part takes, by the headers of the image and, without tiles, by its mask."""
     if form.plan.reading.volume:
         volumes = source.volumes
         places = volumes.some_places(part.pages.start, part.rows or ())
@@ -66,17 +66,28 @@ def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
     rows = tiles * (len(measures) if form.has_channel_rows else 1)
     if source.masks is not None:
         held += tiles * area * _MASK_BYTES
-        rows *= max(1, area // _LEAST_OBJECT)
+        rows = rows // tiles * _most_objects(part, source, tiles, options.tile)
     held += _ROW_COPIES * rows * form.row_bytes
     working = area * form.columns.features.working_bytes(2)
-    return Cost(pixels, held, source.decoder_bytes() + working)
+    return Cost(max(pixels, rows * form.row_bytes), held, source.decoder_bytes() + working)
+
+
+def _most_objects(part: Part, source: Source, tiles: int, tile: int | None) -> int:
+    if tile:
+        return tiles * _objects_in_tile(tile)
+    return len(part.rows) if part.rows else sum(map(source.most_objects, part.pages))
+
+
+def _objects_in_tile(tile: int) -> int:
+    return max(1, tile**2 // _LEAST_OBJECT)
 
 
 def _tile_pixels(page: Page, form: RowForm) -> int:
-    """Return the memory that one tile takes, in pixels: itself, the gap around it, or its row."""
+    """Return the memory that one tile takes, in pixels: itself, the gap around it, or its rows."""
     tile, stride = form.plan.options.tile, form.plan.options.stride
     area = max(tile, stride) ** 2 if tile and stride else page.shape[0] * page.shape[1]
-    return max(area, form.row_bytes) * len(form.measures(page))
+    rows = _objects_in_tile(tile) if tile and form.plan.options.masks else 1
+    return max(area, rows * form.row_bytes) * len(form.measures(page))
 
 
 def _cut_pages(source: Source, form: RowForm) -> list[Part]:
@@ -90,16 +101,32 @@ def _cut_pages(source: Source, form: RowForm) -> list[Part]:
             source.check_channels(page, form.measures(page).channels)
             _check_size(page, form, f"page {index} " if count > 1 else "")
             grid, cost = tile_grid(page.shape, options), _tile_pixels(page, form)
-            size = grid[0] * grid[1] * cost
-        large = options.stride and size > limit
-        if index > first and (large or total + size > CALL_PIXELS):
+        size, pieces = grid[0] * grid[1] * cost, []
+        if options.stride and size > limit:
+            pieces = _cut_page(page, index, grid, options.stride, cost)
+        elif source.masks is not None and not options.tile:
+            object_bytes = form.row_bytes * (
+                len(form.measures(page)) if form.has_channel_rows else 1
+            )
+            size = max(size, source.most_objects(index) * object_bytes)
+            pieces = _cut_objects(source, index, max(1, _OBJECT_ROW_BYTES // object_bytes))
+        if index > first and (pieces or total + size > CALL_PIXELS):
             parts.append(Part(range(first, index)))
             first, total = index, 0
         total += size
-        if large:
-            parts += _cut_page(page, index, grid, options.stride or 1, cost)
+        if pieces:
+            parts += pieces
             first, total = index + 1, 0
     return [*parts, Part(range(first, count))] if first < count else parts
+
+
+def _cut_objects(source: Source, index: int, most: int) -> list[Part]:
+    """Return parts of so many of a page's objects, or none if the page need not be cut."""
+    count = source.most_objects(index)
+    if count <= most:
+        return []
+    page = range(index, index + 1)
+    return [Part(page, range(count)[some]) for some in batches(count, most)]
 
 
 def _cut_volumes(source: Source, form: RowForm) -> list[Part]:

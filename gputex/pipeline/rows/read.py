@@ -79,7 +79,7 @@ class Reader:
         if mask is None:
             found = page.read_channels(measures.channels, *window)
         else:
-            regions = _objects(mask, window)
+            regions = _objects(mask, window, None if self.tile else part.rows)
             inside = regions != 0
             found = views.read_where(page, measures.channels, window, inside)
         wanted = self._wanted_tiles(found[0], inside) if self.form.has_extents else None
@@ -88,6 +88,7 @@ class Reader:
         axes, counted, outside, prints = _axes(page), 0, 0, 0
         if wanted is not None and not wanted.any():
             return PixelStats(pixel_type(page.dtype), axes)
+        is_repeat = not self.tile and part.rows and part.rows.start  # an earlier part read it too
         for k, (pixels, measure) in enumerate(zip(found, measures, strict=True)):
             tiles = pixels.changed(lambda plane: self._tiles(plane, wanted))
             keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
@@ -98,7 +99,7 @@ class Reader:
             if self.watched.ends:
                 more, beyond = self._outside(pixels.within(inside), k)
                 counted, outside = counted + more, outside + beyond
-            if self.with_fingerprints and k == 0:
+            if self.with_fingerprints and k == 0 and not is_repeat:
                 narrow = None if measure.channel is not None else narrowed_grey(page, window)
                 prints = fingerprint(
                     tiles.values if narrow is None else self._tiles(narrow, wanted)
@@ -199,8 +200,12 @@ def _at_least(pixels: Pixels, side: int) -> Pixels:
     return pixels.changed(lambda array: np.pad(array, margins))
 
 
-def _objects(mask: Page, window: tuple[slice, slice]) -> np.ndarray:
+def _objects(mask: Page, window: tuple[slice, slice], some: range | None) -> np.ndarray:
+    """Return a mask's labels: all, or only ``some`` of its objects in ascending order."""
     labels = mask.labels(*window)
-    if problem := Runs.of(labels).problem():
+    runs = Runs.of(labels)
+    if problem := runs.problem():
         raise ImageError(mask.path, problem)
-    return labels
+    if some is None:
+        return labels
+    return labels * np.isin(labels, runs.ids[some.start : some.stop])
