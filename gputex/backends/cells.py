@@ -34,7 +34,7 @@ class Grouping:
             columns, used = map(namespace(counts).asarray, self._table)
             return (counts.take(columns, axis=1) * used).sum(1)
         if self.order is not None:
-            counts = counts.take(self.order, axis=1)
+            counts = counts.take(self.order, axis=1, mode="wrap")  # quicker than the bounds check
         return np.add.reduceat(counts, self.starts, axis=1)
 
     @cached_property
