@@ -212,3 +212,12 @@ def test_pandas_output_keeps_the_index_so_that_columns_stay_paired():
     for found in (both.set_output(transform="pandas").fit_transform(frame), both.transform(frame)):
         assert found.index.equals(frame.index)
         np.testing.assert_array_equal(found, expected)
+
+
+def test_a_classifier_pickled_with_the_module_names_of_0_2_opens():
+    images = np.stack([*textures(32, 0).values(), *textures(32, 1).values()])
+    fitted = TextureClassifier("riu2").fit(images, list(range(6)) * 2)
+    stored = pickle.dumps(fitted, protocol=2)
+    old = stored.replace(b"gputex.descriptors.columns", b"gputex.pipeline.channels")
+    assert old != stored
+    assert (pickle.loads(old).predict_proba(images) == fitted.predict_proba(images)).all()
