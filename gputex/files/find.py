@@ -40,10 +40,6 @@ class Found(NamedTuple):
     fills_folder: bool = False
     """Whether it is the only series in its folder."""
 
-    def label_of(self, name: str) -> str | None:
-        """The class of a file that lay at or under this, when it could be reached."""
-        return self.label or (name.partition("/")[0] if "/" in name else None)
-
 
 def find_images(
     paths: Paths,

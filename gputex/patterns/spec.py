@@ -92,8 +92,9 @@ class Spec:
             raise ValueError(f"a name is lower-case letters, digits and _, not {name!r}.")
         former = Spec.registry.get(name, cls)
         if former.is_built_in() != cls.is_built_in():  # either may have been defined first
-            users, Spec.registry[name] = sorted((former, cls), key=lambda kind: kind.is_built_in())
-            raise ValueError(f"{name} is built in; give {users.__name__} another name.")
+            built_in, other = (cls, former) if cls.is_built_in() else (former, cls)
+            Spec.registry[name] = built_in
+            raise ValueError(f"{name} is built in; give {other.__name__} another name.")
         cls.name, Spec.registry[name] = name, cls
         _build.cache_clear()  # an option such as ``of`` may hold this name's former class
 

@@ -63,13 +63,20 @@ def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
         area = options.tile**2
     size = max(page.type_of(measure.channel).itemsize for measure in measures)
     held = pixels * 2 * (size + page.may_lack_data)  # the window, and then its tiles
-    rows = tiles * (len(measures) if form.has_channel_rows else 1)
+    samples = tiles
     if source.masks is not None:
         held += tiles * area * _MASK_BYTES
-        rows = rows // tiles * _most_objects(part, source, tiles, options.tile)
-    held += _ROW_COPIES * rows * form.row_bytes
+        samples = _most_objects(part, source, tiles, options.tile)
+    row_bytes = samples * _sample_bytes(page, form)
+    held += _ROW_COPIES * row_bytes
     working = area * form.columns.features.working_bytes(2)
-    return Cost(max(pixels, rows * form.row_bytes), held, source.decoder_bytes() + working)
+    return Cost(max(pixels, row_bytes), held, source.decoder_bytes() + working)
+
+
+def _sample_bytes(page: Page, form: RowForm) -> int:
+    """Return the bytes of the rows that one tile or object gives."""
+    rows = len(form.measures(page)) if form.has_channel_rows else 1
+    return rows * form.row_bytes
 
 
 def _most_objects(part: Part, source: Source, tiles: int, tile: int | None) -> int:
@@ -105,9 +112,7 @@ def _cut_pages(source: Source, form: RowForm) -> list[Part]:
         if options.stride and size > limit:
             pieces = _cut_page(page, index, grid, options.stride, cost)
         elif source.masks is not None and not options.tile:
-            object_bytes = form.row_bytes * (
-                len(form.measures(page)) if form.has_channel_rows else 1
-            )
+            object_bytes = _sample_bytes(page, form)
             size = max(size, source.most_objects(index) * object_bytes)
             pieces = _cut_objects(source, index, max(1, _OBJECT_ROW_BYTES // object_bytes))
         if index > first and (pieces or total + size > CALL_PIXELS):
