@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,6 +50,14 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """A number with its noun: 1 row, 1,536 rows."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_columns(columns: Mapping[str, Sequence[str | None]]) -> None:
+    """Print columns of text under their names, each as wide as it needs."""
+    texts = [[safe(cell or "-") for cell in (name, *cells)] for name, cells in columns.items()]
+    widths = [max(map(len, column)) for column in texts]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*texts, strict=True))
+    click.echo("\n".join(lines))
 
 
 def close(report: Report, wrote: str, output: Path) -> int:

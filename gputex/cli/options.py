@@ -1,6 +1,6 @@
 """Options that several commands share. Each has the name of its keyword in Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,13 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def side_files(chosen: dict[str, Any]) -> list[Any]:
     """The inputs that options name, which no output may replace."""
-    return [chosen.get("masks"), chosen.get("metadata")]
+    return [chosen.get("masks"), chosen.get("metadata"), chosen.get("manifest")]
+
+
+def check_inputs(paths: Sequence[Any], chosen: Mapping[str, Any]) -> None:
+    """Refuse a command that is given no images."""
+    if not paths and not chosen["manifest"]:
+        raise click.UsageError("Give a folder or some image files, or a --manifest that lists some.")
 
 
 def as_words(options: Mapping[str, Any]) -> list[str]:
@@ -72,6 +78,11 @@ wide = click.option("--wide", is_flag=True, default=None, help="All channels tog
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
 objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
 masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")
+manifest = click.option(
+    "--manifest",
+    metavar="FILE",
+    help="A table with the columns image and mask, in place of paths. gputex inspect writes one.",
+)
 annotations = _together(
     click.option(
         "--match",
@@ -81,7 +92,12 @@ annotations = _together(
     click.option(
         "--metadata",
         metavar="FILE",
-        help="Columns, such as label and group, from a CSV table with a row for each file.",
+        help="Columns, such as label and group, from a .csv or .xlsx table with a row for each file.",
+    ),
+    click.option("--key", metavar="COLUMN", help="The metadata's column that names the files."),
+    click.option("--label", metavar="COLUMN", help="The column that holds the class."),
+    click.option(
+        "--group", metavar="COLUMN|none", help="The column that holds the specimen or patient."
     ),
 )
 _reading = _together(

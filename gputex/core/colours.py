@@ -50,12 +50,11 @@ def _tint(colour: int, colours: Sequence[np.ndarray], _white: float) -> np.ndarr
 
 TINTS = ("redness", "blueness")
 """The colour without the brightness, at any exposure and bit depth. Grey images have them too."""
+STAINS = ("hematoxylin", "eosin", "dab")
 DERIVED: dict[str, Derive] = {
     "redness": partial(_tint, 0),
     "blueness": partial(_tint, 2),
-    "hematoxylin": partial(_stain, 0),
-    "eosin": partial(_stain, 1),
-    "dab": partial(_stain, 2),
+    **{name: partial(_stain, number) for number, name in enumerate(STAINS)},
 }
 
 

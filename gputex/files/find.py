@@ -48,6 +48,7 @@ def find_images(
     passed_over: Counter[str] | None = None,
     missing_ok: bool = False,
     empty_links: list[Found] | None = None,
+    skipped: list[tuple[str, str]] | None = None,
 ) -> Iterator[Found]:
     """Yield the images at or under ``paths``, each once, sorted by name.
 
@@ -55,7 +56,8 @@ def find_images(
     folder that holds them all, so they never collide. ``exclude`` lists files and folders to
     leave out, such as outputs. ``passed_over`` counts what else was left out, by reason. A missing
     input raises ``FileNotFoundError``, or with ``missing_ok`` is yielded like any file, as is a
-    link that leads nowhere. ``empty_links`` collects the links to folders that hold nothing.
+    link that leads nowhere. ``empty_links`` collects the links to folders that hold nothing, and
+    ``skipped`` the name of each file that is passed over, with the reason.
     """
     inputs = absolute_paths(paths)
     if not missing_ok:
@@ -64,6 +66,7 @@ def find_images(
                 raise FileNotFoundError(f"{printable(path)} does not exist; check the path.")
     walk = _Walk(exclude, Counter() if passed_over is None else passed_over)
     walk.empty_links = [] if empty_links is None else empty_links
+    walk.skipped = skipped
     return walk.inputs(inputs)
 
 
@@ -117,6 +120,7 @@ class _Walk:
         self.above: set[str] = set()  # the folders that hold a folder given
         self.root = ""
         self.empty_links: list[Found] = []
+        self.skipped: list[tuple[str, str]] | None = None
 
     def inputs(self, paths: list[str]) -> Iterator[Found]:
         if not paths:
@@ -158,9 +162,9 @@ class _Walk:
                 continue
             inner = path + name
             if name.startswith(".") or name == _MAC_FOLDER:
-                self.passed_over["hidden"] += 1
+                self.pass_over(inner, "hidden")
             elif name.endswith(os.sep):
-                if target := self.enter(real + name[:-1]):
+                if target := self.enter(real + name[:-1], inner):
                     yield from self.folder(inner, target, name[:-1] if top else label, top=False)
             elif kind := self.kind_of(inner):
                 may_be_class = top and formats.extension_of(name) not in formats.EXTENSIONS
@@ -190,15 +194,15 @@ class _Walk:
             if error.errno != errno.ELOOP and not os.path.exists(path):
                 return True  # it may be a folder of images on a drive that is gone
         if not is_promised:
-            self.passed_over[reason] += 1
+            self.pass_over(path, reason)
         return is_promised
 
-    def enter(self, folder: str) -> str | None:
+    def enter(self, folder: str, path: str) -> str | None:
         """The real path of a folder, or None for a link to images that are found anyway."""
         target = _with_separator(folder)
         if not os.path.islink(folder):
             if target in self.trees and target not in self.above:  # a link has led here already
-                self.passed_over[_ALREADY_READ] += 1
+                self.pass_over(path, _ALREADY_READ)
                 return None
             return folder
         target = _with_separator(os.path.realpath(folder))
@@ -206,14 +210,24 @@ class _Walk:
             tree in self.trees and f"{os.sep}." not in target[len(tree) - 1 :]
             for tree in _holders(target)
         ):
-            self.passed_over[_ALREADY_READ] += 1
+            self.pass_over(path, _ALREADY_READ)
             return None
         self.trees.add(target)
         return None if target.rstrip(os.sep) in self.exclude else target
 
+    def pass_over(self, path: str, reason: str) -> None:
+        self.passed_over[reason] += 1
+        if self.skipped is not None:
+            self.skipped.append((self.found(path, None).name, reason))
+
     def found(self, path: str, label: str | None, is_dicom: bool = False) -> Found:
         name = printable(path[len(self.root) :].replace(os.sep, "/")) or "."
         return Found(path, name, label and printable(label), is_dicom=is_dicom)
+
+
+def is_dicom(path: str) -> bool:
+    """Whether it is a DICOM image, with any extension or none."""
+    return _Walk((), Counter()).kind_of(path) == "dicom"
 
 
 def holds_images(path: str) -> bool:

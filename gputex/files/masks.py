@@ -1,11 +1,13 @@
-"""Pairing images with their label images by name."""
+"""Pairing images with their label images by name.
+
+Which mask an image takes depends only on its own path and on what lies on the disk, and so not on
+which other files a run is given.
+"""
 
 import os
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,134 +15,160 @@ from typing import NamedTuple
 from gputex.files.paths import printable
 from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
+from gputex.files.stems import served_stem, stem_of, without_last_word
 
-# What annotation and segmentation tools add to an image's name.
-_SUFFIX = re.compile(r"(?:(.+?)[-_. ])??(?:cp_masks|masks?|labels?|seg)", re.IGNORECASE)
-_MAY_HAVE_SUFFIX = re.compile("mask|label|seg")
 _EXTENSIONS = formats.EXTENSIONS | {".zarr"}
 _PICKLE = "_seg.npy"
 
 
-class Fit(IntEnum):
-    """How a mask's name fits an image's."""
-
-    OWN = 0
-    LOOSE = 1
-    """A mask at the top and not in the image's folder, which may be another image's."""
-    SHARED = 2
-    """A mask with only the start of the image's name, as the mask of several channels has."""
-    GIVEN = 3
-    """The one mask for all images."""
-
-    @staticmethod
-    def doubt(fit: int, users: int, best: int) -> str | None:
-        """Why a mask may not be an image's, given how many would use it and its best fit to any."""
-        if fit == Fit.LOOSE and users > 1:
-            return "has no mask of its own; lay out the masks in the same folders as the images."
-        if fit == Fit.SHARED and best < Fit.SHARED:
-            return "has no mask of its own; the one that its name starts with is another's."
-        return None
-
-
 class Mask(NamedTuple):
     path: str
-    fit: Fit
+    name: str
+    """For tables: relative to the folder of masks, or as a manifest gives it."""
+    is_loose: bool = False
+    """Whether it lies under fewer folders than its image does, and so may be another's."""
 
 
 class _Folder(NamedTuple):
-    """The files of one folder, by the stem of the image that each would serve."""
+    """The images and masks of one folder."""
 
     plain: dict[str, list[str]]
+    """Every file, by its own stem."""
     suffixed: dict[str, list[str]]
-
-
-def stem_of(name: str) -> str:
-    """A file's name without its folder and its extension, such as ``.ome.tif`` or ``.nii.gz``."""
-    stem = posixpath.splitext(posixpath.basename(name))[0]
-    return stem[:-4] if (stem.lower().endswith(".ome") or name[-7:].lower() == ".nii.gz") else stem
-
-
-def served_stem(name: str) -> str | None:
-    """The stem of the image that a file is the mask of, if its name says that it is one.
-
-    That of a plain ``mask.png`` is empty, which is the start of every name in its folder.
-    """
-    if not _MAY_HAVE_SUFFIX.search(name.lower()):  # several times quicker, and true of most names
-        return None
-    match = _SUFFIX.fullmatch(stem_of(name))
-    return match and (stem_of(f"{match[1]}.png") if match[1] else "")
+    """Those that are named as masks, by the stem of the image that each would serve."""
 
 
 class Masks:
     """One mask for all images, or a folder laid out as they are, which may be their own."""
 
     def __init__(self, root: str, inputs: Sequence[str]) -> None:
-        self.root, self._listing = root, lru_cache(maxsize=16)(self._list)
-        self._is_one = not Path(root).is_dir() or formats.is_zarr_image(root)
+        self.root = root
+        self._listing = lru_cache(maxsize=16)(_list_folder)
+        self._places = lru_cache(maxsize=16)(self._places_for)
+        self.is_one = not Path(root).is_dir() or formats.is_zarr_image(root)
         homes = {path if Path(path).is_dir() else str(Path(path).parent) for path in inputs}
         self._homes = {Path(home).resolve() for home in homes}
         self.lie_beside = any(home.is_relative_to(Path(root).resolve()) for home in self._homes)
         """Whether the images are in the masks' folder. A mask there must have a suffix."""
 
-    def find(self, files: Sequence[tuple[str, str]], folder: str | None = None) -> Mask:
-        """The mask of an image, given the name in the table and the path of each of its files.
+    def is_mask(self, path: str) -> bool:
+        """Whether a file among the images is named as a mask, and has no mask of its own."""
+        folder, file = os.path.split(path)
+        if served_stem(name := printable(file)) is None:
+            return False
+        return stem_of(name) not in self._listing(folder).suffixed
 
-        A DICOM series that has a ``folder`` to itself also takes the only mask in that.
+    def own(self, name: str, path: str) -> Mask | None:
+        """Return the mask that is named after the file with this name in the table, and path."""
+        file = posixpath.basename(name)
+        return None if self.is_one else self._named(name, path, [file, stem_of(file)])
+
+    def find(self, files: Sequence[tuple[str, str]], shared: str | None = None) -> Mask:
+        """Return the mask of an image, given the name in the table and the path of each file.
+
+        Failing one of its own, it takes the one for the stem that its channels' files have
+        ``shared``, or for its stem without the last word, or else a plain ``mask``.
         """
-        if self._is_one:
-            return Mask(self.root, Fit.GIVEN)
-        for shared in (False, True):
-            for name, path in files:
-                for place, stem, fit in self._places(name, path, shared):
-                    if match := self._match(place, stem, posixpath.basename(name)):
-                        return Mask(str(Path(place, match)), fit)
-            if folder and self.lie_beside:
-                inside = [file for some in self._listing(folder).suffixed.values() for file in some]
-                if len(inside) == 1:
-                    return Mask(str(Path(folder, inside[0])), Fit.SHARED)
-        name, suffix = files[0][0], "_mask" if self.lie_beside else ""
-        wanted = Path(self.root, posixpath.dirname(name), stem_of(name) + suffix)
+        if self.is_one:
+            return Mask(self.root, printable(Path(self.root).name))
+        for name, path in files:
+            if mask := self.own(name, path):
+                return mask
+        for name, path in files:
+            for start in filter(None, [shared, without_last_word(stem_of(name))]):
+                if mask := self._named(name, path, [start]):
+                    self._check_not_owned(mask, start, str(Path(path).parent))
+                    return mask
+        for name, path in files:
+            if mask := self._named(name, path, [""]):
+                return mask
+        name, path = files[0]
+        folder, _ = self._places(str(Path(path).parent))[0]
+        wanted = Path(folder, stem_of(name) + ("_mask" if self.lie_beside else ""))
         ending = ".nii.gz" if name.lower().endswith(formats.MEDICAL_EXTENSIONS) else ".png"
         raise UnusableError(
-            f"has no mask; add {printable(str(wanted))}{ending}, in that or any lossless format."
+            f"has no mask; add {printable(str(wanted))}{ending}, in that or any lossless format, "
+            "or list the pairs in a `manifest=`."
         )
 
-    def _places(self, name: str, path: str, shared: bool) -> Iterator[tuple[str, str, Fit]]:
-        """Where to look, and for which stem, the likeliest first."""
-        home, stem = posixpath.dirname(name), stem_of(name)
-        folders = [str(Path(self.root, home))]
-        if self.lie_beside:
-            folders.insert(0, str(Path(path).parent))
-        if shared:
-            for cut in reversed([each.start() for each in re.finditer(r"^|[-_. ]", stem)]):
-                yield from ((folder, stem[:cut], Fit.SHARED) for folder in folders)
-            return
-        for each in (posixpath.basename(name), stem):
-            yield from ((folder, each, Fit.OWN) for folder in folders)
-        if home:
-            for each in (posixpath.basename(name), stem):
-                yield self.root, each, Fit.LOOSE
-
-    def _match(self, folder: str, stem: str, file: str) -> str | None:
+    def only_one_in(self, folder: str) -> Mask | None:
+        """Return the only mask in a series' folder, unless it is named after a file there."""
+        if not self.lie_beside:
+            return None
         plain, suffixed = self._listing(folder)
-        matches = plain.get(stem) or suffixed.get(stem, [])
-        matches = [match for match in matches if printable(match) == file] or matches
-        matches = [match for match in matches if not match.endswith(_PICKLE)] or matches
-        if len(matches) > 1:
-            raise UnusableError(f"has several masks, {printable(' and '.join(matches))}; keep one.")
-        return matches[0] if matches else None
+        found = [(stem, file) for stem, files in suffixed.items() for file in files]
+        if len(found) != 1 or found[0][0] in plain:
+            return None
+        path = str(Path(folder, found[0][1]))
+        return Mask(path, self.name_of(path))
 
-    def _list(self, folder: str) -> _Folder:
-        found, real = _Folder(defaultdict(list), defaultdict(list)), Path(folder).resolve()
-        has_images = self.lie_beside and not self._homes.isdisjoint([real, *real.parents])
-        try:
-            files = sorted(os.listdir(folder))  # noqa: PTH208
-        except OSError:
-            return found
-        for file in files:
-            if formats.extension_of(name := printable(file)) in _EXTENSIONS:
-                if not has_images:
-                    found.plain[stem_of(name)].append(file)
-                if (stem := served_stem(name)) is not None:
-                    found.suffixed[stem].append(file)
+    def name_of(self, path: str) -> str:
+        """Return a mask's name for tables and messages."""
+        return printable(os.path.relpath(path, self.root).replace(os.sep, "/"))
+
+    def folder_for(self, images: str) -> str:
+        """Return the folder that holds the masks of a folder of images."""
+        return self._places(images)[-1][0]
+
+    def _places_for(self, images: str) -> list[tuple[str, int]]:
+        """Return the folders in which the masks of a folder may lie, each with its depth.
+
+        That is the longest end of the folder's path that exists among the masks, such as
+        ``masks/p1`` for ``scans/p1``; and before it the folder itself, if masks lie beside.
+        """
+        parts = Path(images).parts[1:]
+        ends = (parts[first:] for first in range(len(parts) + 1))
+        places = [(images, len(parts))] if self.lie_beside else []
+        for end in ends:
+            if (folder := Path(self.root, *end)).is_dir() and folder != Path(images):
+                return [*places, (str(folder), len(end))]
+        return places
+
+    def _named(self, name: str, path: str, stems: Sequence[str]) -> Mask | None:
+        for stem in stems:
+            for folder, depth in self._places(os.path.dirname(path)):  # noqa: PTH120
+                matches = list(self._serving(folder, stem))
+                matches = [m for m in matches if printable(m) == posixpath.basename(name)] or matches
+                matches = [m for m in matches if not m.endswith(_PICKLE)] or matches
+                if len(matches) > 1:
+                    both = printable(" and ".join(matches))
+                    raise UnusableError(f"has several masks, {both}; keep one.")
+                if matches:
+                    found = str(Path(folder, matches[0]))
+                    return Mask(found, self.name_of(found), depth < name.count("/"))
+        return None
+
+    def _serving(self, folder: str, stem: str) -> Iterator[str]:
+        """Yield the files in a folder that are masks for this stem."""
+        plain, suffixed = self._listing(folder)
+        if stem in plain and not self._has_images(folder):
+            yield from plain[stem]
+        else:  # a file that has a mask of its own is an image
+            yield from (file for file in suffixed.get(stem, ()) if stem_of(file) not in suffixed)
+
+    def _has_images(self, folder: str) -> bool:
+        if not self.lie_beside:
+            return False
+        real = Path(folder).resolve()
+        return not self._homes.isdisjoint([real, *real.parents])
+
+    def _check_not_owned(self, mask: Mask, stem: str, folder: str) -> None:
+        """Refuse to share a mask that is named after another image in the folder."""
+        if owners := self._listing(folder).plain.get(stem):
+            raise UnusableError(
+                f"has no mask of its own; {mask.name} is another's, that of {printable(owners[0])}."
+            )
+
+
+def _list_folder(folder: str) -> _Folder:
+    found = _Folder(defaultdict(list), defaultdict(list))
+    try:
+        files = sorted(os.listdir(folder))  # noqa: PTH208
+    except OSError:
         return found
+    for file in files:
+        if formats.extension_of(name := printable(file)) in _EXTENSIONS:
+            found.plain[stem_of(name)].append(file)
+            if (stem := served_stem(name)) is not None:
+                found.suffixed[stem].append(file)
+    return found

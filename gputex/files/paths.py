@@ -22,6 +22,15 @@ def absolute_paths(paths: Paths) -> list[str]:
     return [os.path.abspath(os.path.expanduser(path)) for path in given]  # noqa: PTH100, PTH111
 
 
+def path_from(folder: PathLike, path: PathLike) -> str:
+    """Return the way from a folder to a path, with ``/``, so that both can be moved together."""
+    try:
+        way = os.path.relpath(path, os.path.realpath(folder))
+    except ValueError:  # they are on different drives
+        way = os.fspath(path)
+    return printable(way.replace(os.sep, "/"))
+
+
 def read_list(data: bytes) -> list[str]:
     """The paths in a list with one on each line, bare or in quotes as Windows copies them."""
     if b"\0" in data:

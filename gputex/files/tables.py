@@ -12,7 +12,7 @@ import numpy as np
 from gputex import __version__
 from gputex.files.paths import PathLike
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 EXTENSIONS = (".parquet", ".csv", ".npz", ".arff")
 KEY = "gputex"
 ARFF_NOTE = f"% {KEY} "

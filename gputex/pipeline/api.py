@@ -18,8 +18,9 @@ from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import Plan, make_plan
 from gputex.pipeline.report import Report
-from gputex.pipeline.resume import format_1
+from gputex.pipeline.resume import format_1, format_2
 from gputex.pipeline.resume.output import Output
+from gputex.pipeline.resume.own_code import digest_of_own_code
 from gputex.pipeline.resume.store import Store
 from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
@@ -32,7 +33,7 @@ from gputex.texture.channel_ranges import GrayRanges
 @with_reading_options
 @shared_parameters
 def extract(
-    paths: Paths,
+    paths: Paths = (),
     features: Features = DEFAULT_FEATURES,
     *,
     tile: int | None = None,
@@ -42,6 +43,10 @@ def extract(
     masks: PathLike | None = None,
     match: str | None = None,
     metadata: PathLike | None = None,
+    manifest: PathLike | None = None,
+    key: str | None = None,
+    label: str | None = None,
+    group: str | None = None,
     device: str = "auto",
     workers: int | None = None,
     memory: int | str | None = None,
@@ -72,7 +77,16 @@ def extract(
         A regular expression to search each ``path`` for. Each named group becomes a column. A
         group named ``channel`` joins the files that differ only in it.
     metadata : path, optional
-        A CSV table of more columns, with a row for each file, matched value or object.
+        A CSV or Excel table of more columns, with a row for each file, matched value or object.
+    manifest : path, optional
+        In place of `paths`: such a table with the columns ``image`` and perhaps ``mask``, whose
+        paths are relative to it. An image may have several masks. Other columns are carried.
+    key : str, optional
+        The column of `metadata` that names the files, or those that it shares with `match`.
+    label : str, optional
+        The column that holds the class, if it has another name.
+    group : str, optional
+        The column that holds the specimen or patient, or ``"none"``.
     device : {"auto", "cpu", "cuda", "cuda:N", "cuda:all"}
         Where to compute. ``"auto"`` takes a card for a long job.
     {workers, memory}
@@ -87,7 +101,9 @@ def extract(
         Sorted by path, page, y and x. The columns are ``path``, ``page``, ``y``, ``x`` and
         ``label``; ``object``, ``channel``, ``z`` and ``t`` where they apply; those of
         `match` and `metadata`; ``area``, ``centroid_y`` and ``centroid_x`` with `masks` or
-        `tissue`, and ``centroid_z`` in volumes; and the features.
+        `tissue`, and ``centroid_z`` in volumes; ``mask``; the size of a scan's voxels in mm
+        (``spacing_z``, ``spacing_y``, ``spacing_x``) or of a slide's pixels in µm (``mpp_y``,
+        ``mpp_x``); and the features.
 
     See Also
     --------
@@ -106,7 +122,7 @@ def extract(
 
 @shared_parameters
 def collect(
-    paths: Paths, features: Features = DEFAULT_FEATURES, **options: Any
+    paths: Paths = (), features: Features = DEFAULT_FEATURES, **options: Any
 ) -> tuple[pa.Table, Report]:
     """Return a table of features, and a report of the failed files in place of a warning.
 
@@ -145,7 +161,7 @@ def collect(
 @shared_parameters
 def extract_to(
     output: PathLike,
-    paths: Paths,
+    paths: Paths = (),
     features: Features = DEFAULT_FEATURES,
     *,
     overwrite: bool = False,
@@ -182,14 +198,15 @@ def extract_to(
     """
     started, checked = time.perf_counter(), Options.of(overwrite=overwrite, **options)
     chosen, inputs = checked_features(features, checked), absolute_paths(paths)
-    check_not_input(output, [checked.metadata])
+    check_not_input(output, checked.side_files())
     with open_pool(checked) as pool:
         target = Output(output, chosen, checked, inputs)
         listing = list_images(inputs, checked, pool, target.files, missing_ok)
         with target.open() as store:
-            store.list_images(listing, bool(checked.masks))
+            store.list_images(listing, checked.has_masks)
             target.check_inputs(store)
             task = RowsTask(_resumed_plan(store, checked, listing, chosen, pool), chosen)
+            format_2.adopt_rows(store, task.form, pool)
             format_1.adopt_rows(store, task.form, pool)
             extraction.check_form(task.form, store, pool, target.path)
             target.begin(store)
@@ -208,19 +225,25 @@ def _resumed_plan(
     """Return a plan that goes on from the stored rows. Rows that it cannot use are dropped."""
     earlier = tuple(store.note("channels") or ()) or None
     plan = make_plan(options, listing, pool, earlier)
-    if plan.channels != earlier:
-        has_fewer = len(plan.channels or ()) < len(earlier or ())
+    # Format 2 noted no channels where each had rows of its own, and numbered them.
+    if plan.channels != (earlier or tuple(range(len(plan.channels)))):
+        has_fewer = len(plan.channels) < len(earlier or ())
         if options.wide and has_fewer and store.has_usable_rows() and not options.overwrite:
             raise FileExistsError(
                 "The table's rows have more channels than their files now give; pass `axes='CYX'` "
                 "if the pages are channels, and `overwrite=True` to replace it."
             )
         store.drop_rows()
-    if features.lacks_range() and store.has_usable_rows():
-        plan = replace(plan, ranges=GrayRanges.of(store.note("gray_ranges")))
-        plan.ranges.announce(plan.channels, "as for the rows so far")
-    elif features.lacks_range():
-        plan = plan.with_ranges(features, pool)
-        store.drop_rows()  # those of files that are gone were binned otherwise
-    store.set_notes(channels=plan.channels, gray_ranges=plan.ranges.ends)
+    code = digest_of_own_code(features, options.reading.ndim)
+    if code != store.note("own_code"):
+        store.drop_rows(and_old=True)
+    stored = GrayRanges.of(store.note("gray_ranges"), store.note("zeros"))
+    if store.kept():  # images that cannot be reached have no say in a fresh choice
+        plan = plan.keeping(stored)
+    else:
+        plan = plan.with_ranges(features, pool, stored if store.has_usable_rows() else None)
+    if plan.ranges != stored:
+        store.drop_rows()
+    ends, zeros = plan.ranges.ends, plan.ranges.zeros
+    store.set_notes(channels=plan.channels, gray_ranges=ends, zeros=zeros, own_code=code)
     return plan

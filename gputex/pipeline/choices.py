@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputex.files.masks import stem_of
+from gputex.files.stems import stem_of
 from gputex.files.read import Channel, Image, Reading
 from gputex.files.read.errors import ChoiceError
 from gputex.pipeline.inputs import Input

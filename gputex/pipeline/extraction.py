@@ -10,13 +10,15 @@ from tempfile import gettempdir
 import numpy as np
 
 from gputex.descriptors import Invariance
-from gputex.files.annotations import Some, check_names
+from gputex.core.some import Some
+from gputex.files.annotations import check_names
 from gputex.files.write.ownership import check_room, room_at
-from gputex.pipeline import ranges
+from gputex.pipeline import notices, ranges
 from gputex.pipeline.report import Report
 from gputex.pipeline.resume.store import Store, open_store
 from gputex.pipeline.rows.form import KEYS, RowForm
 from gputex.pipeline.rows.parts import tile_grid
+from gputex.pipeline.rows.sizes import MPP, SPACING
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import Runner
 from gputex.pipeline.workers.pool import Pool
@@ -32,7 +34,7 @@ _DISK_ADVICE = "use a larger `stride=`, fewer features or another disk"
 def computed(task: RowsTask, pool: Pool) -> Iterator[tuple[Store, Report]]:
     """Compute all of a task's rows into a temporary store."""
     with pool, open_store(None) as store:
-        store.list_images(task.plan.listing, bool(task.plan.options.masks))
+        store.list_images(task.plan.listing, task.plan.options.has_masks)
         check_form(task.form, store, pool, Path(gettempdir(), "the table"))
         yield store, fill(store, task, pool)
 
@@ -40,8 +42,10 @@ def computed(task: RowsTask, pool: Pool) -> Iterator[tuple[Store, Report]]:
 def check_form(form: RowForm, store: Store, pool: Pool, output: Path) -> None:
     """Refuse columns of the user's that a table cannot hold, and rows that its disk cannot."""
     annotations = form.plan.listing.annotations
-    check_names(annotations.columns, [*_OUR_COLUMNS, *form.keys, *form.columns.names])
-    if annotations.by_object and not form.plan.options.masks:
+    check_names(annotations.columns, [*_OUR_COLUMNS, *SPACING, *MPP, *form.keys, *form.columns.names])
+    if form.plan.options.has_masks:
+        check_names(annotations.columns, ["mask"])
+    if annotations.by_object and not form.plan.options.has_masks:
         raise ValueError("the metadata has a row for each object; give `masks=` too.")
     # The rows are held twice: as the resume state, and as the table.
     fitting = room_at(output, files=2) / form.row_bytes
@@ -57,12 +61,12 @@ def expected_rows(form: RowForm, pool: Pool, numbers: np.ndarray, harmless: floa
         return len(numbers)
     images, deep_only = plan.spread(_SAMPLED_FILES, numbers), not form.has_extents
     rows = sampled = 0.0
-    for file in ranges.sample_files(pool, images, plan.reading, plan.channels, deep_only):
+    for file in ranges.sample_files(pool, images, plan.sampling(deep_only)):
         tiles = [math.prod(tile_grid(shape, plan.options)) for shape in file.shapes]
         planes: float = file.planes
         if form.has_extents:  # only tiles that hold an object give rows
             area = sum(map(math.prod, file.shapes)) / len(tiles)
-            planes = sum(sample.pixels for sample in itertools.chain(*file.values)) / area
+            planes = sum(sample.pixels for sample in itertools.chain(*file.values.values())) / area
         rows += planes / len(form.columns) * sum(tiles) / len(tiles)
         sampled += file.image.size
     return rows * min(size / max(sampled, 1), max(1, len(numbers) / _SAMPLED_FILES))
@@ -71,43 +75,12 @@ def expected_rows(form: RowForm, pool: Pool, numbers: np.ndarray, harmless: floa
 def fill(store: Store, task: RowsTask, pool: Pool) -> Report:
     """Compute the rows that the store lacks, and return a report of all that it then holds."""
     form, report = task.form, task.plan.report()
-    report.images, report.unchanged = store.counts()
     report.device = Runner(task, pool, store.left_to_do(), store.parts_done()).run(store.add)
+    if task.plan.has_chosen_ranges:
+        notices.fail_unserved(store, form, pool)
     summary = store.summary()
+    report.images, report.unchanged = store.counts()
     report.failures = store.failures()
     report.rows = summary.bytes // form.row_bytes
-    if report.gray_ranges:
-        report.warnings += outside_warning(summary.counted, summary.outside)
-    if form.has_extents:
-        report.warnings += _absences(store, form)
-    if kept := store.kept():
-        report.warnings.append(f"The rows of {kept:,} images that cannot be reached are kept.")
-    depths = {kind.endswith("int8") for kind in summary.pixel_types}
-    if len(depths) > 1 and Invariance.GAIN not in task.features.invariances:
-        report.warnings.append(
-            f"The images have {' and '.join(sorted(summary.pixel_types))} pixels, whose grey "
-            "levels differ in meaning; their rows may not be comparable."
-        )
+    report.warnings += notices.row_warnings(store, form, summary)
     return report
-
-
-def _absences(store: Store, form: RowForm) -> list[str]:
-    """Return what to say of images with nothing to measure, and of listed objects they lack."""
-    options, listing, warnings = form.plan.options, form.plan.listing, []
-    if empty := Some(store.names_without_rows()):
-        sought = "object" if options.masks else "tissue"
-        if options.masks and options.reading.tissue:
-            sought = "object on tissue"
-        where = "in a whole tile of" if options.tile else "in"
-        warnings.append(f"No {sought} was found {where} {empty.of('image')}.")
-    if listing.annotations.by_object:
-        warnings += listing.annotations.check_objects(_objects(store, form), listing.root)
-    return warnings
-
-
-def _objects(store: Store, form: RowForm) -> Iterator[tuple[str, list[int]]]:
-    """Yield the names of the files in the table, each with some of its objects."""
-    for chunk in store.chunks(form.row_bytes):
-        numbers = np.frombuffer(chunk.rows, "<f8")[KEYS.index("object") :: form.row_bytes // 8]
-        for name in {chunk.name, *(name for _, name, _ in chunk.files or ())}:
-            yield name, numbers.astype(np.int64).tolist()

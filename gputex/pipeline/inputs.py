@@ -27,6 +27,8 @@ class Input(NamedTuple):
     """Changes whenever its name, one of its files or its mask does."""
     problem: str | None = None
     """Why it cannot be used, if the names alone show that."""
+    mask_name: str | None = None
+    """For tables: relative to the folder of masks, or as a manifest gives it."""
 
     @classmethod
     def of(cls, found: Found, truth: str | None = None) -> Self:
@@ -41,11 +43,12 @@ class Input(NamedTuple):
             sizes, marks = _sizes_and_stamps(list(chain(*found.series)))
             size = sum(sizes)
             stamp += f"+{zlib.crc32(repr(marks).encode()):x}"
-        mask = found.mask.path if found.mask else None
+        mask, mask_name = found.mask[:2] if found.mask else (None, None)
         if mask:
             stamp += stamps.size_and_stamp(mask)[1]
         files = mask, truth, found.channels, found.series
-        return cls(found.path, found.name, found.label, *files, size, found.name + stamp, problem)
+        stamp = found.name + stamp
+        return cls(found.path, found.name, found.label, *files, size, stamp, problem, mask_name)
 
     @property
     def is_unreachable(self) -> bool:

@@ -1,26 +1,30 @@
 """The images of a run, each with its mask and, if its channels are files, with those."""
 
 import os
+import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from gputex.core.packed import PackedList
+from gputex.core.some import Some
+from gputex.files import find
 from gputex.files.annotations import Annotations
-from gputex.files.find import Found, common_root, find_some_images, holds_images
-from gputex.files.masks import Fit, Masks, served_stem, stem_of
+from gputex.files.find import Found, common_root, holds_images
+from gputex.files.manifest import Manifest
+from gputex.files.masks import Mask, Masks
 from gputex.files.paths import PathLike, Paths, absolute_paths, printable
-from gputex.files.read import ImageError, open_image
-from gputex.files.read.errors import UnusableError
+from gputex.files.read import ImageError
 from gputex.files.read.formats import MEDICAL_EXTENSIONS
+from gputex.files.stems import served_stem
+from gputex.pipeline import channel_files, pairing
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.options import Options
-from gputex.pipeline.series import mask_names, own_folder, with_series
+from gputex.pipeline.report import say
+from gputex.pipeline.series import with_series
 from gputex.pipeline.workers.pool import Pool
-from gputex.pipeline.workers.worker import Worker
 
 _MOST_SCANS = 16
 _MANY_FILES = 1024
@@ -33,7 +37,7 @@ class Listing:
     images: Sequence[Input] = ()
     root: str = ""
     """The folder that the images' names are relative to."""
-    annotations: Annotations = field(default_factory=lambda: Annotations(None, None))
+    annotations: Annotations = field(default_factory=Annotations)
     channel_names: tuple[str, ...] = ()
     """If channels are files, the channels that any image has."""
     scans: Sequence[Input] = ()
@@ -62,30 +66,32 @@ def list_images(
     pool: Pool,
     outputs: Iterable[PathLike] = (),
     missing_ok: bool = False,
+    skipped: list[tuple[str, str]] | None = None,
 ) -> Listing:
     """Find the images, but not among the ``outputs``. Inputs that hold no image are refused.
 
-    With ``missing_ok``, a path that does not exist is that file's failure.
+    With a manifest there are no ``paths``. With ``missing_ok``, a path that does not exist is that
+    file's failure. ``skipped`` collects the name of each file that is passed over, and the reason.
     """
-    inputs, annotations = absolute_paths(paths), Annotations(options.match, options.metadata)
-    lister = _Lister(inputs, options, annotations)
-    images = PackedList(lister.images(pool, outputs, missing_ok))
-    root = common_root(inputs)
-    warnings = annotations.check((image.name for image in images), root)
-    if lister.like_a_mask and not options.truth:
-        warnings.append(
-            f"{lister.like_a_mask} is named like a mask, but was read as an image; for masks that "
-            "lie beside their images, give `masks=` their folder."
-        )
+    inputs = absolute_paths(paths)
+    if options.manifest and inputs:
+        raise ValueError("`manifest=` lists the images; give no folder or files beside it.")
+    root = options.manifest.folder if options.manifest else common_root(inputs)
+    annotations = options.annotations(root)
+    lister = _Lister(inputs, options, annotations, pool, skipped)
+    images = PackedList(lister.images(outputs, missing_ok))
+    warnings = annotations.check((image.name, image.mask_name) for image in images)
+    if notice := annotations.notice():
+        say(notice)
     return Listing(
         images,
         root,
         annotations,
-        lister.channel_names,
+        tuple(sorted(lister.channel_names)),
         tuple(map(Input.of, lister.scans)),
         tuple(map(Input.of, lister.empty_links)),
         lister.passed_over,
-        tuple(warnings),
+        (*warnings, *lister.warnings()),
     )
 
 
@@ -102,133 +108,149 @@ def list_one(path: Paths, options: Options, pool: Pool) -> Listing:
 class _Lister:
     """The steps from files to images, and what is noted on the way."""
 
-    def __init__(self, inputs: list[str], options: Options, annotations: Annotations) -> None:
+    def __init__(
+        self,
+        inputs: list[str],
+        options: Options,
+        annotations: Annotations,
+        pool: Pool,
+        skipped: list[tuple[str, str]] | None,
+    ) -> None:
         self.inputs, self.options, self.annotations = inputs, options, annotations
-        self.masks = Masks(options.masks, inputs) if options.masks else None
-        self.truths = Masks(options.truth, inputs) if options.truth else None
+        self.pool, self.skipped = pool, skipped
+        homes = inputs
+        if (manifest := options.manifest) and (options.masks or options.truth):
+            homes = [manifest.path_of(entry.image) for entry in manifest.entries()]
+        self.masks = Masks(options.masks, homes) if options.masks else None
+        self.truths = Masks(options.truth, homes) if options.truth else None
         self._label_folders = [each for each in (self.masks, self.truths) if each]
-        self._has_masks_beside = any(each.lie_beside for each in self._label_folders)
         self.passed_over: Counter[str] = Counter()
-        self.channel_names: tuple[str, ...] = ()
+        self.channel_names: set[str] = set()
         self.scans: list[Found] = []
         self.empty_links: list[Found] = []
-        self.like_a_mask: str | None = None
+        self._like_a_mask: str | None = None
+        self._unused_masks: dict[str, str] = {}  # their names, by their paths
 
-    def images(self, pool: Pool, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Input]:
-        found = self._files(outputs, missing_ok)
-        firsts = list(islice(found, _MANY_FILES))
-        if len(firsts) == _MANY_FILES and self.options.scheduler is None:
-            pool.warm_up()  # their imports overlap the rest of the listing
-        found = chain(firsts, found)
-        if self.options.joins_files:
-            found = map(self._noted, with_series(found, pool))
-        if self.annotations.has_channels:
-            found = self._joined(found, lambda image: self.annotations.split_channel(image.name))
+    def images(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Input]:
+        options, annotations = self.options, self.annotations
+        found = self._listed(options.manifest) if options.manifest else self._found(outputs, missing_ok)
+        if annotations.has_channels:
+            found = channel_files.joined(found, lambda each: annotations.split_channel(each.name))
         if self.masks:
-            found = (_with_mask(image, self.masks) for image in found)
-            if self.options.wide and self.options.joins_files and not self.annotations.has_channels:
-                found = self._joined_by_mask(found, pool)
-            found = _with_own_masks(found)
+            found = self._with_masks(found, self.masks)
+        may_share = options.has_masks and not (self.masks and self.masks.is_one)
+        if may_share and options.wide and options.joins_files and not annotations.has_channels:
+            found = channel_files.joined_by_mask(found, self.pool)
         if not self.truths:
-            yield from map(Input.of, found)
+            yield from (Input.of(self._noted(image)) for image in found)
             return
         images = list(found)
-        paired = (_with_mask(image._replace(mask=None), self.truths) for image in images)
-        for image, other in zip(images, _with_own_masks(paired), strict=True):
+        for image, other in zip(images, self._with_masks(images, self.truths), strict=True):
             truth = other.mask.path if other.mask else None
-            yield Input.of(image._replace(problem=image.problem or other.problem), truth)
+            yield Input.of(self._noted(image._replace(problem=other.problem)), truth)
 
-    def _files(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Found]:
-        exclude = [*outputs, *(each.root for each in self._label_folders if not each.lie_beside)]
-        found = find_some_images(
+    def warnings(self) -> list[str]:
+        """Return what to say of the masks, once all the images have been listed."""
+        warnings = []
+        if unused := Some(self._unused_masks.values()):
+            warnings.append(f"No image was found for {unused.of('mask')}.")
+        if self._like_a_mask and not self.options.truth:
+            warnings.append(
+                f"{self._like_a_mask} is named like a mask, but was read as an image; for masks "
+                "that lie beside their images, give `masks=` their folder."
+            )
+        return warnings
+
+    def _found(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Found]:
+        """Yield the images at or under the inputs."""
+        apart = [each for each in self._label_folders if not each.lie_beside]
+        files = find.find_some_images(
             self.inputs,
             self.passed_over,
-            exclude=exclude,
+            exclude=[*outputs, *(each.root for each in apart)],
             missing_ok=missing_ok,
             empty_links=self.empty_links,
+            skipped=self.skipped,
         )
-        found = filter(self._is_image, found)
-        first = next(found, None)
-        if first is None and self.inputs:
+        files = filter(self._is_image, files)
+        firsts = list(islice(files, _MANY_FILES))
+        if self.inputs and not firsts:
             raise ValueError("Every image is named like a mask; give the images too.")
-        return chain([first] if first else [], found)
+        if len(firsts) == _MANY_FILES and self.options.scheduler is None:
+            self.pool.warm_up()  # their imports overlap the rest of the listing
+        for masks in apart:
+            self._note_masks_in(masks, outputs)
+        return self._with_series(chain(firsts, files))
 
-    def _is_image(self, image: Found) -> bool:
-        if (self.like_a_mask and not self._has_masks_beside) or served_stem(image.name) is None:
+    def _listed(self, manifest: Manifest) -> Iterator[Found]:
+        """Yield the images of a manifest. Only slices that share a mask form a series."""
+        by_mask = defaultdict(list)
+        for image, mask in manifest.entries():
+            by_mask[mask].append(image)
+        for name, images in by_mask.items():
+            mask = Mask(manifest.path_of(name), name) if name else None
+            problem = f"has no mask in {manifest.name}." if manifest.has_masks and not mask else None
+            files = (
+                file._replace(mask=mask, problem=problem)
+                for image in images
+                for file in self._files_of(image, manifest.path_of(image))
+            )
+            yield from self._with_series(files)
+
+    def _files_of(self, name: str, path: str) -> Iterator[Found]:
+        """Yield the file that a manifest lists, or the images in a folder that it lists."""
+        if not holds_images(path):
+            yield Found(path, name, None, is_dicom=find.is_dicom(path))
+            return
+        for file in find.find_some_images([path], self.passed_over):
+            if served_stem(file.name) is None:
+                inner = posixpath.normpath(posixpath.join(name, file.name))
+                yield file._replace(name=inner, label=None)
+            else:
+                self.passed_over["masks"] += 1
+
+    def _with_series(self, files: Iterator[Found]) -> Iterator[Found]:
+        if not self.options.joins_files:
+            yield from files
+            return
+        is_volume = self.options.reading.volume
+        for image in with_series(files, self.pool):
+            yield from pairing.whole_or_in_slices(
+                image, self._label_folders, self.annotations, is_volume
+            )
+
+    def _is_image(self, file: Found) -> bool:
+        if served_stem(file.name) is None:
             return True
-        if self._has_masks_beside:
-            self.passed_over["masks"] += 1
-            return False
-        self.like_a_mask = image.name
-        return True
+        beside = [each for each in self._label_folders if each.lie_beside]
+        if not beside:
+            self._like_a_mask = self._like_a_mask or file.name
+        if not any(masks.is_mask(file.path) for masks in beside):
+            return True
+        self.passed_over["masks"] += 1
+        self._unused_masks[file.path] = file.name
+        if self.skipped is not None:
+            self.skipped.append((file.name, "masks"))
+        return False
+
+    def _note_masks_in(self, masks: Masks, outputs: Iterable[PathLike]) -> None:
+        """Note the masks that are meant for the folders among the inputs."""
+        if masks.is_one:
+            return
+        folders = {masks.folder_for(path) for path in self.inputs if holds_images(path)}
+        for file in find.find_images(folders, exclude=outputs):
+            self._unused_masks[file.path] = masks.name_of(file.path)
+
+    def _with_masks(self, images: Iterable[Found], masks: Masks) -> Iterator[Found]:
+        for image in pairing.with_masks(images, masks, self.annotations):
+            if image.mask and not image.problem:
+                self._unused_masks.pop(image.mask.path, None)
+            yield image
 
     def _noted(self, image: Found) -> Found:
+        self.channel_names.update(channel for channel, *_ in image.channels)
         if len(self.scans) < _MOST_SCANS and (
             image.series or image.is_dicom or image.name.lower().endswith(MEDICAL_EXTENSIONS)
         ):
             self.scans.append(image)
         return image
-
-    def _joined_by_mask(self, images: Iterable[Found], pool: Pool) -> Iterator[Found]:
-        """Join the files that share a mask, as the channels of one image."""
-        images = list(images)
-        shared = [image for image in images if image.mask and image.mask.fit == Fit.SHARED]
-        uses = Counter(image.mask for image in shared)
-        first = next((image for image in shared if uses[image.mask] > 1), None)
-
-        def split(image: Found) -> tuple[str, str] | None:
-            if not image.mask or image.mask.fit != Fit.SHARED:
-                return None
-            mask = printable(Path(image.mask.path).name)
-            start = served_stem(mask)
-            start = stem_of(mask) if start is None else start
-            return image.mask.path, stem_of(image.name)[len(start) + bool(start) :]
-
-        are_channels = first and pool.one(_is_one_channel, first.path) is True
-        yield from self._joined(images, split) if are_channels else images
-
-    def _joined(
-        self, images: Iterable[Found], split: Callable[[Found], tuple[str, str] | None]
-    ) -> Iterator[Found]:
-        """``split`` gives what the files of one image have in common, and a file's channel."""
-        groups: dict[Any, list[tuple[str, Found]]] = defaultdict(list)
-        for image in images:
-            key, channel = split(image) or (image, "")
-            groups[key].append((channel, image))
-        self.channel_names = tuple(sorted({c for each in groups.values() for c, _ in each if c}))
-        for (channel, first), *others in groups.values():
-            files = sorted((c, each.name, each.path) for c, each in [(channel, first), *others])
-            if len({c.casefold() for c, *_ in files}) < len(files):
-                first = first._replace(problem="has two files for one channel; keep one.")
-            series = (*first.series, *(paths for _, each in others for paths in each.series))
-            yield first._replace(channels=tuple(files), series=series) if channel else first
-
-
-def _with_mask(image: Found, masks: Masks) -> Found:
-    files = [(name, path) for _, name, path in image.channels] or [(image.name, image.path)]
-    if image.series and not image.channels:
-        files = mask_names(image)
-    try:
-        return image._replace(mask=masks.find(files, own_folder(image)))
-    except UnusableError as problem:
-        return image._replace(problem=str(problem))
-
-
-def _with_own_masks(found: Iterable[Found]) -> Iterator[Found]:
-    """Give a problem to each image whose mask seems to be another's."""
-    images = PackedList(found)
-    users: Counter[str] = Counter()
-    best_fit: dict[str, Fit] = {}
-    for path, fit in (image.mask for image in images if image.mask):
-        users[path] += 1
-        best_fit[path] = min(fit, best_fit.get(path, fit))
-    for image in images:
-        if image.mask and not image.problem:
-            path, fit = image.mask
-            image = image._replace(problem=Fit.doubt(fit, users[path], best_fit[path]))
-        yield image
-
-
-def _is_one_channel(path: str, _: Worker) -> bool:
-    with open_image(path) as image:
-        return image[0].kind != "bands"

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 from gputex.core.checks import whole_number
 from gputex.files.annotations import Annotations
+from gputex.files.manifest import Manifest
 from gputex.files.paths import PathLike, absolute_paths, printable
 from gputex.files.read import AS_DECLARED, Reading
 from gputex.pipeline.channels import Choice, is_several, parse_channels
 
-_FOR_SAMPLES = ("tile", "stride", "wide", "match", "metadata", "scheduler")
+_FOR_SAMPLES = ("tile", "stride", "wide", "match", "metadata", "key", "label", "group", "scheduler")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Options:
     """A second set of label images, which are paired with the images as masks are."""
     match: str | None = None
     metadata: PathLike | None = None
+    manifest: Manifest | None = None
+    key: str | None = None
+    label: str | None = None
+    group: str | None = None
     tile: int | None = None
     stride: int | None = None
     device: str = "auto"
@@ -35,16 +40,22 @@ class Options:
     overwrite: bool = False
     joins_files: bool = True
     """Whether the slices of a series, or the files of some channels, are one image."""
+    has_masks: bool = False
+    """Whether each image has a mask, from ``masks`` or from the manifest."""
 
     @classmethod
     def of(cls, **keywords: Any) -> Self:
         """Return the options of a job whose rows are images, tiles, objects or volumes."""
-        reading = Reading.take(keywords)
+        reading, listed = Reading.take(keywords), keywords.pop("manifest", None)
+        manifest = None if listed is None else Manifest(listed)
         given = cls(reading, **keywords)
         if isinstance(given.scheduler, str) and not given.scheduler.strip():  # an unset variable
             raise ValueError("The scheduler's address is empty; give one, such as tcp://HEAD:8786.")
+        lists_masks = bool(manifest and manifest.has_masks)
+        if lists_masks and given.masks is not None:
+            raise ValueError("The manifest lists the masks; leave out `masks=`.")
         channel = given.channel
-        if channel is None and (given.wide or Annotations(given.match, None).has_channels):
+        if channel is None and (given.wide or Annotations(given.match).has_channels):
             channel = "all"
         checked = replace(
             given,
@@ -53,6 +64,8 @@ class Options:
             masks=_existing(given.masks),
             truth=_existing(given.truth),
             device=str(given.device),
+            manifest=manifest,
+            has_masks=lists_masks or given.masks is not None,
         )
         return checked.with_tile(given.tile, given.stride)
 
@@ -64,6 +77,21 @@ class Options:
             if name in keywords:
                 raise TypeError(f"this job takes no `{name}=`.")
         return replace(cls.of(**keywords).side_by_side(), joins_files=False)
+
+    def annotations(self, root: str) -> Annotations:
+        """Return the columns of the images whose names are relative to this folder."""
+        roles = {"key": self.key, "label": self.label, "group": self.group}
+        return Annotations(self.match, self.metadata, manifest=self.manifest, root=root, **roles)
+
+    @property
+    def mask_source(self) -> str | None:
+        """The path of the masks, or of the manifest that lists them."""
+        return self.manifest.path if self.manifest and self.manifest.has_masks else self.masks
+
+    def side_files(self) -> list[PathLike]:
+        """Return the files that the options name, which no output may replace."""
+        named = [self.masks, self.metadata, self.manifest and self.manifest.path]
+        return [path for path in named if path]
 
     def side_by_side(self) -> Self:
         """Return the options with all the chosen channels in one row or raster."""

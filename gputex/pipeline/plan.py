@@ -13,15 +13,17 @@ from gputex.files.find import formats_passed_over
 from gputex.files.read import Channel, ImageError, Page, Reading
 from gputex.files.read.raster import Raster
 from gputex.pipeline import choices, ranges
+from gputex.pipeline.all_channels import all_channels, identity, own_channels
 from gputex.pipeline.channels import listed
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.options import Options
-from gputex.pipeline.ranges import FileSample
+from gputex.pipeline.ranges import FileSample, Sampling
 from gputex.pipeline.report import Report
 from gputex.pipeline.source import Source
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.channel_ranges import FLOAT, GrayRanges
+from gputex.texture.ranges import Range
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,10 @@ class Plan:
 
     options: Options
     listing: Listing = field(default_factory=Listing)
-    channels: tuple[Channel, ...] | None = (None,)
-    """None means all that each page has, where each channel gets rows of its own."""
+    channels: tuple[Channel, ...] = (None,)
     ranges: GrayRanges = GrayRanges()  # noqa: RUF009
+    has_chosen_ranges: bool = False
+    """Whether the ranges were chosen for these images, and so must serve each of them."""
 
     @property
     def reading(self) -> Reading:
@@ -52,36 +55,84 @@ class Plan:
         numbers: Any = np.flatnonzero(self.sizes >= 0) if among is None else among
         return [self.images[number] for number in spread_evenly(numbers, count)]
 
-    def channels_of(self, page: Page) -> Sequence[Channel]:
-        """Return the channels to read. A page that has more than "all" meant is refused."""
-        if self.channels is None:
-            return page.bands
-        if self.options.channel == "all" and len(page.bands) > len(self.channels):
-            problem = f"has {len(page.bands)} channels, and other images {len(self.channels)}"
+    def numbered_channels(self, page: Page) -> dict[int, Channel]:
+        """Return the channels to read of a page, by their numbers in the plan.
+
+        "All" goes by the names in each file. In one row, they must be those of the other images.
+        """
+        numbered = dict(enumerate(self.channels))
+        if self.options.channel != "all":
+            return numbered
+        own = own_channels(page)
+        known, wanted = {*map(identity, own)}, {*map(identity, self.channels)}
+        if not known <= wanted:
+            its, others = (", ".join(map(str, each)) for each in (own, self.channels))
+            problem = f"has the channels {its}, and other images {others}"
             raise ImageError(page.path, f"{problem}; list some with `channel=`.")
-        return self.channels
+        if self.options.wide:
+            return numbered
+        return {k: channel for k, channel in numbered.items() if identity(channel) in known}
+
+    def channels_of(self, page: Page) -> Sequence[Channel]:
+        """Return the channels to read of a page."""
+        return tuple(self.numbered_channels(page).values())
 
     def raster_of(self, source: Source) -> Raster:
         """Return the channels of a file that holds one picture, within its mask."""
         page = source.only_page()
         return Raster(page, self.channels_of(page))
 
-    def sample(self, pool: Pool, deep_only: bool) -> list[FileSample]:
-        """Return a fixed sample of the pixels. ``deep_only`` leaves 8-bit files undecoded."""
-        usable = self.sizes[self.sizes >= 0]
-        images = self.spread(ranges.sample_size(len(usable), int(usable.sum())))
-        return ranges.sample_files(pool, images, self.reading, self.channels, deep_only)
+    def sampling(self, deep_only: bool) -> Sampling:
+        """Return how a worker samples an image. ``deep_only`` leaves 8-bit files undecoded."""
+        wanted = ranges.is_deep if deep_only else ranges.is_any
+        return Sampling(self.reading, self.for_workers().numbered_channels, wanted)
 
-    def with_ranges(self, what: Any, pool: Pool) -> Self:
-        """Return the plan with a grey range for each channel, if a pattern or features lack one."""
-        if not what.lacks_range(FLOAT):
-            return self
-        chosen = ranges.choose_ranges(self.sample(pool, deep_only=True), what, self.channels)
-        return replace(self, ranges=chosen)
+    def sample(
+        self, pool: Pool, deep_only: bool, among: np.ndarray | None = None
+    ) -> list[FileSample]:
+        """Return a fixed sample of the counted pixels, of all the images or of some numbers."""
+        return ranges.sample_files(pool, self._sampled(among), self.sampling(deep_only))
+
+    def with_ranges(self, what: Any, pool: Pool, earlier: GrayRanges | None = None) -> Self:
+        """Return the plan with each channel's grey range and zero, where ``what`` lacks them.
+
+        Those of an ``earlier`` run stay, if they are near to what would be chosen now.
+        """
+        ends: tuple[Range | None, ...] = ()
+        spans: tuple[Range | None, ...] = ()
+        if what.lacks_range(FLOAT):
+            ends = ranges.choose_ends(self.sample(pool, deep_only=True), what)
+        if what.lacks_zero:
+            spans = ranges.signed_spans(pool, self._sampled(), self.sampling(deep_only=False))
+        if earlier is not None and ranges.still_serve(earlier, ends, spans):
+            return self.keeping(earlier)
+        chosen = ranges.from_spans(ends, spans)
+        chosen.announce(self.channels)
+        return replace(self, ranges=chosen, has_chosen_ranges=True)
+
+    def keeping(self, earlier: GrayRanges) -> Self:
+        """Return the plan with the ranges of an earlier run."""
+        earlier.announce(self.channels, "as for the rows so far")
+        return replace(self, ranges=earlier, has_chosen_ranges=True)
+
+    def unserved_reason(self, channel: int, share: float, own: Range | None) -> str:
+        """Return why an image fails that has this share outside a range, and these ``own`` ends."""
+        low, high = ends = self.ranges.of_channel(channel) or (0, 0)
+        least, most = min(low, (own or ends)[0]), max(high, (own or ends)[1])
+        which = f" in channel {self.channels[channel]}" if len(self.channels) > 1 else ""
+        return (
+            f"has {share:.0%} of its pixels{which} outside the grey range of the run, {low:.7g} to "
+            f"{high:.7g}; to take it in, add low={least:.7g}:high={most:.7g} to the features."
+        )
+
+    def _sampled(self, among: np.ndarray | None = None) -> list[Input]:
+        sizes = self.sizes[self.sizes >= 0] if among is None else self.sizes[among]
+        return self.spread(ranges.sample_size(len(sizes), int(sizes.sum())), among)
 
     def for_workers(self) -> Self:
         """Return the plan without what stays in the main process. Each job brings its image."""
-        return replace(self, options=replace(self.options, scheduler=None), listing=Listing())
+        options = replace(self.options, scheduler=None, manifest=None)
+        return replace(self, options=options, listing=Listing())
 
     def report(self) -> Report:
         """Return a report of what is known before the run."""
@@ -105,14 +156,12 @@ def make_plan(
     channels = listed(options.channel) or listing.channel_names or None
     if channels != (None,) or reading.level or reading.mpp or reading.volume:
         images = plan.spread(choices.MOST_FILES)
-        found = choices.available_channels(pool, images, reading, channels, options.joins_files)
-        if channels is None and options.wide:
-            channels = found or earlier or (0,)  # if no file opens, each will say why
-        elif channels is None and found is None:
-            channels = earlier
+        choices.available_channels(pool, images, reading, channels, options.joins_files)
+    if channels is None:  # if no file opens, each will say why
+        channels = all_channels(pool, listing.images, reading, options.wide) or earlier or (0,)
     if options.joins_files and not reading.volume:
         choices.point_out_slices(pool, listing.scans, reading)
-        if options.masks and channels == (None,) and not reading.axes:
+        if options.has_masks and channels == (None,) and not reading.axes:
             for image in plan.spread(1):
                 choices.point_out_pages(pool, image, reading)
     return replace(plan, channels=channels)

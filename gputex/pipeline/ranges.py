@@ -1,13 +1,15 @@
 """Choosing one grey range for each channel of a run, from a fixed sample of its files."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.core.colours import STAINS
 from gputex.core.pixels import is_8_bit, pixel_type
 from gputex.core.slices import batches, spread_evenly
 from gputex.files.paths import printable
@@ -16,35 +18,59 @@ from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
-from gputex.texture.channel_ranges import GrayRanges
+from gputex.texture.channel_ranges import GrayRanges, zero_of
 from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, percentile_range
+
+Ends = tuple[Range | None, ...]
+"""For each channel of a plan."""
 
 _FEWEST_FILES, _MOST_FILES, _MOST_BYTES = 16, 256, 1 << 28
 _PAGES, _WINDOWS, _WINDOW_SIDE = 8, 64, 256
 _OBJECTS = 256
+_DRIFT = 0.05  # of a range's span: how far a fresh run's ends may lie from those that are kept
+_MOST_OUTSIDE = 0.25  # of one image's counted pixels
+_NEVER_NEGATIVE = (".png", ".jpg", ".jpeg", ".bmp")
+
+
+class Sampling(NamedTuple):
+    """What to take from each file."""
+
+    reading: Reading
+    channels: Callable[[Page], dict[int, Channel]]
+    """Gives a page's channels by their numbers in the plan."""
+    is_wanted: Callable[[np.dtype], bool]
+    """Whether values of a type are needed. A file that has none such is not decoded."""
+    takes_all: bool = False
+    """Whether to take all the pixels that hold data, whatever the masks and ``keep`` say."""
 
 
 class FileSample(NamedTuple):
     image: Input
-    types: list[np.dtype]
+    types: dict[int, np.dtype]
     """The pixel type of each channel."""
     shapes: list[tuple[int, int]]
     """The shapes of some of the image's pages."""
     planes: int
     """The image's pages times its channels."""
-    values: list[list[Sample]]
+    values: dict[int, list[Sample]]
     """For each channel, if they were wanted."""
 
 
-def sample_files(
-    pool: Pool,
-    images: Sequence[Input],
-    reading: Reading,
-    listed: Sequence[Channel] | None,
-    deep_only: bool,
-) -> list[FileSample]:
-    """Look into the files that can be read. ``deep_only`` leaves 8-bit ones undecoded."""
-    look = partial(_sample_file, reading, listed, deep_only, SAMPLE_VALUES // max(len(images), 1))
+def is_deep(dtype: np.dtype) -> bool:
+    return not is_8_bit(dtype)
+
+
+def is_any(_dtype: np.dtype) -> bool:
+    return True
+
+
+def _is_signed(dtype: np.dtype) -> bool:
+    return dtype.kind in "if"
+
+
+def sample_files(pool: Pool, images: Sequence[Input], how: Sampling) -> list[FileSample]:
+    """Look into the files that can be read."""
+    look = partial(_sample_file, how, SAMPLE_VALUES // max(len(images), 1))
     return [found for found in pool.each(look, images, 64) if not isinstance(found, Failed)]
 
 
@@ -53,14 +79,11 @@ def sample_size(files: int, size: int) -> int:
     return max(_FEWEST_FILES, min(_MOST_FILES, _MOST_BYTES * files // max(size, 1)))
 
 
-def choose_ranges(
-    files: Sequence[FileSample], what: Any, listed: Sequence[Channel] | None = None
-) -> GrayRanges:
-    """The ranges for a pattern or features that lack them. Mixed depths are refused."""
+def choose_ends(files: Sequence[FileSample], what: Any) -> Ends:
+    """Return the ranges for a pattern or features that lack them. Mixed depths are refused."""
     ends = []
     for channel, found in enumerate(channel_ranges(files)):
-        some = [file for file in files if channel < len(file.types)]
-        kinds = {is_8_bit(file.types[channel]): file for file in some}
+        kinds = {is_8_bit(file.types[channel]): file for file in files if channel in file.types}
         if len(kinds) > 1:
             shallow, deep = (printable(kinds[key].image.path) for key in (True, False))
             raise ValueError(
@@ -70,16 +93,51 @@ def choose_ranges(
                 "high, or range=tile."
             )
         ends.append(found if False in kinds else None)
-    ranges = GrayRanges(tuple(ends) if any(ends) else ())
-    ranges.announce(listed)
-    return ranges
+    return tuple(ends) if any(ends) else ()
+
+
+def signed_spans(pool: Pool, images: Sequence[Input], how: Sampling) -> Ends:
+    """Return the range of the channels that may go negative, in whole images.
+
+    The value that means no signal is the scanner's, so it does not depend on what is marked.
+    """
+    images = [each for each in images if not each.path.lower().endswith(_NEVER_NEGATIVE)]
+    how = how._replace(is_wanted=_is_signed, takes_all=True)
+    files = sample_files(pool, [image.without_mask() for image in images], how) if images else []
+    return channel_ranges([file for file in files if file.values])
+
+
+def from_spans(ends: Ends, spans: Ends) -> GrayRanges:
+    """Return these grey ranges, with the zeros of channels that have these ``signed_spans``."""
+    zeros = tuple(span and zero_of(span) for span in spans)
+    return GrayRanges(ends, zeros=zeros if any(zeros) else ())
+
+
+def still_serve(earlier: GrayRanges, ends: Ends, spans: Ends) -> bool:
+    """Whether the ends and the zeros of a fresh run are near to an earlier run's."""
+    for old, new in zip_longest(earlier.ends, ends):
+        if (old is None) != (new is None):
+            return False
+        if old and np.abs(np.subtract(old, new)).max() > _DRIFT * (old[1] - old[0]):
+            return False
+    for zero, span in zip_longest(earlier.zeros, spans):
+        low, high = span or (0, 0)
+        if abs((zero or 0) - min(low, 0)) > _DRIFT * (high - low):
+            return False
+    return True
+
+
+def is_unserved(counted: int, outside: int) -> bool:
+    """Whether a chosen range leaves out too many of an image's pixels."""
+    return outside > _MOST_OUTSIDE * counted
 
 
 def channel_ranges(files: Sequence[FileSample]) -> tuple[Range, ...]:
     """The range of each channel's values."""
-    channels = zip_longest(*(file.values for file in files), fillvalue=[])
+    count = 1 + max((channel for file in files for channel in file.types), default=-1)
     return tuple(
-        percentile_range([each for some in channel for each in some]) for channel in channels
+        percentile_range([each for file in files for each in file.values.get(channel, ())])
+        for channel in range(count)
     )
 
 
@@ -90,12 +148,26 @@ def sample_page(page: Page, chosen: Sequence[Channel], most: int) -> list[list[S
     each = max(most // min(len(windows), _WINDOWS), 1)
     for window in windows:
         seen += 1
-        for samples, pixels in zip(found, page.read_channels(chosen, *window), strict=True):
-            if (values := pixels.counted()).size:
+        for samples, values in zip(found, _values_for_a_range(page, chosen, window), strict=True):
+            if values.size:
                 samples.append(Sample.of(values, each))
         if max(map(len, found)) == _WINDOWS:
             break
     return [[sample.times(len(windows) / seen) for sample in samples] for samples in found]
+
+
+def _values_for_a_range(
+    page: Page, chosen: Sequence[Channel], window: tuple[slice, slice]
+) -> list[np.ndarray]:
+    """Return each channel's counted values. A stain is undefined where a colour is 0."""
+    is_stain = [page.find_channel(channel) in STAINS for channel in chosen]
+    read = page.read_channels([*chosen, *range(3 if any(is_stain) else 0)], *window)
+    colours = read[len(chosen) :]
+    is_lit = np.logical_and.reduce([each.values > 0 for each in colours]) if colours else None
+    return [
+        (pixels.within(is_lit) if stain else pixels).counted()
+        for pixels, stain in zip(read, is_stain, strict=False)
+    ]
 
 
 def _windows(page: Page) -> list[tuple[slice, slice]]:
@@ -108,39 +180,34 @@ def _windows(page: Page) -> list[tuple[slice, slice]]:
     return [windows[k] for k in np.random.default_rng(0).permutation(len(windows))]
 
 
-def _sample_file(
-    reading: Reading,
-    listed: Sequence[Channel] | None,
-    deep_only: bool,
-    most: int,
-    image: Input,
-    worker: Worker,
-) -> FileSample:
-    source = open_source(image, reading, worker)
+def _sample_file(how: Sampling, most: int, image: Input, worker: Worker) -> FileSample:
+    source = open_source(image, how.reading, worker)
     first, count = source.page(0), len(source.image)
-    chosen = listed or first.bands
+    channels = how.channels(first)
+    types = {number: first.type_of(channel) for number, channel in channels.items()}
+    if how.reading.volume and not how.takes_all:
+        if not any(map(how.is_wanted, types.values())):
+            return FileSample(image, types, [], 0, {})
+        found = _sample_volumes(source, list(channels.values()), most, worker)
+        return FileSample(image, types, [], 0, dict(zip(channels, found, strict=True)))
     useful: Sequence[int] = range(count)
-    types = list(map(first.type_of, chosen))
-    if reading.volume:
-        is_needed = not (deep_only and all(map(is_8_bit, types)))
-        found = _sample_volumes(source, chosen, most, worker) if is_needed else []
-        return FileSample(image, types, [], 0, found or [[] for _ in chosen])
     if source.masks and source.image.convention == "medical":  # a lesion lies in few slices
         useful = [k for k in useful if (mask := source.mask(k)) and mask.labels().any()] or useful
     pages = spread_evenly(useful, _PAGES)
     shapes: list[tuple[int, int]] = []
-    values: list[list[Sample]] = [[] for _ in chosen]
+    values: dict[int, list[Sample]] = defaultdict(list)
     for index in pages:
-        page = source.masked(index)
+        page = source.image[index] if how.takes_all else source.masked(index)
         shapes.append(page.shape)
-        if deep_only and all(is_8_bit(page.type_of(each)) for each in chosen):
+        own = how.channels(page)
+        types = {number: page.type_of(channel) for number, channel in own.items()} | types
+        if not any(how.is_wanted(page.type_of(channel)) for channel in own.values()):
             continue
-        worker.reserve(source.decoder_bytes() + (1 + len(chosen)) * page.block_bytes)
-        for samples, more in zip(
-            values, sample_page(page, chosen, most // len(pages)), strict=True
-        ):
-            samples += [sample.times(len(useful) / len(pages)) for sample in more]
-    return FileSample(image, types, shapes, count * len(chosen), values)
+        worker.reserve(source.decoder_bytes() + (1 + len(own)) * page.block_bytes)
+        found = sample_page(page, list(own.values()), most // len(pages))
+        for number, samples in zip(own, found, strict=True):
+            values[number] += [sample.times(len(useful) / len(pages)) for sample in samples]
+    return FileSample(image, types, shapes, count * len(channels), dict(values))
 
 
 def _sample_volumes(

@@ -15,7 +15,7 @@ of labels. Images are decoded whole.
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option(
     "-o",
     "--output",
@@ -34,6 +34,7 @@ of labels. Images are decoded whole.
 @click.option("--preview", is_flag=True, help="Also write NAME.preview.png, in colour.")
 @options.channel
 @options.masks
+@options.manifest
 @options.devices
 @options.workers
 @options.reading
@@ -47,6 +48,7 @@ def command(paths: tuple[str, ...], output: Path, pattern: str, **chosen: Any) -
     Example:
       gputex encode photos/ -o labels/ --pattern oltp --preview
     """
+    options.check_inputs(paths, chosen)
     process.limit_address_space()
     process.start_a_worker()
 

@@ -36,7 +36,7 @@ runs that many, whatever they need. A file that needs more than the bound runs a
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("paths", nargs=-1, metavar="PATH...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option(
     "-o",
     "--output",
@@ -50,6 +50,7 @@ runs that many, whatever they need. A file that needs more than the bound runs a
 @options.channels
 @options.wide
 @options.objects
+@options.manifest
 @options.annotations
 @click.option(
     "--files-from",
@@ -86,8 +87,7 @@ def command(
     find_images(paths)  # a typed path must exist; a listed one that does not is that file's error
     check_not_input(output, [getattr(files_from, "name", None)])
     inputs = [*paths, *(read_list(files_from.read()) if files_from else ())]
-    if not inputs:
-        raise click.UsageError("Give a folder or some image files, or a list that names some.")
+    options.check_inputs(inputs, chosen)
     logging.getLogger("distributed.client").disabled = True  # a lost cluster gets one sentence
     chosen = options.given(chosen)
     report = extract_to(

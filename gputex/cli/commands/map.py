@@ -25,7 +25,7 @@ it is moved just clear: where 0 is no data, a contrast of 0 becomes 1.2e-38.
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True))
 @click.option(
     "-o", "--output", required=True, type=_FILE, help="A .tif file, or a folder for several maps."
 )
@@ -34,6 +34,7 @@ it is moved just clear: where 0 is no data, a contrast of 0 becomes 1.2e-38.
 @click.option("--step", type=options.SIZE, default=1, metavar="N", help="Map every N-th pixel.")
 @options.channels
 @options.masks
+@options.manifest
 @click.option(
     "--sheet", "contact_sheet", type=_FILE, help="Also draw the bands in this .png, or folder."
 )
@@ -54,6 +55,7 @@ def command(paths: tuple[str, ...], output: Path, features: str, **chosen: Any) 
     Example:
       gputex map scene.tif -o texture.tif --window 15 --sheet texture.png
     """
+    options.check_inputs(paths, chosen)
     process.reuse_memory()
     from gputex.pipeline.listing import is_one_image
     from gputex.pipeline.maps import write_map

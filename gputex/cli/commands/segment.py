@@ -26,7 +26,7 @@ type fail.
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("files", nargs=-1, type=_FILE, metavar="[MODEL] PATH...")
+@click.argument("files", nargs=-1, type=_FILE, metavar="[MODEL] [PATH]...")
 @click.option(
     "-o",
     "--output",
@@ -46,6 +46,7 @@ type fail.
 )
 @options.learnt_channels
 @options.masks
+@options.manifest
 @click.option(
     "--seed", type=click.IntRange(min=0), help="Seed of the search for --clusters.  [default: 0]"
 )
@@ -61,7 +62,8 @@ def command(files: tuple[Path, ...], output: Path, clusters: int | None, **chose
       gputex segment model.gputex scene.tif -o classes.png --truth labels.png
       gputex segment scene.tif --clusters 4 -o classes.png
     """
-    if len(files) < (1 if clusters else 2) or (clusters and files[0].suffix == ".gputex"):
+    needed = (not clusters) + (not chosen["manifest"])
+    if len(files) < needed or (clusters and files and files[0].suffix == ".gputex"):
         raise click.UsageError("Give a MODEL and an IMAGE, or an IMAGE and --clusters K.")
     if not clusters and chosen["seed"] is not None:
         raise click.UsageError("--seed is for --clusters; a model makes no random choices.")

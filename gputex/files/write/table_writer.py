@@ -17,6 +17,7 @@ from gputex.files.tables import ARFF_NOTE, KEY, describe, table_format
 from gputex.files.write import seal
 
 _CLASS_COLUMNS = ("label", "predicted")
+_PATH_COLUMNS = ("path", "image", "mask")
 _PARQUET_RUN = 1 << 14  # values encoded at a time; Arrow's default of 1,024 is slower
 _FORMULA = re.compile(r"(?![-+]?[\d.]+\Z)(?:[\t\r]|\s*[-+=@])")
 _ARFF_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
@@ -113,7 +114,7 @@ def _write_csv(table: pa.Table | Batches, path: Path) -> None:
         if not _is_text(column.type):
             return column
         # A spreadsheet would run =1+1.png. With ./ in front it is text, and still a path.
-        return _rewrite(column, lambda text: defuse(text, "./" if name == "path" else "'"))
+        return _rewrite(column, lambda text: defuse(text, "./" if name in _PATH_COLUMNS else "'"))
 
     schema = pa.schema(
         (defuse(field.name), pa.string() if _is_text(field.type) else field.type)

@@ -62,7 +62,7 @@ def _unchanged(
 ) -> tuple[int, PixelStats] | None:
     """Return a file's number of pages and its statistics, if it is read and binned as it was."""
     image = open_source(given, plan.reading, worker).image
-    if given.mask or image.convention or plan.ranges.ends:
+    if given.mask or image.convention or plan.ranges.ends or plan.ranges.zeros:
         return None
     for page in [image[0]] if image.uniform else image:
         is_binned = lacks_range and not is_8_bit(page.dtype)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gputex.core.errors import DeviceError
 from gputex.descriptors import FeatureSet
-from gputex.files.paths import PathLike, printable
+from gputex.files.paths import PathLike, path_from, printable
 from gputex.files.tables import read_description, table_format
 from gputex.files.write.atomic import WriteError, remove_drafts
 from gputex.files.write.ownership import claim, may_replace
@@ -34,7 +34,7 @@ class Output:
         if self.path.is_dir():
             raise ValueError(f"{path} is a folder; name a file in it, such as features.parquet.")
         table_format(path)
-        self.given, self.masks = given_settings(features, options), options.masks
+        self.given, self.masks = given_settings(features, options), options.mask_source
         # Beside the real file, so that two names for one output share one lock.
         self.state = Path(f"{os.path.realpath(self.path)}.resume")
         self.errors = Path(f"{self.path}.errors.csv")
@@ -45,6 +45,8 @@ class Output:
         self.places = set(self.folders)
         if len(self.folders) < len(set(inputs)):
             self.places |= {f"{os.path.dirname(path)}{os.sep}*" for path in inputs}  # noqa: PTH120
+        if options.manifest:
+            self.places = {options.manifest.path}
         self.origin = _origin(sorted(self.places), self.masks)
 
     @contextmanager
@@ -113,7 +115,9 @@ class Output:
                 names, reasons = zip(*failures, strict=True)
                 write_table(pa.table({"path": names, "error": reasons}), self.errors, _ERRORS)
             table, features = stored_table(store, form), form.columns.names
-            write_table(table, self.path, self.origin, settings=form.recorded(), features=features)
+            root = form.plan.listing.root
+            settings = form.recorded() | {"folder": path_from(self.path.parent, root or ".")}
+            write_table(table, self.path, self.origin, settings=settings, features=features)
         except WriteError as error:
             raise OSError(
                 f"{error} The rows are kept, so put that right and run the same command again."

@@ -9,7 +9,7 @@ import json
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import groupby
 from operator import itemgetter
@@ -23,26 +23,36 @@ from gputex.files.read import Channel
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.rows.form import KEYS
-from gputex.pipeline.rows.stats import PixelStats
+from gputex.pipeline.rows.sizes import MPP, SPACING
+from gputex.pipeline.rows.stats import PageSize, PixelStats
 from gputex.pipeline.task import PartNumber, Result
 from gputex.pipeline.workers.pool import Failed
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 _APPLICATION_ID = 0x47505458  # GPTX
 _COMMIT_SECONDS = 0.5
 _PAGE_BYTES = 1 << 15  # each is a system call, and the rows of one photograph fill dozens
+_SINCE_FORMAT_3 = (
+    "kept INT",
+    "in_one_bin INT",
+    "rows_with_nan INT",  # null in the rows of format 2, until their files have been looked at
+    "tallies TEXT",
+    "sizes TEXT",
+    "mask TEXT",
+)
+_STATS = ", ".join(PixelStats._fields)
 _TABLES = (
     "TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT)",
     "TABLE IF NOT EXISTS parts (stamp TEXT, part INT, parts INT, plan INT, band INT,"
-    " pixel_type TEXT, axes TEXT, counted INT, outside INT, fingerprint INT, rows BLOB,"
-    " PRIMARY KEY (stamp, part))",
+    f" pixel_type TEXT, axes TEXT, counted INT, outside INT, {', '.join(_SINCE_FORMAT_3)},"
+    " rows BLOB, PRIMARY KEY (stamp, part))",
     # The rows of format 1 wait here until their files have been looked at.
     "TABLE IF NOT EXISTS chunks (stamp TEXT, part INT, parts INT, plan INT, rows BLOB,"
     " PRIMARY KEY (stamp, part))",
     # The id is the image's number in the plan. Those past the plan's are of files that cannot be
     # reached, and are listed only for their rows.
     "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, channels TEXT, stamp TEXT,"
-    " error TEXT, done INT)",
+    " error TEXT, done INT, mask_name TEXT)",
     "INDEX temp.by_name ON found (name)",
 )
 _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE error IS NULL"
@@ -54,17 +64,23 @@ class Summary(NamedTuple):
     bytes: int
     counted: int
     outside: int
+    in_one_bin: int
+    rows_with_nan: int
     pixel_types: set[str]
     axes: set[str]
+    size_columns: list[str]
+    """The columns of the pixels' sizes that any image has."""
 
 
 class Chunk(NamedTuple):
     """Some rows of one image."""
 
     name: str
+    mask: str | None
     label: str | None
     files: list[list[str]] | None
     """The files that hold its channels, as in ``Input.channel_files``."""
+    sizes: Sequence[PageSize]
     rows: bytes | memoryview
 
     def pieces(self, most: int) -> list["Chunk"]:
@@ -134,6 +150,9 @@ class Store:
         run(f"PRAGMA application_id = {_APPLICATION_ID}")
         run(f"PRAGMA user_version = {STATE_VERSION}")
         run("PRAGMA secure_delete = OFF")
+        if self.version == 2:
+            for column in _SINCE_FORMAT_3:
+                run(f"ALTER TABLE parts ADD COLUMN {column}")
         for table in _TABLES:
             run(f"CREATE {table}")
         database.commit()
@@ -173,23 +192,24 @@ class Store:
 
     def list_images(self, listing: Listing, has_masks: bool) -> None:
         """Record this run's images, and mark those whose rows are all here already."""
-        lost = []
+        lost = {}
 
         def describe(number: int, image: Input) -> tuple[Any, ...]:
             if image.is_unreachable:
-                lost.append(image)
+                lost[image.name] = image
             channels = json.dumps(image.channel_files) if image.channel_files else None
-            return number, image.name, image.label, channels, image.stamp, image.problem
+            named = number, image.name, image.label, channels
+            return *named, image.stamp, image.problem, image.mask_name
 
         self._planned = len(listing.images)
         rows = map(describe, range(self._planned), listing.images)
-        self._database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
-        for image in lost:
+        self._database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, 0, ?)", rows)
+        for image in lost.values():
             self._keep_rows_under(image, has_masks)
         for link in listing.empty_links:
             if self._keep_rows_under(link, has_masks):
                 reason = "is a link to a folder that is empty now, as if its drive were gone."
-                insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, ?, 0)"
+                insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, ?, 0, NULL)"
                 self._run(insert, [self._next_id(), link.name, link.label, link.name, reason])
         self.mark_done()
 
@@ -201,22 +221,22 @@ class Store:
         prefix = "" if lost.name == "." else f"{lost.name.rstrip('/')}/"
         where = "WHERE stamp >= ? AND stamp < ?", [prefix, f"{prefix}\U0010ffff"]
         whole = self._run(
-            f"SELECT stamp FROM parts {where[0]} GROUP BY stamp HAVING count(*) = max(parts)"
+            f"SELECT stamp, mask FROM parts {where[0]} GROUP BY stamp HAVING count(*) = max(parts)"
             " ORDER BY max(rowid)",
             where[1],
         )
-        latest = {stamp.rsplit("/", 1 + has_masks)[0]: stamp for (stamp,) in whole}
-        for name, stamp in latest.items():
+        latest = {(stamp.rsplit("/", 1 + has_masks)[0], mask): stamp for stamp, mask in whole}
+        for (name, mask), stamp in latest.items():
             label = lost.label or (name.partition("/")[0] if "/" in name else None)
-            insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, NULL, 1)"
-            self._run(insert, [self._next_id(), name, label, stamp])
+            insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, NULL, 1, ?)"
+            self._run(insert, [self._next_id(), name, label, stamp, mask])
         return bool(latest) or self._exists(f"chunks {where[0]}", where[1])
 
     def mark_done(self) -> None:
-        if self._exists("parts"):
+        if self._exists("parts") or self._exists("found WHERE done"):
             self._run(
-                "UPDATE found SET done = 1 WHERE error IS NULL"
-                " AND (SELECT count(*) = max(parts) FROM parts WHERE stamp = found.stamp)"
+                "UPDATE found SET done = (SELECT count(*) IS max(parts) FROM parts"
+                " WHERE stamp = found.stamp) WHERE error IS NULL"
             )
         self._had_parts = self._exists("parts WHERE parts > 1")
 
@@ -246,7 +266,7 @@ class Store:
         rows = []
         for number, which, outcome in results:
             if isinstance(outcome, Failed):
-                self._run("UPDATE found SET error = ? WHERE id = ?", [outcome.reason, number])
+                self.fail(number, outcome.reason)
                 continue
             if self._had_parts:  # under another pixel limit, it was cut otherwise
                 self._run(
@@ -254,15 +274,42 @@ class Store:
                     " AND plan != ?",
                     [number, which.cut],
                 )
-            rows.append((number, *which, *outcome.stats, outcome.data))
+            *counts, tallies, sizes = outcome.stats
+            rows.append((*which, *counts, _text(tallies), _text(sizes), outcome.data, number))
+        marks = ", ".join("?" * (len(PartNumber._fields) + len(PixelStats._fields) + 1))
         self._database.executemany(
-            "REPLACE INTO parts VALUES"
-            " ((SELECT stamp FROM found WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            f"REPLACE INTO parts (stamp, mask, part, parts, plan, band, {_STATS}, rows)"
+            f" SELECT stamp, mask_name, {marks} FROM found WHERE id = ?",
             rows,
         )
         if time.monotonic() - self._committed >= _COMMIT_SECONDS:
             self._database.commit()
             self._committed = time.monotonic()
+
+    def fail(self, number: int, reason: str) -> None:
+        """Leave an image out of this run's table. Any rows that it has stay for the next."""
+        self._run("UPDATE found SET error = ?, done = 0 WHERE id = ?", [reason, number])
+
+    def drop_rows_of(self, image: Input) -> None:
+        """Forget an image's rows. Call ``mark_done`` afterwards."""
+        self._run("DELETE FROM parts WHERE stamp = ?", [image.stamp])
+
+    def with_rows_of_format_2(self) -> list[int]:
+        """Return the numbers of the images whose rows lack the statistics of later formats."""
+        query = (
+            "SELECT DISTINCT id FROM found CROSS JOIN parts USING (stamp)"
+            " WHERE rows_with_nan IS NULL AND id < ? ORDER BY id"
+        )
+        return [number for (number,) in self._run(query, [self._planned])]
+
+    def complete_stats(self, image: Input, count: Callable[[bytes], tuple[int, int]]) -> None:
+        """Give rows of format 2 their ``kept`` and ``rows_with_nan``, as ``count`` finds them."""
+        query = "SELECT part, rows FROM parts WHERE stamp = ?"
+        counts = [(*count(data), part) for part, data in self._run(query, [image.stamp])]
+        self._database.executemany(
+            "UPDATE parts SET kept = ?, rows_with_nan = ?, mask = ? WHERE stamp = ? AND part = ?",
+            [(*found, image.mask_name, image.stamp, part) for *found, part in counts],
+        )
 
     def old_rows(self, image: Input) -> Iterator[tuple[PartNumber, bytes]]:
         """Yield the parts of an image that are in format 1."""
@@ -287,31 +334,49 @@ class Store:
         query = f"SELECT name {_IN_TABLE} GROUP BY name HAVING NOT total(length(rows))"
         return (name for (name,) in self._run(query))
 
+    def names_with_nothing_kept(self) -> Iterator[str]:
+        """Yield the names of the images that have rows, but no pixel in the range to keep."""
+        query = f"SELECT name {_IN_TABLE} GROUP BY name, id HAVING total(length(rows)) AND NOT sum(kept)"
+        return (name for (name,) in self._run(query))
+
+    def pixel_sizes(self) -> Iterator[tuple[str, dict[str, float]]]:
+        """Yield each size of pixel, with the name of one image that has it."""
+        query = f"SELECT min(name), sizes {_IN_TABLE} AND sizes NOT NULL GROUP BY sizes"
+        for name, sizes in self._run(query):
+            yield from ((name, size) for _, size in json.loads(sizes))
+
     def chunks(self, row_bytes: int) -> Iterator[Chunk]:
         """Everything that belongs in the table, in its order."""
-        query = f"SELECT id, band, name, label, channels, rows {_IN_TABLE} ORDER BY name, id, part"
+        query = f"SELECT id, band, name, mask_name, label, channels, sizes, rows {_IN_TABLE}"
+        query += " ORDER BY name, id, part"
         for _, band in groupby(self._run(query), itemgetter(0, 1)):
-            (*_, name, label, files, data), *others = band
+            (*_, name, mask, label, files, sizes, data), *others = band
             if others:
                 joined = b"".join([data, *(other[-1] for other in others)])
                 rows = np.frombuffer(joined, "<f8").reshape(-1, row_bytes // 8)
                 data = rows[np.lexsort(rows[:, len(KEYS) - 1 :: -1].T)].tobytes()
-            yield Chunk(name, label, files and json.loads(files), data)
+            yield Chunk(name, mask, label, files and json.loads(files), _parsed(sizes), data)
 
     def stats(self) -> Iterator[tuple[str, PixelStats]]:
         """Yield the name and the statistics of each file in the table."""
-        parts = self._run(f"SELECT name, {', '.join(PixelStats._fields)} {_IN_TABLE} ORDER BY name")
-        for name, group in groupby(parts, lambda part: part[0]):
-            yield name, PixelStats.joined([PixelStats(*part[1:]) for part in group])
+        return _joined_stats(self._run(f"SELECT name, {_STATS} {_IN_TABLE} ORDER BY name, id, part"))
+
+    def stats_with_pixels_outside(self) -> Iterator[tuple[int, PixelStats]]:
+        """Yield the number and the statistics of each image with pixels outside a grey range."""
+        suspects = f"SELECT id {_IN_TABLE} AND outside"
+        query = f"SELECT id, {_STATS} {_IN_TABLE} AND id < ? AND id IN ({suspects}) ORDER BY id"
+        return _joined_stats(self._run(query, [self._planned]))
 
     def summary(self) -> Summary:
-        *totals, types, axes = self._run(
-            "SELECT total(length(rows)), total(counted), total(outside),"
-            f" group_concat(DISTINCT pixel_type), group_concat(DISTINCT axes) {_IN_TABLE}"
+        *totals, types, axes, has_sizes = self._run(
+            "SELECT total(length(rows)), total(counted), total(outside), total(in_one_bin),"
+            " total(rows_with_nan), group_concat(DISTINCT pixel_type),"
+            f" group_concat(DISTINCT axes), count(sizes) {_IN_TABLE}"
         ).fetchone()
-        size, counted, outside = map(int, totals)
         kinds = set(types.split(",")) if types else set()
-        return Summary(size, counted, outside, kinds, set(axes or "") - {","})
+        known = {column for _, size in self.pixel_sizes() for column in size} if has_sizes else ()
+        sizes = [column for column in (*SPACING, *MPP) if column in known]
+        return Summary._make([*map(int, totals), kinds, set(axes or "") - {","}, sizes])
 
     def drop_stale(self) -> None:
         """Forget the rows of files that have changed or gone, but not of those that failed."""
@@ -330,3 +395,23 @@ class Store:
 
     def _value(self, query: str) -> Any:
         return self._run(query).fetchone()[0]
+
+
+def _text(values: Sequence[Any]) -> str | None:
+    return json.dumps(values) if values else None
+
+
+def _parsed(text: str | None) -> Any:
+    return json.loads(text) if text else ()
+
+
+def _joined_stats(parts: Iterable[Any]) -> Iterator[tuple[Any, PixelStats]]:
+    """Yield the statistics of each run of parts that share their first value, with that value."""
+
+    def stats_of(part: Any) -> PixelStats:
+        _, kind, axes, *counts, tallies, sizes = part
+        counts = [count or 0 for count in counts]
+        return PixelStats._make([kind, axes, *counts, _parsed(tallies), _parsed(sizes)])
+
+    for key, group in groupby(parts, itemgetter(0)):
+        yield key, PixelStats.joined(list(map(stats_of, group)))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +22,17 @@ OnDevice = Callable[[Callable[[Backend], np.ndarray]], np.ndarray]
 """Gives a function a backend, and returns what the function does."""
 
 
+class Computed(NamedTuple):
+    """The rows of one job."""
+
+    data: bytes
+    with_nan: int
+    """How many of them have a feature that is NaN."""
+
+
 def compute_rows(
     form: RowForm, batches: list[Batch], owners: int, on_device: OnDevice, small: int
-) -> list[bytes | Exception]:
+) -> list[Computed | Exception]:
     """Return each owner's rows in order, or the reason why it has none.
 
     Batches of under ``small`` pixels are padded to share a call.
@@ -44,8 +53,12 @@ def compute_rows(
             else:  # halve the suspects, so that it costs no other file its rows
                 groups += [group[: len(group) // 2], group[len(group) // 2 :]]
     rows, edges = _in_order(form, done, owners, list(errors))
-    spans = enumerate(pairwise(edges))
-    return [errors.get(owner) or rows[low:high].tobytes() for owner, (low, high) in spans]
+    has_nan = np.isnan(rows[:, len(form.keys) :]).any(axis=1)
+    with_nan = np.diff(np.append(0, np.cumsum(has_nan))[edges]).tolist()
+    return [
+        errors.get(owner) or Computed(rows[low:high].tobytes(), with_nan[owner])
+        for owner, (low, high) in enumerate(pairwise(edges))
+    ]
 
 
 def _features(group: list[Batch], ceiling: float, backend: Backend) -> np.ndarray:

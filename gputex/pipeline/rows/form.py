@@ -1,5 +1,6 @@
 """The form of a table's rows: the numbers that lead each, and its columns of features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,13 +39,14 @@ def checked_features(features: Any, options: Options) -> FeatureSet:
 
 def given_settings(features: FeatureSet, options: Options) -> dict[str, Any]:
     """Return what the user chose for a table, with None for what they left out."""
+    masks = options.mask_source
     return {
         "features": str(features),
         "tile": options.tile,
         "stride": options.stride,
         "channel": channels.stored(options.channel),
         "wide": options.wide or None,
-        "masks": options.masks and printable(Path(options.masks).name),
+        "masks": masks and printable(Path(masks).name),
         **options.reading.recorded(),
     }
 
@@ -61,7 +63,7 @@ class RowForm:
     @cached_property
     def columns(self) -> Columns:
         """The features in a row."""
-        listed, wide = self.plan.channels or (None,), self.plan.options.wide
+        listed, wide = self.plan.channels, self.plan.options.wide
         own = Columns.of(listed if wide else listed[:1], self.features, wide)
         return Columns([*own, *self.extra])
 
@@ -73,7 +75,7 @@ class RowForm:
     @cached_property
     def has_extents(self) -> bool:
         """Whether a row says how many pixels count, and where they lie."""
-        return bool(self.plan.options.masks or self.plan.reading.tissue)
+        return self.plan.options.has_masks or self.plan.reading.tissue
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -92,6 +94,12 @@ class RowForm:
         chosen = self.plan.channels_of(page)
         return Columns.of(chosen, self.features, False) if self.has_channel_rows else self.columns
 
+    def channel_numbers(self, page: Page) -> Sequence[int]:
+        """Return the number in the plan of each of a page's measures."""
+        if self.has_channel_rows:
+            return list(self.plan.numbered_channels(page))
+        return range(len(self.columns))
+
     def recorded(self) -> dict[str, Any]:
         """Return the settings that travel with a table."""
         plan = self.plan
@@ -100,5 +108,6 @@ class RowForm:
             **given_settings(self.features, plan.options),
             "channels": list(several) if several else None,
             "gray_ranges": list(plan.ranges.ends) or None,
+            "zeros": list(plan.ranges.zeros) or None,
             **plan.listing.annotations.recorded(),
         }

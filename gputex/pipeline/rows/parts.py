@@ -93,7 +93,7 @@ def _tile_pixels(page: Page, form: RowForm) -> int:
     """Return the memory that one tile takes, in pixels: itself, the gap around it, or its rows."""
     tile, stride = form.plan.options.tile, form.plan.options.stride
     area = max(tile, stride) ** 2 if tile and stride else page.shape[0] * page.shape[1]
-    rows = _objects_in_tile(tile) if tile and form.plan.options.masks else 1
+    rows = _objects_in_tile(tile) if tile and form.plan.options.has_masks else 1
     return max(area, rows * form.row_bytes) * len(form.measures(page))
 
 

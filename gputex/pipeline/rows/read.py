@@ -10,8 +10,9 @@ from gputex.core.pixels import Pixels, pixel_type, tile_view
 from gputex.descriptors.columns import Measure
 from gputex.files.read import ALL, ImageError, Page, views
 from gputex.pipeline.rows.batch import Batch, as_one_image
-from gputex.pipeline.rows.fingerprint import MODULUS, fingerprint, narrowed_grey
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
+from gputex.pipeline.rows.one_bin import bins_by_width, count_in_one_bin
+from gputex.pipeline.rows.sizes import measured_size
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.rows.stats import PixelStats
 from gputex.pipeline.source import Source
@@ -27,17 +28,25 @@ _ONE_TILE = range(1)
 class Reader:
     """Reads the parts of images. It counts each channel's pixels outside the ``watched`` ranges."""
 
-    def __init__(self, form: RowForm, watched: GrayRanges, with_fingerprints: bool) -> None:
-        self.form, self.watched, self.with_fingerprints = form, watched, with_fingerprints
+    def __init__(self, form: RowForm, watched: GrayRanges) -> None:
+        self.form, self.watched = form, watched
         self.tile, self.stride = form.plan.options.tile, form.plan.options.stride
+        self.binnings = bins_by_width(form.features)
+        self._counts_pixels = bool(watched.ends or form.plan.reading.keep)
 
     def read(self, source: Source, part: Part, owner: int) -> tuple[list[Batch], PixelStats]:
         """Return a part's batches, and what was learnt about its pixels."""
         batches: list[Batch] = []
         if self.form.plan.reading.volume:
-            return batches, self._read_volume(source.volumes, part, owner, batches)
-        stats = [self._read_page(source, index, part, owner, batches) for index in part.pages]
-        return batches, PixelStats.joined(stats)
+            stats = self._read_volume(source, part, owner, batches)
+        else:
+            stats = PixelStats.joined(
+                [self._read_page(source, index, part, owner, batches) for index in part.pages]
+            )
+        if self.binnings:
+            flattened = sum(count_in_one_bin(batch, self.binnings) for batch in batches)
+            stats = stats._replace(in_one_bin=flattened)
+        return batches, stats
 
     def _batch(
         self, owner: int, channel: int, measure: Measure, tiles: Pixels, *more: Any
@@ -45,30 +54,33 @@ class Reader:
         features = self.form.plan.ranges.fill(measure.features, tiles.values.dtype, channel)
         return Batch(owner, 0 if self.form.has_channel_rows else channel, features, tiles, *more)
 
-    def _outside(self, pixels: Pixels, channel: int) -> tuple[int, int]:
-        """Return how many pixels count, and how many of those lie outside a watched range."""
+    def _counts(self, pixels: Pixels, channel: int) -> PixelStats:
+        """Return how many pixels are kept, and how many lie outside the channel's watched range."""
         ends = self.watched.of_channel(channel)
-        return count_outside(pixels, ends) if ends else (0, 0)
+        counted, outside = count_outside(pixels, ends) if ends else (0, 0)
+        kept = np.count_nonzero(pixels.mask()) if self.form.plan.reading.keep else 0
+        tallies = [(channel, counted, outside)] if ends and len(self.watched.ends) > 1 else []
+        return PixelStats("", "", counted, outside, int(kept), tallies=tallies)
 
     def _read_volume(
-        self, volumes: Volumes, part: Part, owner: int, batches: list[Batch]
+        self, source: Source, part: Part, owner: int, batches: list[Batch]
     ) -> PixelStats:
-        [volume], measures = part.pages, self.form.measures(volumes.first)
-        time, counted, outside, prints = volumes.page(volume).t, 0, 0, 0
+        [volume], volumes = part.pages, source.volumes
+        measures, numbers = self.form.measures(volumes.first), self.form.channel_numbers(volumes.first)
+        time, size = volumes.page(volume).t, measured_size(source, int(volumes.pages[volume, 0]))
+        kind, axes = pixel_type(volumes.first.dtype), "" if time is None else "t"
+        stats = [PixelStats(kind, axes, sizes=[(volume, size)] if size else ())]
         places = volumes.some_places(volume, part.rows or ())
         for region in volumes.regions(volume, places, measures.channels):
-            for k, (pixels, measure) in enumerate(zip(region.channels, measures, strict=True)):
+            for place, (k, pixels) in enumerate(zip(numbers, region.channels, strict=True)):
                 keys = [volume, 0, 0, region.number, k, NONE, NONE if time is None else time]
                 if region.extents:
-                    keys += region.extents[k].tolist()
+                    keys += region.extents[place].tolist()
                 box = _at_least(pixels, self.form.features.min_side).at(None)
-                batches.append(self._batch(owner, k, measure, box, np.array([keys], float)))
-                more, beyond = self._outside(pixels, k)
-                counted, outside = counted + more, outside + beyond
-                if self.with_fingerprints and k == 0:
-                    prints += fingerprint(box.values)
-        axes = "" if time is None else "t"
-        return PixelStats(pixel_type(volumes.first.dtype), axes, counted, outside, prints % MODULUS)
+                batches.append(self._batch(owner, k, measures[place], box, np.array([keys], float)))
+                if self._counts_pixels:
+                    stats.append(self._counts(pixels, k))
+        return PixelStats.joined(stats)
 
     def _read_page(
         self, source: Source, index: int, part: Part, owner: int, batches: list[Batch]
@@ -85,26 +97,20 @@ class Reader:
         wanted = self._wanted_tiles(found[0], inside) if self.form.has_extents else None
         if regions is not None:
             regions = self._tiles(regions, wanted)
-        axes, counted, outside, prints = _axes(page), 0, 0, 0
+        size = measured_size(source, index)
+        stats = [PixelStats(pixel_type(page.dtype), _axes(page), sizes=[(index, size)] if size else ())]
         if wanted is not None and not wanted.any():
-            return PixelStats(pixel_type(page.dtype), axes)
-        is_repeat = not self.tile and part.rows and part.rows.start  # an earlier part read it too
-        for k, (pixels, measure) in enumerate(zip(found, measures, strict=True)):
+            return stats[0]
+        for k, pixels, measure in zip(self.form.channel_numbers(page), found, measures, strict=True):
             tiles = pixels.changed(lambda plane: self._tiles(plane, wanted))
             keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
             if self.form.has_extents:
                 keys = keys if wanted is None else keys[wanted.ravel()]
                 keys = _with_extents(keys, tiles, regions, page.scale)
             batches += self._batch(owner, k, measure, tiles, keys, regions).split()
-            if self.watched.ends:
-                more, beyond = self._outside(pixels.within(inside), k)
-                counted, outside = counted + more, outside + beyond
-            if self.with_fingerprints and k == 0 and not is_repeat:
-                narrow = None if measure.channel is not None else narrowed_grey(page, window)
-                prints = fingerprint(
-                    tiles.values if narrow is None else self._tiles(narrow, wanted)
-                )
-        return PixelStats(pixel_type(page.dtype), axes, counted, outside, prints)
+            if self._counts_pixels:
+                stats.append(self._counts(pixels.within(inside), k))
+        return PixelStats.joined(stats)
 
     def _window(self, page: Page, part: Part) -> tuple[tuple[slice, slice], range, range]:
         """Return the pixels that a part covers, and the top and left edges of its tiles."""

@@ -1,8 +1,12 @@
 """What is learnt about an image's pixels while they are at hand."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputex.pipeline.rows.fingerprint import MODULUS
+Tally = tuple[int, int, int]
+"""A channel's number in the plan, its counted pixels, and those outside its grey range."""
+PageSize = tuple[int, dict[str, float]]
+"""A page, and the size of the pixels from that page on, by the names of their columns."""
 
 
 class PixelStats(NamedTuple):
@@ -14,17 +18,36 @@ class PixelStats(NamedTuple):
     counted: int = 0
     outside: int = 0
     """The counted pixels outside the grey range. Both counts are 0 if there is no range."""
-    fingerprint: int = 0
-    """Equal for copies of a picture. That of a file is the sum of its parts'."""
+    kept: int = 0
+    """The pixels that count, if only a range of values is kept."""
+    in_one_bin: int = 0
+    """The samples whose values vary, but all fall in one bin of a given width."""
+    rows_with_nan: int = 0
+    tallies: Sequence[Tally] = ()
+    """Those of each channel, if it has several with a range."""
+    sizes: Sequence[PageSize] = ()
 
     @classmethod
     def joined(cls, parts: list["PixelStats"]) -> "PixelStats":
-        """Return the statistics of several pages or parts together."""
+        """Return the statistics of several pages or parts together, which are in their order."""
         if len(parts) == 1:
             return parts[0]
-        types, axes, counted, outside, prints = zip(*parts, strict=True)
+        types, axes, *counts, tallies, sizes = zip(*parts, strict=True)
+        totals: dict[int, Tally] = {}
+        for channel, counted, outside in (tally for some in tallies for tally in some):
+            _, earlier, beyond = totals.get(channel, (channel, 0, 0))
+            totals[channel] = channel, earlier + counted, beyond + outside
+        changes: list[PageSize] = []
+        for page, size in (each for some in sizes for each in some):
+            if not changes or changes[-1][1] != size:
+                changes.append((page, size))
         any_has = "".join(sorted(set("".join(axes))))
-        return cls(types[0], any_has, sum(counted), sum(outside), sum(prints) % MODULUS)
+        return cls._make([types[0], any_has, *map(sum, counts), list(totals.values()), changes])
+
+    def worst_tally(self) -> Tally:
+        """Return the tally of the channel with the greatest share outside its range."""
+        tallies = self.tallies or [(0, self.counted, self.outside)]
+        return max(tallies, key=lambda tally: tally[2] / max(tally[1], 1))
 
 
 class Rows(NamedTuple):

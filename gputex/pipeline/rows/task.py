@@ -51,8 +51,6 @@ class RowsTask(Task):
     """More channels, with features of their own, that go in the same row."""
     watched: tuple[Range | None, ...] = ()
     """Count each channel's pixels outside these, and not outside the grey ranges."""
-    with_fingerprints: bool = False
-    """Whether to tell which files are copies of each other."""
     most_images = 256
 
     @cached_property
@@ -86,7 +84,7 @@ class RowsTask(Task):
 
     def run(self, jobs: Sequence[Job], worker: Worker) -> Iterator[list[Result]]:
         watched = GrayRanges(self.watched) if self.watched else self.plan.ranges
-        reader, reading = Reader(self.form, watched, self.with_fingerprints), self.plan.reading
+        reader, reading = Reader(self.form, watched), self.plan.reading
         waiting, steps_by_layout = _Waiting(), dict[Any, list[_Step]]()
         for job in jobs:
             reads_whole = job.part is None and not (job.image.mask or job.stored or reading.volume)
@@ -136,10 +134,10 @@ class RowsTask(Task):
             outcome: Rows | Failed
             if isinstance(rows, Exception):
                 outcome = failure(job.image, rows)
-            elif len(rows) > _LARGEST_CHUNK:
+            elif len(rows.data) > _LARGEST_CHUNK:
                 outcome = Failed("gives too many rows at once; take it in pieces with `tile=`.")
             else:
-                outcome = Rows(rows, stats)
+                outcome = Rows(rows.data, stats._replace(rows_with_nan=rows.with_nan) if rows.with_nan else stats)
             results.append(Result(job.number, which, outcome))
         return results + waiting.failures
 

@@ -1,0 +1,85 @@
+"""What a user should know about the rows of a run, and the files that its grey range fails."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gputex.core.some import Some
+from gputex.descriptors import Invariance
+from gputex.pipeline import ranges
+from gputex.pipeline.resume.store import Store, Summary
+from gputex.pipeline.rows.form import KEYS, RowForm
+from gputex.pipeline.rows.sizes import size_warnings
+from gputex.pipeline.workers.pool import Pool
+from gputex.texture.ranges import outside_warning
+
+
+def fail_unserved(store: Store, form: RowForm, pool: Pool) -> None:
+    """Fail each image that has too many pixels outside the grey range that the run chose."""
+    unserved = {}
+    for number, stats in store.stats_with_pixels_outside():
+        if ranges.is_unserved(*(worst := stats.worst_tally())[1:]):
+            unserved[number] = worst
+    if not unserved:
+        return
+    plan = form.plan
+    own = ranges.channel_ranges(plan.sample(pool, False, np.array(list(unserved))))
+    for number, (channel, counted, outside) in unserved.items():
+        wanted = own[channel] if channel < len(own) else None
+        store.fail(number, plan.unserved_reason(channel, outside / counted, wanted))
+
+
+def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
+    """Return all that there is to say of the rows in a store."""
+    plan, warnings = form.plan, []
+    rows = summary.bytes // form.row_bytes
+    if plan.ranges.ends:
+        warnings += outside_warning(summary.counted, summary.outside)
+    if form.has_extents:
+        warnings += _absences(store, form)
+    if plan.reading.keep and (emptied := Some(store.names_with_nothing_kept())):
+        warnings.append(f"`keep=` keeps no pixel of {emptied.of('image')}. Their rows are NaN.")
+    if 2 * summary.rows_with_nan > rows:
+        what = "objects" if plan.options.has_masks else "tiles or images"
+        warnings.append(
+            f"{summary.rows_with_nan:,} of {rows:,} rows have NaN features: their {what} hold no "
+            f"data, or are too thin for features that span {form.features.min_side} pixels."
+        )
+    if summary.in_one_bin:
+        warnings.append(
+            f"In {summary.in_one_bin:,} of {rows * len(form.columns):,} samples all the values fall "
+            "in one bin, so their texture is lost; give the features a smaller width."
+        )
+    if summary.size_columns:
+        warnings += size_warnings(store.pixel_sizes(), plan.reading)
+    if kept := store.kept():
+        warnings.append(f"The rows of {kept:,} images that cannot be reached are kept.")
+    depths = {kind.endswith("int8") for kind in summary.pixel_types}
+    if len(depths) > 1 and Invariance.GAIN not in form.features.invariances:
+        warnings.append(
+            f"The images have {' and '.join(sorted(summary.pixel_types))} pixels, whose grey "
+            "levels differ in meaning; their rows may not be comparable."
+        )
+    return warnings
+
+
+def _absences(store: Store, form: RowForm) -> list[str]:
+    """Return what to say of images with nothing to measure, and of listed objects they lack."""
+    options, listing, warnings = form.plan.options, form.plan.listing, []
+    if empty := Some(store.names_without_rows()):
+        sought = "object" if options.has_masks else "tissue"
+        if options.has_masks and options.reading.tissue:
+            sought = "object on tissue"
+        where = "in a whole tile of" if options.tile else "in"
+        warnings.append(f"No {sought} was found {where} {empty.of('image')}.")
+    if listing.annotations.by_object:
+        warnings += listing.annotations.check_objects(_objects(store, form))
+    return warnings
+
+
+def _objects(store: Store, form: RowForm) -> Iterator[tuple[str, str | None, list[int]]]:
+    """Yield the names of the files in the table, each with its mask and some objects."""
+    for chunk in store.chunks(form.row_bytes):
+        numbers = np.frombuffer(chunk.rows, "<f8")[KEYS.index("object") :: form.row_bytes // 8]
+        for name in {chunk.name, *(name for _, name, _ in chunk.files or ())}:
+            yield name, chunk.mask, numbers.astype(np.int64).tolist()

@@ -1,0 +1,57 @@
+"""The size of the pixels that a volume, a scan or a slide is measured in."""
+
+from collections.abc import Iterable
+
+from gputex.files.read import Reading
+from gputex.pipeline.source import Source
+
+SPACING = ("spacing_z", "spacing_y", "spacing_x")
+"""The columns for volumes and scans, in millimetres."""
+MPP = ("mpp_y", "mpp_x")
+"""The columns for slides, in micrometres."""
+_ALIKE = 1.05  # the greatest ratio of two sizes that passes without a word
+
+
+def measured_size(source: Source, index: int) -> dict[str, float]:
+    """Return the sides of a page's pixels as it is read, by column; none for other images.
+
+    A volume's are in the axes that its features are taken in, after any resampling.
+    """
+    image, reading = source.image, source.image.reading
+    is_scan = reading.volume or image.convention == "medical"
+    is_slide = image.is_slide or reading.mpp or reading.tissue or reading.pixel_size
+    if not (is_scan or is_slide) or not (stored := image.pixel_size_of(index)):
+        return {}
+    height, width = (a * b for a, b in zip(stored, source.page(index).scale, strict=True))
+    if not is_scan:
+        return _rounded(zip(MPP, (height, width), strict=True))
+    sides = [side / 1e3 for side in (image.slice_step or 0, height, width)]
+    if reading.volume:
+        sides = [reading.spacing or sides[axis] for axis in source.volumes.turn.order]
+    return _rounded(zip(SPACING, sides, strict=True))
+
+
+def size_warnings(sizes: Iterable[tuple[str, dict[str, float]]], reading: Reading) -> list[str]:
+    """Return what to say if these named images were measured in pixels of different sizes."""
+    if reading.mpp:
+        return []
+    least, most = dict[str, tuple[float, str]](), dict[str, tuple[float, str]]()
+    for name, size in sizes:
+        for column, side in size.items():
+            least[column] = min(least.get(column, (side, name)), (side, name))
+            most[column] = max(most.get(column, (side, name)), (side, name))
+    compared = [column for column in least if reading.volume or column != SPACING[0]]
+    column = max(compared, key=lambda each: most[each][0] / least[each][0], default=None)
+    if column is None or most[column][0] <= _ALIKE * least[column][0]:
+        return []
+    unit, fix = ("µm", "`mpp=`") if column in MPP else ("mm", "`volume=True` and `spacing=`")
+    ends = " and ".join(f"{side:.4g} {unit} in {name}" for side, name in (least[column], most[column]))
+    return [
+        f"The pixel sizes differ ({column} is {ends}), and features depend on them; to measure "
+        f"all at one size, give {fix}."
+    ]
+
+
+def _rounded(sides: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """Return the known sides, without the digits that only some formats keep."""
+    return {column: float(f"{side:.6g}") for column, side in sides if side > 0}
