@@ -80,7 +80,7 @@ struct Binary : ScalarRule<T> {
 
 // table: 6,562 labels (one is padding). For integers, then a share of the centre in 32 binary places,
 // and a constant: the band reaches their sum either way.
-// numbers: sigma's numerator and denominator, and the threshold.
+// numbers: sigma's numerator and denominator, the threshold, and the zero. Only floats take a zero.
 template <class T>
 struct Ternary : ScalarRule<T> {
     using ScalarRule<T>::ScalarRule;
@@ -106,13 +106,14 @@ struct Ternary : ScalarRule<T> {
             this->label_squares(patch, wide, code, sink);
         } else {
             const double p = this->in.numbers[0], q = this->in.numbers[1], t = this->in.numbers[2];
+            const double zero = this->in.numbers[3];
             const auto by_threshold = [=](const double (&ring)[8], double centre, T) {
                 return digits(ring, [=](double n) { return n > centre - t; }, [=](double n) { return n >= centre + t; });
             };
             // A float32 times q is exact, so its band is compared in those units, with no division.
             constexpr bool SCALES = sizeof(T) == 4;
             const auto by_sigma = [=](const double (&ring)[8], double centre, T pixel) {
-                const double margin = p != 0 ? fabs(widen(pixel)) * p : 0;
+                const double margin = p != 0 ? fabs(widen(pixel) - zero) * p : 0;
                 const double low = SCALES ? centre - margin : (centre * q - margin) / q;
                 const double high = SCALES ? centre + margin : (centre * q + margin) / q;
                 return digits(ring, [=](double n) { return n >= low; }, [=](double n) { return n > high; });

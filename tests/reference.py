@@ -53,11 +53,11 @@ def binary_label(name, bits, codes):
     return codes.index(as_number(bits)) + 1 if changes(bits) <= 2 else 0
 
 
-def ternary_label(name, c, ring, sigma="0.05", threshold="5"):
+def ternary_label(name, c, ring, sigma="0.05", threshold="5", zero="0"):
     if name == "ts":
         return as_number([(n >= c) + (n > c) for n in ring], 3)
     if name == "oltp":
-        band = Fraction(sigma) * abs(c)
+        band = Fraction(sigma) * abs(c - Fraction(zero))
         text = "".join("0" if n < c - band else "5" if n > c + band else "1" for n in ring)
         return OLTP_LABELS.get(text, 24)
     t = Fraction(threshold)

@@ -35,7 +35,12 @@ _SHARED = inspect.cleandoc("""
     radius : float, optional
         The circle's radius in pixels; 1 if only `points` is given.
     sigma : float
-        A neighbour is low or high if it differs from the centre c by more than ``sigma * abs(c)``.
+        A neighbour is low or high if it differs from the centre c by more than
+        ``sigma * abs(c - zero)``.
+    zero : float, optional
+        The value that means no signal, such as -1024 in Hounsfield units. If it is left out, the
+        array functions take 0. So do the commands and estimators, unless the pixels go negative:
+        then they take the data set's 0.1th percentile.
     levels : int
         The number of equal bins, from 2 to 1,024.
     low : float, optional

@@ -1,6 +1,7 @@
 """Haralick features of the pairs of a pattern's labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -21,7 +22,7 @@ from gputex.descriptors.steps import Section, evaluate, mean_of_directions
 from gputex.patterns import OLTP, ULBP, Pattern
 from gputex.patterns.catalog import SIGMA
 from gputex.patterns.rules import Bins, Rule
-from gputex.patterns.spec import flag, option, several, whole
+from gputex.patterns.spec import flag, number, option, several, whole
 
 DIRECTIONS = directions(2)
 """``(dy, dx)`` at 0°, 45°, 90° and 135°."""
@@ -199,7 +200,7 @@ class OLTPM(Cooccurrence, name="oltpm"):
 
     Parameters
     ----------
-    {sigma, average, full, only, distances, merge}
+    {sigma, zero, average, full, only, distances, merge}
 
     References
     ----------
@@ -213,10 +214,14 @@ class OLTPM(Cooccurrence, name="oltpm"):
     """
 
     sigma: float = option(SIGMA, default=OLTP.sigma)
+    zero: float | None = option(number(), default=None)
+
+    def with_zero(self, zero: float | None) -> Self:
+        return replace(self, zero=zero) if self.zero is None else self
 
     @cached_property
     def pattern(self) -> Pattern:
-        return OLTP(self.sigma)
+        return OLTP(self.sigma, self.zero)
 
 
 @shared_parameters

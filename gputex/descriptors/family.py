@@ -143,6 +143,9 @@ class OfLevels(GrayLevels):
     def gray_range(self, dtype: np.dtype) -> tuple[float, float] | None:
         return None if self.of else super().gray_range(dtype)
 
+    def with_zero(self, zero: float | None) -> Self:
+        return replace(self, of=self.of.with_zero(zero)) if self.of else self
+
     def with_top(self, most: float) -> Self:
         """Return this feature with a ``high`` for pixels up to ``most``, given a width and low."""
         if not self.width or self.low is None or self.high is not None:

@@ -129,6 +129,9 @@ class Histogram(OfHistogram):
     def with_range(self, ends: tuple[float, float] | None) -> Self:
         return replace(self, of=self.of.with_range(ends))
 
+    def with_zero(self, zero: float | None) -> Self:
+        return replace(self, of=self.of.with_zero(zero))
+
     def with_own_range(self, ends: tuple[float, float]) -> Self:
         return replace(self, of=self.of.with_own_range(ends))
 

@@ -1,7 +1,9 @@
 """Patterns in a volume, which are labelled in each of its three orthogonal planes."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Self
 
 from gputex.backends import Counting
 from gputex.backends.block import Block
@@ -53,6 +55,9 @@ class ThreePlanes(OfLabels):
 
     def __str__(self) -> str:
         return str(self.of)
+
+    def with_zero(self, zero: float | None) -> Self:
+        return replace(self, of=self.of.with_zero(zero))
 
     def in_volumes(self) -> Feature:
         return self

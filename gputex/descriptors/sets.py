@@ -149,6 +149,15 @@ class FeatureSet(tuple[Feature, ...]):
         """Return the features with ``range=tile`` settled, for pieces of a tile with these ends."""
         return FeatureSet(feature.with_own_range(ends) for feature in self)
 
+    @cached_property
+    def lacks_zero(self) -> bool:
+        """Whether any takes a value for no signal, and was given none."""
+        return any(feature.lacks_zero for feature in self)
+
+    def with_zero(self, zero: float | None) -> "FeatureSet":
+        """Return the features with this value for no signal, for any that lack one."""
+        return _with_zero(self, zero)
+
     def stored(self) -> str:
         """The text to store, which must give these features back."""
         for feature in self:
@@ -208,3 +217,8 @@ def _lacks_range(chosen: FeatureSet, dtype: np.dtype) -> bool:
 @lru_cache(maxsize=256)
 def _with_range(chosen: FeatureSet, ends: tuple[float, float] | None) -> FeatureSet:
     return FeatureSet(feature.with_range(ends) for feature in chosen)
+
+
+@lru_cache(maxsize=256)
+def _with_zero(chosen: FeatureSet, zero: float | None) -> FeatureSet:
+    return FeatureSet(feature.with_zero(zero) for feature in chosen)

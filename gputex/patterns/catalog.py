@@ -226,7 +226,7 @@ class OLTP(Pattern, name="oltp"):
 
     Parameters
     ----------
-    {sigma}
+    {sigma, zero}
 
     References
     ----------
@@ -241,10 +241,15 @@ class OLTP(Pattern, name="oltp"):
 
     ignores_rotation: ClassVar[bool] = True
     sigma: float = option(SIGMA, default=0.05)
+    zero: float | None = option(number(), default=None)
+
+    def with_zero(self, zero: float | None) -> Self:
+        return replace(self, zero=zero) if self.zero is None else self
 
     def _rule(self, dtype: np.dtype) -> rules.Rule:
         sigma = Fraction(str(self.sigma)).limit_denominator(10**6)
-        return _square(rules.Ternary, _classes(3, 3, tables.oltp_key), sigma=sigma)
+        zero = self.zero if self.zero and sigma else 0
+        return _square(rules.Ternary, _classes(3, 3, tables.oltp_key), sigma=sigma, zero=zero)
 
 
 class LTP(Pattern, name="ltp"):

@@ -80,25 +80,28 @@ class Binary(Rule):
 class Ternary(Rule):
     """``table[sum of E * 3**k]``, with E = 0, 1, 2 below, within and above a band round the centre.
 
-    The band reaches ``sigma * abs(centre)`` either way and includes its ends, or else reaches
-    ``threshold`` either way and excludes them.
+    The band reaches ``sigma * abs(centre - zero)`` either way and includes its ends, or else
+    reaches ``threshold`` either way and excludes them.
     """
 
     table: np.ndarray
     sigma: Fraction = Fraction(0)
     threshold: float = 0
+    zero: float = 0
 
     def __post_init__(self) -> None:
         self._check_labels(self.table)
 
     @property
     def invariances(self) -> Invariance:
+        if self.zero:
+            return Invariance(0)
         if self.sigma or self.threshold:
             return Invariance.OFFSET if self.threshold else Invariance.GAIN
         return super().invariances
 
     def band(self, centre: Array) -> tuple[Array, Array]:
-        """The band's ends for unsigned pixels, in the pixels' type and both included."""
+        """The band's ends for unsigned pixels and a zero of 0, in their type and both included."""
         p, q = self.sigma.as_integer_ratio()
         if not (p or self.threshold):
             return centre, centre

@@ -118,6 +118,15 @@ class Spec:
         """Return this spec with ``range=tile`` settled, for pieces of a tile with these ends."""
         return self
 
+    def with_zero(self, zero: float | None) -> Self:
+        """Return this spec with this value for no signal, if it takes one and has none."""
+        return self
+
+    @property
+    def lacks_zero(self) -> bool:
+        """Whether it takes a value for no signal, and none was given."""
+        return self.with_zero(0) != self
+
     def __post_init__(self) -> None:
         for each in fields(self):
             value = getattr(self, each.name)

@@ -1,4 +1,4 @@
-"""The grey range of each channel of a run or a model."""
+"""The grey range and the zero of each channel of a run or a model."""
 
 import logging
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from gputex.core.colours import Channel
 from gputex.core.errors import UnusableError
 from gputex.core.pixels import is_8_bit, pixel_type
-from gputex.texture.ranges import Range
+from gputex.texture.ranges import Range, Sample, percentile_range
 
 Binned = TypeVar("Binned", bound=Any)
 """A pattern, or a set of features."""
@@ -17,18 +17,39 @@ Binned = TypeVar("Binned", bound=Any)
 FLOAT = np.dtype(float)
 
 
+def zero_of(ends: Range) -> float | None:
+    """Return the value that means no signal in pixels of this range, if they go negative."""
+    return float(ends[0]) if ends[0] < 0 else None
+
+
+def sampled_zero(samples: Sequence[Sample]) -> float | None:
+    """Return the zero of all that the samples stand for."""
+    if not any((sample.values < 0).any() for sample in samples):  # which spares sorting them
+        return None
+    return zero_of(percentile_range(samples))
+
+
+def can_be_negative(dtype: np.dtype) -> bool:
+    """Whether pixels of this type take a data set's zero. Unsigned ones start at their own."""
+    return dtype.kind in "if"
+
+
 class GrayRanges(NamedTuple):
-    """How a run bins grey levels, wherever its features leave that open."""
+    """How a run bins grey levels, and what means no signal, where its features leave that open."""
 
     ends: tuple[Range | None, ...] = ()
     """For each channel; None for one of 8 bits, and none at all if all are."""
     by_tile: bool = False
     """Deeper pixels take each tile's own range, as in models of format 1."""
+    zeros: tuple[float | None, ...] = ()
+    """For each channel; None for one that does not go negative."""
 
     @classmethod
-    def of(cls, stored: Any) -> "GrayRanges":
-        """From the ends as JSON gives them back."""
-        return cls(tuple(each and (float(each[0]), float(each[1])) for each in stored or ()))
+    def of(cls, stored_ends: Any, stored_zeros: Any = ()) -> "GrayRanges":
+        """From the ends and the zeros as JSON gives them back."""
+        ends = tuple(each and (float(each[0]), float(each[1])) for each in stored_ends or ())
+        zeros = tuple(None if each is None else float(each) for each in stored_zeros or ())
+        return cls(ends, zeros=zeros)
 
     def of_channel(self, channel: int) -> Range | None:
         """The range of the ``channel``-th of the run's channels, if it has one."""
@@ -36,6 +57,9 @@ class GrayRanges(NamedTuple):
 
     def fill(self, what: Binned, dtype: np.dtype, channel: int = 0) -> Binned:
         """The pattern or features for the ``channel``-th of the run's channels."""
+        zero = self.zeros[channel] if channel < len(self.zeros) else None
+        if zero is not None and can_be_negative(dtype):
+            what = what.with_zero(zero)
         own = self.of_channel(channel)
         if not what.lacks_range(FLOAT) or (is_8_bit(dtype) and not own):
             return what
@@ -61,4 +85,12 @@ class GrayRanges(NamedTuple):
                 spans.append(f"{ends[0]:.7g} to {ends[1]:.7g}{which}")
         if spans:
             text = f"Grey levels are binned from {', '.join(spans)} ({how})."
+            logging.getLogger("gputex").warning(text)
+        zeros = []
+        for channel, zero in zip(listed or range(len(self.zeros)), self.zeros, strict=False):
+            if zero is not None:
+                which = f" in channel {channel}" if len(self.zeros) > 1 else ""
+                zeros.append(f"zero={zero:.7g}{which}")
+        if zeros:
+            text = f"The pixels go negative, so oltp takes their low end: {', '.join(zeros)}."
             logging.getLogger("gputex").warning(text)

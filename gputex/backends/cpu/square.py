@@ -1,7 +1,5 @@
 """Codes of the 3×3 square."""
 
-from fractions import Fraction
-
 import numpy as np
 
 from gputex.backends.cpu.flat import Flat, aligned
@@ -29,8 +27,8 @@ def ternary(pixels: np.ndarray, rule: rules.Ternary) -> np.ndarray:
         line = line.astype(np.float64, copy=False)
         low, high = flat.at(line) - rule.threshold, flat.at(line) + rule.threshold
         reaches, passes = np.greater, np.greater_equal  # type: ignore[assignment]
-    elif line.dtype.kind == "f" and rule.sigma:
-        line, low, high = _float_band(flat, line, rule.sigma)
+    elif rule.zero or (line.dtype.kind == "f" and rule.sigma):
+        line, low, high = _float_band(flat, line, rule)
     else:
         low, high = rule.band(flat.at(line))
     *halves, bit = aligned(3, flat.length)
@@ -52,19 +50,19 @@ def ternary(pixels: np.ndarray, rule: rules.Ternary) -> np.ndarray:
     return flat.crop(code)
 
 
-def _float_band(flat: Flat, line: np.ndarray, sigma: Fraction) -> tuple[np.ndarray, ...]:
+def _float_band(flat: Flat, line: np.ndarray, rule: rules.Ternary) -> tuple[np.ndarray, ...]:
     """The line, and the ends of each position's band, in the same units.
 
-    A pixel of up to 32 bits times ``q`` is exact in float64, so float32 needs no division.
+    A pixel of up to 32 bits times ``q`` is exact in float64, so only float64 needs a division.
     """
-    p, q = sigma.as_integer_ratio()
+    p, q = rule.sigma.as_integer_ratio()
     scaled = line.astype(np.float64)
-    high = abs(flat.at(scaled))
+    high = abs(flat.at(scaled) - rule.zero if rule.zero else flat.at(scaled))
     high *= p
     scaled *= q
     low = flat.at(scaled) - high
     high += flat.at(scaled)
-    if line.dtype == np.float32:
+    if line.dtype != np.float64:
         return scaled, low, high
     low /= q
     high /= q

@@ -66,10 +66,13 @@ class Prepared:
 
     def inputs(self, rule: rules.Rule) -> Inputs:
         """Return the arrays that the rule's kernels read, all but the ``limits``."""
-        if self._pixel_type(rule) != working_type(self.block.pixels.dtype):
+        dtype = self._pixel_type(rule)
+        if dtype.kind == "u" and self.block.pixels.dtype.kind == "i":
             return Prepared(self.card, self._unsigned()).inputs(rule)
         tables = [self.card.constant(_packed, k, *self._key(rule)) for k in ("table", "numbers")]
         inputs = self._plain(rule.reach, *tables)
+        if dtype != inputs.pixels.dtype:
+            return inputs._replace(pixels=self._floats())
         if isinstance(rule, rules.Completed):
             self._with_sum(CENTRES)[MAGNITUDES : MAGNITUDES + 2].fill(0)  # they are this rule's own
             return inputs._replace(stats=self._measure(MAGNITUDES, rule.reach, inputs))
@@ -119,8 +122,11 @@ class Prepared:
         """Return the type that the rule's kernel reads.
 
         A rule that sees only differences takes short signed integers as unsigned ones, not floats.
+        One with a zero of its own takes all pixels as floats.
         """
         dtype = self.block.pixels.dtype
+        if isinstance(rule, rules.Ternary) and rule.zero:
+            return np.promote_types(dtype, np.float32)
         sees_differences = isinstance(rule, rules.Binary | rules.Circle | rules.Joint)
         if sees_differences and dtype.kind == "i" and dtype.itemsize <= 2:
             return np.dtype(f"u{dtype.itemsize}")
@@ -132,6 +138,11 @@ class Prepared:
         block, size = self.block, self.block.pixels.itemsize
         pixels = block.pixels.view(f"u{size}") ^ (1 << 8 * size - 1)
         return Block(pixels, block.mask, objects=block.objects)
+
+    @_kept
+    def _floats(self) -> Array:
+        """Return short unsigned pixels as float32."""
+        return self._pixels().astype(np.float32)
 
     def _job(self, reach: int, size: int = 0, packed_bytes: int = 0) -> plan.Labelling:
         objects = (self.block.count, len(self._patches())) if self.block.objects else (0, 0)

@@ -34,7 +34,7 @@ def pack(rule: rules.Rule, dtype: np.dtype, masked: bool, has_objects: bool, wid
         variant = "PackedBinary" if fast else variant
         parts = [rule.table.astype(np.uint8 if fast else np.uint16)]
     elif isinstance(rule, rules.Ternary):
-        numbers = [*rule.sigma.as_integer_ratio(), rule.threshold]
+        numbers = [*rule.sigma.as_integer_ratio(), rule.threshold, rule.zero]
         parts = [np.append(rule.table, 0).astype(np.uint16)]
         if fast:
             parts = [np.stack(rule.band(np.arange(256, dtype=dtype)), axis=1), rule.table]

@@ -18,7 +18,7 @@ from gputex.learning.classify.images import ImageArrays, as_images
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.splits import Origins
 from gputex.learning.classify.training_set import TrainingSet
-from gputex.learning.classify.transformer import TextureFeatures
+from gputex.learning.classify.transformer import TextureFeatures, fitted_ranges
 from gputex.learning.common.features import features_of, has_tints
 from gputex.learning.common.measuring import tiles_for
 from gputex.texture.tensors import as_host_array
@@ -143,6 +143,7 @@ class TextureClassifier(Classifier):
         self.transformer_ = TextureFeatures(
             recipe.features, channel_axis=self.channel_axis, ndim=self.ndim, device=self.device
         ).fit(images)
+        source.ranges = fitted_ranges(self.transformer_)
         self.columns_ = recipe.among(Columns.of([None], recipe.features, False))
         rows = TrainingSet.with_copies(recipe, self.columns_, self._rows(images), origins, source)
         self.discriminant_, self.columns_ = rows.model(self.method)
@@ -159,7 +160,7 @@ class TextureClassifier(Classifier):
         device = settled(self.device, work, columns.features.kernels)
         values = np.empty((len(images), columns.width))
         for rows, tiles in tiles_for(source, np.arange(len(images)), columns):
-            values[rows] = features_of(tiles, columns, source.ranges, device)
+            values[rows] = features_of(tiles, columns, fitted_ranges(self.transformer_), device)
         return values
 
     def __sklearn_tags__(self) -> Tags:

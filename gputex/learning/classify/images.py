@@ -24,11 +24,9 @@ _PIXELS_AT_ONCE = 1 << 22
 class ImageArrays:
     """What ``as_images`` gives, as a ``SampleSource``."""
 
-    ranges = GrayRanges()  # the default recipe needs none
-
     def __init__(self, images: Any, channel_axis: int | None, ndim: int, device: str) -> None:
         self.images, self.channel_axis, self.ndim = images, channel_axis, ndim
-        self.executor = LocalExecutor(device)
+        self.executor, self.ranges = LocalExecutor(device), GrayRanges()
 
     @property
     def side(self) -> int:

@@ -1,7 +1,7 @@
 """Texture features as a scikit-learn transformer."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +12,10 @@ from gputex.core.arrays import to_host
 from gputex.core.docstrings import shared_parameters
 from gputex.core.errors import ReportWarning, UnusableError
 from gputex.core.pixels import is_8_bit
-from gputex.descriptors import DEFAULT_FEATURES, Features
+from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
 from gputex.learning.classify.images import alike_images, as_images
 from gputex.texture import ranges
-from gputex.texture.channel_ranges import GrayRanges
+from gputex.texture.channel_ranges import GrayRanges, can_be_negative, sampled_zero
 from gputex.texture.stack import Stack
 from gputex.texture.vectors import feature_names, features, features_for
 
@@ -38,8 +38,10 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     gray_range_ : (float, float) or None
-        The range that `fit` chose, if a feature lacked one and the images are not 8-bit. There is
-        nothing else to learn.
+        The range that `fit` chose, if a feature lacked one and the images are not 8-bit.
+    zero_ : float or None
+        The ``zero`` that `fit` chose, if an ``oltp`` lacked one and the pixels go negative: their
+        0.1th percentile, whatever `keep` is. Unsigned images never take it.
 
     See Also
     --------
@@ -70,28 +72,43 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         self.threads = threads
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose one grey range for all the images, if a feature needs one."""
+        """Choose one grey range and one zero for all the images, if a feature needs them."""
         chosen = features_for(self.features, self.ndim)
-        self.n_features_out_, self.gray_range_ = chosen.width, None
-        if chosen.lacks_range():
+        if chosen.lacks_range() or chosen.lacks_zero:
             X = as_images(X)
-            depths, samples = set(), list[ranges.Sample]()
-            for _, images, axis in alike_images(X, self.channel_axis, self.ndim):
-                stack = Stack(images, None, axis, self.ndim, self.keep)
-                depths.add(is_8_bit(stack.dtype))
-                most = max(ranges.SAMPLE_VALUES * stack.count // len(X), 1)
-                if not is_8_bit(stack.dtype):
-                    samples += ranges.samples_of(stack, most)
-            if len(depths) > 1:
-                raise ValueError(
-                    f"X holds 8-bit and deeper images, so no one grey range suits {chosen}; "
-                    "convert them to one depth, or give the feature low and high, or range=tile."
-                )
-            self.gray_range_ = ranges.percentile_range(samples) if False in depths else None
+        self.n_features_out_ = chosen.width
+        self.gray_range_ = self._range_of(X, chosen) if chosen.lacks_range() else None
+        self.zero_ = self._zero_of(X) if chosen.lacks_zero else None
         return self
 
+    def _stacks(self, X: Any, keep: Sequence[float] | None) -> Iterator[tuple[Stack, int]]:
+        """Yield the images as stacks, each with how many of its values to sample."""
+        for _, images, axis in alike_images(X, self.channel_axis, self.ndim):
+            stack = Stack(images, None, axis, self.ndim, keep)
+            yield stack, max(ranges.SAMPLE_VALUES * stack.count // max(len(X), 1), 1)
+
+    def _range_of(self, X: Any, chosen: FeatureSet) -> ranges.Range | None:
+        depths, samples = set(), list[ranges.Sample]()
+        for stack, most in self._stacks(X, self.keep):
+            depths.add(is_8_bit(stack.dtype))
+            if not is_8_bit(stack.dtype):
+                samples += ranges.samples_of(stack, most)
+        if len(depths) > 1:
+            raise ValueError(
+                f"X holds 8-bit and deeper images, so no one grey range suits {chosen}; "
+                "convert them to one depth, or give the feature low and high, or range=tile."
+            )
+        return ranges.percentile_range(samples) if False in depths else None
+
+    def _zero_of(self, X: Any) -> float | None:
+        samples = list[ranges.Sample]()
+        for stack, most in self._stacks(X, keep=None):
+            if can_be_negative(stack.dtype):
+                samples += ranges.samples_of(stack, most)
+        return sampled_zero(samples)
+
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Choose the grey range, and return the features. X may be an iterator."""
+        """Fit, and return the features. X may be an iterator."""
         X = as_images(X)
         # Not transform(X): with set_output, that would give a frame without the index of X.
         return self.fit(X)._features_of(X)
@@ -108,7 +125,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
             stack, binned = Stack(images, None, axis, self.ndim, self.keep), chosen
             if hasattr(self, "gray_range_"):
                 try:
-                    binned = GrayRanges((ends,) if ends else ()).fill(chosen, stack.dtype)
+                    binned = fitted_ranges(self).fill(chosen, stack.dtype)
                 except UnusableError as error:
                     raise ValueError(f"X {error}") from None
             if ends:
@@ -131,3 +148,9 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def fitted_ranges(fitted: TextureFeatures) -> GrayRanges:
+    """Return what ``fit`` chose. A transformer that version 0.2 pickled has no zero."""
+    ends = fitted.gray_range_
+    return GrayRanges((ends,) if ends else (), zeros=(getattr(fitted, "zero_", None),))

@@ -10,15 +10,18 @@ from scipy import sparse
 from gputex.core.pixels import Pixels
 from gputex.core.slices import batches
 from gputex.learning.segment.scene import Planes
-from gputex.patterns import LTP, Gray, Pattern, parse_pattern
+from gputex.patterns import LTP, OLTP, Gray, Pattern, parse_pattern
+from gputex.texture.channel_ranges import can_be_negative, sampled_zero
 from gputex.texture.counts import encode
+from gputex.texture.ranges import Sample
 
 PATCH = 16
 # Oriented patterns at four scales, which no change of brightness or contrast affects.
 _PATTERNS = ("lbp", "lbp:radius=2", "ulbp:radius=4", "ulbp:radius=7")
 _SMALLER_PATTERNS = ("ulbp", "ulbp:radius=2", "ulbp:radius=4", "ulbp:radius=7")
 _MOST_PATTERNS = 16  # of all channels together: many channels get only the finer scales
-_CONTRASTS = ("oltp", "oltp:sigma=0.2")
+_CONTRASTS = (OLTP(), OLTP(sigma=0.2))
+_SAMPLED_ONE_IN = 16  # of the training pixels, for their zero
 _STEPS = (0.5, 2)  # the thresholds of contrast, in mean steps from a pixel to the next
 _LEVELS = 16
 
@@ -70,9 +73,18 @@ class Codebook:
             read += [plane] * len(patterns)
         return replace(self, features=",".join(texts), planes=tuple(read))
 
-    def with_contrast(self) -> "Codebook":
-        """Return the codebook with contrast as it would be measured in any image."""
-        return self.plus(_CONTRASTS, range(self.channels))
+    def with_contrast(self, stacks: Iterable[Planes] = ()) -> "Codebook":
+        """Return the codebook with contrast, from the zero of these pixels if they go negative."""
+        samples: list[list[Sample]] = [[] for _ in range(self.channels)]
+        for planes in stacks:
+            for found, pixels in zip(samples, planes, strict=False):  # the tints come last
+                if can_be_negative(pixels.values.dtype):
+                    values = pixels.counted()
+                    found.append(Sample.of(values, values.size // _SAMPLED_ONE_IN + 1))
+        codebook = self
+        for plane, zero in enumerate(map(sampled_zero, samples)):
+            codebook = codebook.plus([str(each.with_zero(zero)) for each in _CONTRASTS], [plane])
+        return codebook
 
     def with_steps(self, planes: Planes) -> "Codebook":
         """Return the codebook with contrast relative to these pixels', whatever their gain."""
@@ -96,7 +108,10 @@ class Codebook:
 
     def without_tints(self) -> "Codebook":
         """Return the patterns before those of the tints."""
-        count = int(np.less(self.planes, self.channels).sum())
+        return self.first(int(np.less(self.planes, self.channels).sum()))
+
+    def first(self, count: int) -> "Codebook":
+        """Return the first so many patterns."""
         return Codebook(
             ",".join(self.features.split(",")[:count]), self.planes[:count], self.device
         )

@@ -56,7 +56,8 @@ def from_strokes(
     if not codebook.reads_tints or is_large.sum() < 2:
         return fit_segmenter(codebook, codes, labels, distinct)
     plain = Codebook.of_texture(codebook.channels, device)
-    codebooks = plain, plain.with_contrast(), codebook.without_tints(), codebook
+    with_contrast = codebook.first(len(plain.with_contrast().planes))
+    codebooks = plain, with_contrast, codebook.without_tints(), codebook
     candidates = ((each, each.own(codes)) for each in codebooks)
     model = least_sensitive(candidates, labels, distinct, is_grown & is_large[labels])
     return replace(model, adapts=True)
@@ -141,13 +142,13 @@ def _patches(
 
     Within one image the lighting is the same, so brightness, contrast and colour may vote.
     """
-    codebook = Codebook.of_texture(len(scenes[0].channels), device).with_contrast()
+    codebook = Codebook.of_texture(len(scenes[0].channels), device)
     side += 2 * codebook.reach
     if all(scene.offers_tints for scene in scenes):
         scenes = [scene.with_tints() for scene in scenes]
     pairs = zip(scenes, centres, strict=True)
     planes = joined(scene.squares(points - side // 2, side) for scene, points in pairs)
-    codebook = codebook.with_levels(planes)
+    codebook = codebook.with_contrast([planes]).with_levels(planes)
     return codebook, codebook.codes(planes)
 
 

@@ -49,7 +49,9 @@ def from_squares(
     of several chosen channels. What is left out is learnt from each image that is segmented.
     """
     plain = Codebook.of_texture(squares.channels, "cpu")
-    codebook, side = plain.with_contrast(), PATCH + 2 * plain.reach
+    is_unsigned = (squares.pixel_type or "").startswith("uint")  # which spares reading them twice
+    codebook = plain.with_contrast(() if is_unsigned else squares.read(False))
+    side = PATCH + 2 * plain.reach
     pixels = share_of(SAMPLES, squares.channels) * side**2
     work = WorkEstimate(pixels * sum(each.cost for each in codebook.patterns), pixels, kernels=10)
     patches = _patches(squares, changes, side, rng)
