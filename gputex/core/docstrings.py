@@ -20,8 +20,10 @@ _SHARED = inspect.cleandoc("""
         Label only the pixels whose neighbourhood lies in the tile, or mirror the tile about its
         edge pixels and label all.
     channel_axis : int, optional
-        The axis of channels. Up to four are colour and alpha, and become grey. More are taken
-        one by one, and get an axis of their own in the result.
+        The axis of channels. Three are colour, and become grey. Five or more are taken one by
+        one, and get an axis of their own in the result. The last of two or four is dropped as
+        alpha if the array is 8-bit with its channels last or, except in Dask, if it is opaque: all
+        1, 255 or 65535. Otherwise they are refused: drop alpha, or pass bands as a stack.
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where to compute. ``"auto"`` takes the card that the data is on, or one for a long job.
     threads : int, optional

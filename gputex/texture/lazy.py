@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from gputex.texture.stack import arrange, check_ndim
+from gputex.texture.stack import arrange, check_alpha, check_ndim
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,10 +60,11 @@ def with_channels(
 ) -> tuple[Any, Any]:
     """Dask tiles and their mask, each as ``(..., H, W, channels)``."""
     da = sys.modules["dask.array"]
-    tiles, mask, is_colour = arrange(
+    arranged, mask, is_colour = arrange(
         tiles, None if mask is None else da.asarray(mask), channel_axis, ndim
     )
-    tiles = tiles if is_colour else tiles[..., None]
+    check_alpha(tiles, channel_axis, may_read=False)
+    tiles = arranged if is_colour else arranged[..., None]
     if mask is not None:
         mask = da.broadcast_to(mask, tiles.shape[:-1])[..., None]
     return tiles, mask

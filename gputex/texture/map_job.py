@@ -44,8 +44,6 @@ class MapPlan:
         whole_number("step", self.step)
         if whole_number("window", self.window, self.features.min_side) > MAX_WINDOW:
             raise ValueError(f"`window=` must be at most {MAX_WINDOW}, not {self.window}.")
-        if len(self.size) != 2:
-            raise ValueError(f"a map is made of one (H, W) image, not of an array of {self.size}.")
         if self.window > min(self.size):
             raise ValueError(
                 f"a window of {self.window} is larger than the image, which is {self.size[0]} high "
@@ -99,10 +97,12 @@ class MapPlan:
         threads: int | None,
         image: Array = None,
         mask: Array = None,
+        count: int = 1,
     ) -> Result:
-        """Return ``job(backend)``, on the backend that suits the whole map."""
+        """Return ``job(backend)``, on the backend that suits so many whole maps."""
+        work = count * self.work
         return run_on(
-            device, job, image, mask=mask, work=self.work, kernels=self.kernels, threads=threads
+            device, job, image, mask=mask, work=work, kernels=self.kernels, threads=threads
         )
 
 
@@ -117,11 +117,10 @@ class MapJob:
         self,
         features: FeatureSet,
         part: Rectangle,
-        to_host: bool = True,
         done: Callable[[int], Any] = int,
         out: Array = None,
     ) -> Array:
-        """Return the values of a part of the map, as float64 or in ``out``.
+        """Return the values of a part of the map, as float64 on the host or in ``out``.
 
         ``done`` hears of each piece's positions.
         """
@@ -157,7 +156,7 @@ class MapJob:
 
         with backend:
             if out is None:
-                out = (np if to_host else backend.xp).empty((height, length, features.width))
+                out = np.empty((height, length, features.width))
             backend.each(fill_piece, plan.cut(part, tall, wide))
         return out
 

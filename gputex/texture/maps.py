@@ -39,8 +39,8 @@ def feature_map(
 
     Parameters
     ----------
-    image : array_like, shape (H, W)
-        As the tiles of `features`.
+    image : array_like, shape (..., H, W)
+        As the tiles of `features`. Each image of a stack, such as each band, gets its own map.
     {features}
     window : int
         The side of the window, up to 1,024.
@@ -50,7 +50,7 @@ def feature_map(
 
     Returns
     -------
-    array of float64, shape (ceil(H / step), ceil(W / step), columns)
+    array of float64, shape (..., ceil(H / step), ceil(W / step), columns)
         The columns are named by `feature_names`.
 
     See Also
@@ -62,24 +62,31 @@ def feature_map(
     >>> image = np.zeros((40, 50), np.uint8)
     >>> gputex.feature_map(image, "glcm:levels=32", window=15, step=2).shape
     (20, 25, 13)
+    >>> bands = np.zeros((4, 40, 50), np.uint16)
+    >>> gputex.feature_map(bands, "riu2", step=10).shape
+    (4, 4, 5, 10)
     """
     chosen = parse_features(features)
     if is_lazy(image):
         image, mask = with_channels(image, mask, channel_axis)
         _check(Stack(np.empty((0, 1, 1), image.dtype)), chosen)
         return _lazy_map(
-            image, mask, MapPlan(image.shape[:-1], chosen, window, step), device, threads
+            image, mask, MapPlan(image.shape[-3:-1], chosen, window, step), device, threads
         )
     stack = Stack(image, mask, channel_axis)
-    plan = MapPlan(stack.shape, chosen, window, step)
+    plan = MapPlan(stack.shape[-2:], chosen, window, step)
     _check(stack, chosen)
 
     def compute(backend: Backend) -> Array:
-        job = MapJob(plan, _reader(stack), backend)
-        binned = chosen.with_own_range(job.extent()) if chosen.has_own_range else chosen
-        return job.compute(binned, plan.whole, to_host=not on_gpu(stack.pixels))
+        with backend:
+            out = (backend.xp if on_gpu(stack.pixels) else np).empty(stack.front + plan.shape)
+        for index in np.ndindex(stack.front):
+            job = MapJob(plan, _reader(stack, index=index), backend)
+            binned = chosen.with_own_range(job.extent()) if chosen.has_own_range else chosen
+            job.compute(binned, plan.whole, out=out[index])
+        return out
 
-    return like(plan.run(compute, device, threads, stack.pixels, stack.mask), image)
+    return like(plan.run(compute, device, threads, stack.pixels, stack.mask, stack.count), image)
 
 
 def _check(stack: Stack, chosen: FeatureSet) -> None:
@@ -88,12 +95,12 @@ def _check(stack: Stack, chosen: FeatureSet) -> None:
         feature.check(stack.dtype)
 
 
-def _reader(stack: Stack, top: int = 0, left: int = 0) -> Reader:
-    """Reads from an image, or from the part of one that starts at this corner."""
+def _reader(stack: Stack, top: int = 0, left: int = 0, index: tuple[int, ...] = ()) -> Reader:
+    """Reads from the image at an index, or from the part of one that starts at this corner."""
 
     def read(rows: slice, columns: slice) -> Pixels:
         where = np.s_[
-            rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
+            *index, rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
         ]
         pixels = to_gray(stack.pixels[where], -1) if stack.is_colour else stack.pixels[where]
         return Pixels(pixels, None if stack.mask is None else stack.mask[where])
@@ -102,9 +109,15 @@ def _reader(stack: Stack, top: int = 0, left: int = 0) -> Reader:
 
 
 def _lazy_map(image: Any, mask: Any, plan: MapPlan, device: str, threads: int | None) -> Any:
-    """A Dask map of an ``(H, W, channels)`` Dask image, in chunks like the image's."""
+    """A Dask map of ``(..., H, W, channels)`` Dask images, in chunks like an image's."""
     import dask
     import dask.array as da
+
+    if not image.size:
+        return da.empty(image.shape[:-3] + plan.shape)
+    if image.ndim > 3:
+        pairs = zip(image, [None] * len(image) if mask is None else mask, strict=True)
+        return da.stack([_lazy_map(each, kept, plan, device, threads) for each, kept in pairs])
 
     def task(function: Any, pixels: Rectangle, *more: Any) -> Any:
         kept = None if mask is None else mask[(*pixels, 0)]

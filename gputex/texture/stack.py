@@ -12,12 +12,20 @@ from gputex.backends import Backend, Counting, backend_of, run_on
 from gputex.backends.block import Block
 from gputex.core.arrays import Array, namespace, on_gpu, unbroadcast
 from gputex.core.checks import kept_range
-from gputex.core.pixels import Pixels, channels_last, check_type, may_end_in_channels, to_gray
+from gputex.core.pixels import (
+    Pixels,
+    channels_last,
+    check_type,
+    is_8_bit,
+    may_end_in_channels,
+    to_gray,
+)
 from gputex.core.slices import bounding_box
 from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
 
 Result = TypeVar("Result")
 BORDERS = ("valid", "reflect")
+_OPAQUE = (1, 255, 65535)
 
 
 class Stack:
@@ -40,6 +48,7 @@ class Stack:
         check_type(pixels)
         mask = None if mask is None else as_labels(mask)
         self.pixels, mask, self.is_colour = arrange(pixels, mask, channel_axis, ndim)
+        check_alpha(pixels, channel_axis)
         self.dtype, self.shape = pixels.dtype, self.pixels.shape[: -1 if self.is_colour else None]
         self.front, self.count = self.shape[:-ndim], math.prod(self.shape[:-ndim])
         self.mask = None if mask is None else self._fit(mask)
@@ -186,6 +195,30 @@ def check_ndim(ndim: int) -> int:
     if ndim not in (2, 3):
         raise ValueError(f"`ndim=` must be 2 for tiles or 3 for volumes, not {ndim!r}.")
     return ndim
+
+
+def check_alpha(pixels: Array, channel_axis: int | None, may_read: bool = True) -> None:
+    """Refuse two or four channels whose last, which grey leaves out, could as well be a band."""
+    if channel_axis is None or (count := pixels.shape[channel_axis]) not in (2, 4):
+        return
+    if is_8_bit(pixels.dtype) and channel_axis in (-1, pixels.ndim - 1):  # a picture
+        return
+    if may_read and _is_opaque(channels_last(pixels, channel_axis)[..., -1]):
+        return
+    raise ValueError(
+        f"the last of the {count} channels of these {pixels.dtype} pixels may be alpha or a band. "
+        f"If it is alpha, pass only the first {'three' if count == 4 else 'one'}. If they are "
+        "bands, pass them as a stack, (..., bands, H, W), with no channel_axis; or one at a time "
+        "to region_features and the estimators."
+    )
+
+
+def _is_opaque(alpha: Array) -> bool:
+    if not alpha.size:
+        return True
+    with backend_of(alpha):
+        least, most = float(alpha.min()), float(alpha.max())
+    return least == most and most in _OPAQUE
 
 
 def arrange(

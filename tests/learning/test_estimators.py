@@ -221,3 +221,44 @@ def test_a_classifier_pickled_with_the_module_names_of_0_2_opens():
     old = stored.replace(b"gputex.descriptors.columns", b"gputex.pipeline.channels")
     assert old != stored
     assert (pickle.loads(old).predict_proba(images) == fitted.predict_proba(images)).all()
+
+
+def scans(seeds, size=32):
+    """Textures as soft tissue beside some air, in Hounsfield units."""
+    pairs = [pair for seed in seeds for pair in textures(size, seed).items()]
+    images = np.stack([image for _, image in pairs]).astype(np.int16) - 100
+    images[..., :2] = -1024
+    return images, [name for name, _ in pairs]
+
+
+def test_fit_takes_the_zero_from_all_pixels_that_go_negative():
+    units, _ = scans([0])
+    fitted = TextureFeatures("oltp,oltpm", keep=(-90, 150)).fit(units)
+    assert fitted.zero_ == -1024
+    stored = (units + 1024).astype(np.uint16)
+    expected = gputex.features(stored, "oltp,oltpm", keep=(934, 1174))
+    np.testing.assert_array_equal(fitted.transform(units), expected)
+    fitted.set_params(keep=None)  # unsigned pixels have their own zero
+    np.testing.assert_array_equal(fitted.transform(stored), fitted.transform(units))
+    for features, images in [("oltp", stored), ("oltp", units + 1024), ("oltp:zero=0", units)]:
+        assert TextureFeatures(features).fit(images).zero_ is None
+
+
+def test_a_transformer_pickled_without_a_zero_takes_0():
+    units, _ = scans([0])
+    fitted = TextureFeatures().fit(units)
+    del fitted.zero_, vars(oltp := gputex.OLTP())["zero"]
+    old = pickle.loads(pickle.dumps(fitted.set_params(features=[oltp])))
+    np.testing.assert_array_equal(old.transform(units), gputex.features(units, "oltp"))
+
+
+def test_a_classifier_and_its_copies_take_the_zero(monkeypatch):
+    (units, labels), seen = scans([0, 1]), set()
+    rule = gputex.OLTP.rule
+    monkeypatch.setattr(
+        gputex.OLTP,
+        "rule",
+        lambda self, dtype: seen.add((dtype.kind, self.zero)) or rule(self, dtype),
+    )
+    TextureClassifier().fit(units, labels).predict(units)
+    assert {zero for kind, zero in seen if kind != "u"} == {-1024}

@@ -126,7 +126,6 @@ def test_dask_images_stay_lazy():
         ((9, 20), {"window": 11}, "larger than the image, which is 9 high and 20 wide"),
         ((9, 9), {"window": 2}, "at least 3"),
         ((9, 9), {"window": 5, "step": 0}, "at least 1"),
-        ((2, 9, 9), {"window": 5}, r"one \(H, W\) image"),
     ],
 )
 def test_bad_settings(shape, options, message):

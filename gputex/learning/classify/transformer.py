@@ -32,7 +32,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     {features}
     channel_axis : int, optional
         The axis of colours, counted in the batch or in one image: 1 and 0 both suit
-        ``(n, C, H, W)``. Grey images in a list stay as they are.
+        ``(n, C, H, W)``. Grey images in a list stay as they are. Alpha is as in `features`.
     {ndim, keep, device, threads}
 
     Attributes

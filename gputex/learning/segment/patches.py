@@ -125,6 +125,8 @@ class Codebook:
             cut = self.reach - pattern.reach
             inside = np.s_[..., cut : height - cut, cut : width - cut]
             pixels, mask, _ = planes[self.planes[index]].at(inside)
+            if isinstance(pattern, OLTP) and not can_be_negative(pixels.dtype):
+                pattern = replace(pattern, zero=None)
             labels = encode(pixels, pattern, mask=mask, device=self.device, threads=threads)
             table = np.append(first + np.arange(pattern.size), self.columns).astype(codes.dtype)
             codes[..., index] = table.take(labels)
