@@ -1,4 +1,4 @@
-"""Where a GeoTIFF lies on the ground."""
+"""Where a GeoTIFF lies on the ground, and how large a raster's pixels are."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -15,10 +15,12 @@ _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 
 @dataclass(frozen=True, eq=False)
 class Georeference:
-    """A file's GeoTIFF tags by their codes, and its no-data value. Either may be missing."""
+    """A file's GeoTIFF tags by their codes, and its no-data value. Each may be missing."""
 
     tags: dict[int, Any] = field(default_factory=dict)
     nodata: float | None = None
+    pixel_size: tuple[float, float] | None = None
+    """The height and width of a pixel in micrometres, for a raster that is to be written."""
 
     @classmethod
     def read(cls, file: Any, found: Any) -> Self:
@@ -29,7 +31,7 @@ class Georeference:
                 file.seek(found[code].valueoffset)
                 tags[code] = file.read(found[code].count)
             else:
-                tags[code] = np.ravel(found[code].value)
+                tags[code] = np.ravel(found[code].value).astype(_TYPES[code])
         nodata = found.valueof(_NODATA)
         return cls(tags, float(str(nodata).replace(",", ".")) if nodata else None)
 
@@ -42,6 +44,27 @@ class Georeference:
         if self.nodata is not None:
             tags.append((_NODATA, "s", 0, f"{self.nodata:.17g}", True))
         return tags
+
+    def corners(self, shape: tuple[int, int]) -> tuple[np.ndarray, float]:
+        """Return the four corners of an image on the ground, and the longest side of a pixel.
+
+        They are NaN if the tags give no grid, as with control points alone.
+        """
+        matrix = np.full((2, 3), np.nan)
+        if len(self.tags.get(_MATRIX, ())) == 16:
+            matrix = self.tags[_MATRIX].reshape(4, 4)[:2, [0, 1, 3]]
+        elif len(self.tags.get(_SCALE, ())) >= 2 and len(self.tags.get(_TIEPOINTS, ())) >= 6:
+            steps, tie = self.tags[_SCALE][:2] * (1, -1), self.tags[_TIEPOINTS]
+            matrix = np.column_stack([np.diag(steps), tie[3:5] - tie[:2] * steps])
+        pixels = np.array([(x, y) for y in (0, shape[0]) for x in (0, shape[1])])
+        pixels = pixels - 0.5 * self._counts_from_centres
+        return pixels @ matrix[:, :2].T + matrix[:, 2], float(np.hypot(*matrix[:, :2]).max())
+
+    @property
+    def _counts_from_centres(self) -> bool:
+        keys = np.asarray(self.tags.get(_KEYS, ()))
+        entries = keys[: len(keys) // 4 * 4].reshape(-1, 4)[1:].tolist()
+        return [_RASTER_TYPE, 0, 1, _PIXEL_IS_POINT] in entries
 
     def every(self, step: int) -> Self:
         """Place an image whose pixel (i, j) is centred on this one's (i * step, j * step)."""
@@ -56,11 +79,8 @@ class Georeference:
         """In x and y, the new pixels' centres lie at ``first + steps * i`` among the old ones'."""
         if (steps == 1).all():
             return self
-        keys = np.reshape(self.tags.get(_KEYS, ()), (-1, 4))[1:].tolist()
-        counts_from_centres = [_RASTER_TYPE, 0, 1, _PIXEL_IS_POINT] in keys
-        shift = (
-            first if counts_from_centres else first + (1 - steps) / 2
-        )  # old = step * new + shift
+        # old = step * new + shift
+        shift = first if self._counts_from_centres else first + (1 - steps) / 2
         tags = dict(self.tags)
         if _SCALE in tags:
             tags[_SCALE] = tags[_SCALE] * (*steps, 1)[: len(tags[_SCALE])]
@@ -79,7 +99,8 @@ class Georeference:
             tags[_RPC] = tags[_RPC].astype(float)
             tags[_RPC][[3, 2]] -= first
             tags[_RPC][[3, 2, 8, 7]] /= np.tile(steps, 2)
-        return replace(self, tags=tags)
+        size = self.pixel_size and (self.pixel_size[0] * steps[1], self.pixel_size[1] * steps[0])
+        return replace(self, tags=tags, pixel_size=size)
 
 
 NOWHERE = Georeference()

@@ -1,6 +1,5 @@
 """Label images for the images in folders: the work of ``gputex encode``."""
 
-import itertools
 import json
 import math
 import time
@@ -15,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from gputex.files.paths import PathLike, Paths
 from gputex.files.write.ownership import claim
+from gputex.files.write.rasters import tiff_resolution
 from gputex.files.write.seal import sealed_write
 from gputex.patterns import Pattern, parse_pattern
 from gputex.pipeline.channels import one_channel
@@ -112,9 +112,14 @@ class EncodeTask(FileTask):
         path = claim(self.output.file_for(image, ".tif"), origin, plan.options.overwrite)
         big = count * first.nbytes > _CLASSIC_TIFF_BYTES
         with sealed_write(path, origin) as draft, tifffile.TiffWriter(draft, bigtiff=big) as tiff:
-            for labels in itertools.chain([first], map(labels_of, range(1, count))):
+            for index in range(count):
                 tiff.write(
-                    labels, compression="zlib", description=note, metadata=None, maxworkers=1
+                    labels_of(index) if index else first,
+                    compression="zlib",
+                    description=note,
+                    metadata=None,
+                    maxworkers=1,
+                    **tiff_resolution(source.pixel_size(index)),
                 )
         return tally
 

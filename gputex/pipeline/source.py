@@ -1,5 +1,6 @@
 """An open image with its mask, as a worker holds it."""
 
+import math
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +13,7 @@ from gputex.files.read import Channel, Image, ImageError, Page, Reading, open_im
 from gputex.files.read.errors import ChoiceError
 from gputex.files.read.joined import join_channels
 from gputex.files.read.labels import placed_in
+from gputex.files.read.placement import placed_by_coordinates
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.worker import Worker
@@ -34,7 +36,8 @@ class Source:
                 axes = reading.axes and reading.axes.replace("C", "")
                 self._files.append(open_image(image.mask, reading.for_labels()._replace(axes=axes)))
                 lengths = [len(self.image), *self.image.page_axes.values()]
-                self.masks = placed_in(self.image, _planes_as_pages(self._files[1], lengths))
+                masks = placed_by_coordinates(self.image, _planes_as_pages(self._files[1], lengths))
+                self.masks = placed_in(self.image, masks)
         except BaseException:
             self.close()
             raise
@@ -60,6 +63,7 @@ class Source:
         full = page.shape if page.scale == (1, 1) else self.image.page(index, 0).shape
         if self._mask is None or self._mask[0] != number:
             levels = [self.masks.page(number, k) for k in range(1 + len(self.masks.lower_levels))]
+            levels = [level for level in levels if level.slices == 1]
             fine = [level for level in levels if max(level.shape) >= max(page.shape)]
             self._mask = number, (fine or levels[:1])[-1]
         mask = self._mask[1]
@@ -121,27 +125,37 @@ class Source:
         images = [self.image] if self.masks is None else [self.image, self.masks]
         return sum(image.held_bytes + image[0].block_bytes for image in images)
 
+    def pixel_size(self, index: int) -> tuple[float, float] | None:
+        """Return the height and width of a page's pixels as it is read, in micrometres."""
+        size, scale = self.image.pixel_size_of(index), self.page(index).scale
+        return size and (size[0] * scale[0], size[1] * scale[1])
+
     @property
     def place(self) -> Georeference:
-        """Where the first page, as it is read, lies on the ground."""
+        """Where the first page, as it is read, lies on the ground, and its pixels' size."""
         image, page = self.image, self.page(0)
         place = image.place
         if image.reading.nodata is not None:
             place = replace(place, nodata=next(iter(page.nodata), None))
-        if page.scale == (1, 1):
-            return place
-        # A stored level covers the whole image, even where its size was rounded.
-        stretched = [a / b for a, b in zip(image.levels[0], page.shape, strict=True)]
-        return place.shrunk(*(stretched if page.shape in image.levels else page.scale))
+        if page.scale != (1, 1):
+            # A stored level covers the whole image, even where its size was rounded.
+            stretched = [a / b for a, b in zip(image.levels[0], page.shape, strict=True)]
+            place = place.shrunk(*(stretched if page.shape in image.levels else page.scale))
+        return replace(place, pixel_size=self.pixel_size(0))
 
     def mask_number(self, index: int) -> int:
         """A mask has a page for each of the image's, for each depth or time, or one for all."""
-        masks = self.masks
+        masks, axes = self.masks, self.image.page_axes
         assert masks is not None
-        if len(masks) in (1, len(self.image)):
+        # A level of a pyramid, or one file of several, may have only some of the axes' pages.
+        is_whole = len(self.image) == math.prod(axes.values())
+        fits = [axis for axis in "ZT" if axes.get(axis) == len(masks)]
+        if len(masks) == 1 or (len(masks) == len(self.image) and (is_whole or not fits)):
             return index % len(masks)
         page = self.page(index)
-        fits = [axis for axis in "ZT" if self.image.page_axes.get(axis) == len(masks)]
+        if len(masks) == math.prod(axes.values()) and {*axes} == {"T", "Z"}:
+            t, z = page.t or 0, page.z or 0
+            return t * axes["Z"] + z if [*axes] == ["T", "Z"] else z * axes["T"] + t
         match fits if len(fits) < 2 else [*masks.page_axes]:
             case ["Z"]:
                 return page.z or 0
@@ -189,6 +203,9 @@ def _planes_as_pages(stack: Image, lengths: list[int]) -> Image:
         return stack
 
     def make(index: int) -> Page:
-        return replace(first, planes=[first.planes[index]], samples=1, kind="grey", alpha=None)
+        one = slice(index, index + 1)
+        page = replace(first, planes=first.planes[one], calibration=first.calibration[one])
+        return replace(page, samples=1, kind="grey", alpha=None, channel_names=())
 
-    return replace(stack, count=first.samples, make=make, page_axes={"P": first.samples})
+    pages = {"P": first.samples}
+    return replace(stack, count=first.samples, make=make, page_axes=pages, page_pixel_size=None)

@@ -1,5 +1,6 @@
 """An open image file, as every command and function sees it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Self
@@ -8,10 +9,15 @@ from gputex.files.georeference import NOWHERE, Georeference
 from gputex.files.read import tissue, views
 from gputex.files.read.errors import ChoiceError, ImageError, UnusableError, errors_of
 from gputex.files.read.grid import Grid
+from gputex.files.read.ngff import Ruler
 from gputex.files.read.page import Page, once
 from gputex.files.read.reading import AS_DECLARED, Reading
 
 _SAME_SIZE = 0.05  # a level whose pixels are this near to those asked for is not resampled
+MOST_PAGES = 1_000_000
+"""The most pictures that an OME image may claim. Its header alone sets their number."""
+SLIDE_EXTRA = re.compile(r"(.*\W)?(label|macro|macro mask|overview|thumbnail) image\]?", re.I)
+"""The names that Bio-Formats gives to the pictures of a slide that do not show the specimen."""
 
 
 @dataclass
@@ -31,7 +37,7 @@ class Image:
     thumbnail: Callable[[], Page] | None = None
     """A slide's small picture of the same area."""
     pixel_size: tuple[float, float] | None = None
-    """The height and width of a pixel in micrometres, if the file says."""
+    """The height and width of the first page's pixels in micrometres, if the file says."""
     slice_step: float | None = None
     """The distance between slices in micrometres, if the file says."""
     grid: Grid | None = None
@@ -51,6 +57,10 @@ class Image:
     reading: Reading = AS_DECLARED
     file: BinaryIO | None = None
     close_more: Callable[[], None] | None = None
+    page_pixel_size: Callable[[int], tuple[float, float] | None] | None = None
+    """Gives ``pixel_size`` for any page, where they may differ."""
+    frame: dict[str, Ruler] | None = None
+    """Where the pixels of an OME-Zarr image lie along each of its axes."""
 
     @classmethod
     def of(cls, page: Page) -> Self:
@@ -74,6 +84,17 @@ class Image:
     def is_slide(self) -> bool:
         """Whether it comes at several resolutions, as its mask then may."""
         return bool(self.lower_levels or self.thumbnail) or self.convention in ("svs", "ndpi")
+
+    def pixel_size_of(self, index: int) -> tuple[float, float] | None:
+        """Return the height and width of a page's pixels at full resolution, in micrometres.
+
+        The reading's ``pixel_size`` stands in where the file gives none.
+        """
+        size, given = self.pixel_size, self.reading.pixel_size
+        if self.page_pixel_size and index:
+            with errors_of(self.path):
+                size = self.page_pixel_size(index)
+        return size or (None if given is None else (given, given))
 
     def page(self, index: int, level: int | None = None) -> Page:
         """A page at one of the file's levels, or else as the reading asks for it."""
@@ -103,7 +124,7 @@ class Image:
             page = (self.lower_levels[level - 1] if level else self.make)(index)
             if 0 in page.stored_shape:
                 raise UnusableError("has no pixels.")
-            if level:
+            if level and page.scale == (1, 1):
                 page.scale = views.scale_between(self.make(index).shape, page.shape)
         page.path, page.max_pixels = self.path, self.reading.max_pixels
         if (nodata := self.reading.nodata) is not None:
@@ -120,14 +141,14 @@ class Image:
 
     def _at_mpp(self, index: int) -> Page:
         """Return the page from the coarsest level that is fine enough."""
-        size, wanted = self.pixel_size, self.reading.mpp or 0
+        size, wanted = self.pixel_size_of(index), self.reading.mpp or 0
         if size is None:
-            advice = "choose with `level=` in place of `mpp=`"
+            advice = "give `pixel_size=`, or choose with `level=` in place of `mpp=`"
             raise ChoiceError(self.path, f"does not say how large its pixels are; {advice}.")
         for level in reversed(range(1 + len(self.lower_levels))):
             page = self._stored_page(index, level)
             down, across = (wanted / (a * b) for a, b in zip(size, page.scale, strict=True))
-            if min(down, across) * (1 + _SAME_SIZE) >= 1:
+            if min(down, across) * (1 + _SAME_SIZE) >= 1 and page.slices == 1:
                 is_near = max(down, across) <= 1 + _SAME_SIZE
                 return page if is_near else views.Shrunk(page, (max(down, 1), max(across, 1)))
         raise ChoiceError(
@@ -178,3 +199,11 @@ class Image:
 
     def __iter__(self) -> Iterator[Page]:
         return map(self.page, range(self.count))
+
+
+def check_page_count(count: int) -> None:
+    """Refuse a header that claims more pictures than could be measured."""
+    if count > MOST_PAGES:
+        raise UnusableError(
+            f"claims {count:,} pictures, past the limit of {MOST_PAGES:,}; if that is so, split it."
+        )

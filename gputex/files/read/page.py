@@ -11,10 +11,18 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gputex.core.colours import DERIVED, TINTS, Channel, derive, derived_type, white_of
+from gputex.core.colours import (
+    DERIVED,
+    TINTS,
+    Channel,
+    derive,
+    derived_type,
+    white_of,
+    with_one_mask,
+)
 from gputex.core.objects import whole_labels
 from gputex.core.pixels import Pixels, to_gray
-from gputex.files.read.errors import ChoiceError, ImageError, errors_of
+from gputex.files.read.errors import ChoiceError, ImageError, UnusableError, errors_of
 
 MAX_PIXELS = 160_000_000
 ALL = slice(None)
@@ -36,6 +44,7 @@ _TURNS = {
 }
 _BAND_SAMPLES = 1 << 22
 _COLOURS = ("red", "green", "blue")
+_GREY = "grey"
 
 
 def once(load: Callable[[], T]) -> Callable[[], T]:
@@ -81,11 +90,15 @@ class Page:
     """Stored values that are no data."""
     cover: Fetch | None = None
     """A mask that is stored apart: 0 where there is no data."""
+    calibration: Sequence[tuple[float, float]] = ()
+    """The slope and the offset that turn each sample into its value, unless it is that already."""
     channel_names: Sequence[str] = ()
     z: int | None = None
     t: int | None = None
     scale: tuple[float, float] = (1, 1)
     """The height and width of a pixel, in pixels of the full resolution."""
+    slices: float = 1
+    """How many slices of the full resolution it stands for, in a pyramid that shrinks depth."""
     orientation: int = 1
     block: tuple[int, int] | None = None
     """The least that can be decoded, if not the whole page."""
@@ -117,6 +130,8 @@ class Page:
     @property
     def dtype(self) -> np.dtype:
         """The type of the pixels that are read."""
+        if self.calibration:
+            return _calibrated_type(self.stored_type, self.calibration)
         stored = self.stored_type if self.palette is None else self.palette.dtype
         return np.dtype(np.uint8) if stored.kind == "b" else _native(stored)
 
@@ -133,7 +148,8 @@ class Page:
     def layout(self) -> tuple[Any, ...]:
         """Equal for pages that take the same work and memory to read."""
         sizes = self.stored_shape, self.orientation, self.block, self.samples, len(self.planes)
-        return *sizes, self.stored_type, self.kind, self.alpha, self.copies, self.may_lack_data
+        types = self.stored_type, self.dtype
+        return *sizes, *types, self.kind, self.alpha, self.copies, self.may_lack_data
 
     @property
     def block_shape(self) -> tuple[int, int]:
@@ -147,10 +163,39 @@ class Page:
         samples = self._plane_samples + (self._plane_samples == 3)
         return height * width * samples * self.stored_type.itemsize * self.copies
 
+    def name_channels(self, names: Sequence[str]) -> None:
+        """Take a file's names for the channels, if each has one and none is another's number.
+
+        Three 8-bit channels are colour if they are named so, or all alike, as Bio-Formats names
+        the planes into which it splits RGB.
+        """
+        if len(names) != len(self.bands) or not all(names):
+            return
+        folded = [name.casefold() for name in names]
+        is_colour = tuple(folded) in (_COLOURS, ("r", "g", "b"), (folded[0],) * 3)
+        if is_colour and self.kind == "bands" and self.stored_type == np.uint8:
+            self.kind = "rgb"
+        numbers = {str(k): k for k in self.bands}
+        if all(numbers.get(name, k) == k for k, name in enumerate(names)):
+            self.channel_names = names
+
+    def rescale(self, calibration: Sequence[tuple[float, float]]) -> None:
+        """Take a file's slope and offset for each sample."""
+        if any(pair != (1, 0) for pair in calibration):
+            if self.kind not in ("grey", "bands", "rgb") or self.palette is not None:
+                raise UnusableError("has a scale or an offset for samples that are not values.")
+            if not np.isfinite(calibration).all():
+                raise UnusableError("has a scale or an offset that is not a number.")
+            self.calibration, self.white = calibration, None
+
     def type_of(self, channel: Channel) -> np.dtype:
         """The type of one channel's pixels."""
         found = self.find_channel(channel)
-        return derived_type(found, self.dtype) if isinstance(found, str) else self.dtype
+        return (
+            derived_type(found, self.dtype)
+            if isinstance(found, str) and found != _GREY
+            else self.dtype
+        )
 
     def read(self, channel: Channel = None, rows: slice = ALL, columns: slice = ALL) -> Pixels:
         """One channel as (h, w), at full depth."""
@@ -176,18 +221,24 @@ class Page:
     def derived(self, wanted: Sequence[Channel], read: Mapping[Any, Pixels]) -> list[Pixels]:
         """Return each wanted channel: as it was read, or else as the colours that were give it."""
         white = self.white if self.white and self.white > 255 else white_of(self.dtype)
+
+        def mixed(name: str) -> Pixels:
+            colours = [read[k] for k in self._colours()]
+            if name != _GREY:
+                return derive(name, colours, white)
+            grey = to_gray(np.stack([colour.values for colour in colours], axis=-1), -1)
+            return Pixels(grey, with_one_mask(colours)[0].valid)
+
         try:
-            return [
-                read[each]
-                if each in read
-                else derive(str(each), [read[k] for k in self._colours()], white)
-                for each in wanted
-            ]
+            return [read[each] if each in read else mixed(str(each)) for each in wanted]
         except ValueError as error:
             raise ImageError(self.path, str(error)) from None
 
     def _colours(self) -> tuple[int, int, int]:
         """Return the channels that are red, green and blue. A grey page's one serves as each."""
+        names = [name.casefold() for name in self.channel_names]
+        if {*_COLOURS} <= {*names}:
+            return names.index("red"), names.index("green"), names.index("blue")
         return (0, 1, 2) if self.channels >= 3 else (0, 0, 0)
 
     def _read(self, chosen: Sequence[int | None], rows: slice, columns: slice) -> list[Pixels]:
@@ -227,11 +278,13 @@ class Page:
     def find_channel(self, channel: Channel) -> Channel:
         """Return a channel's number, None for grey, or a derived channel's name, or refuse it."""
         count = self.channels + bool(self.alpha)
+        if self.channel_names and channel is not None and (named := self._named(channel)):
+            if len(named) > 1:
+                reason = f"has several channels named {channel!r}; choose with `channel=`"
+                raise ChoiceError(self.path, f"{reason} ({', '.join(map(str, named))}).")
+            return named[0]
         if isinstance(channel, str):
-            name = channel.casefold().replace("haematoxylin", "hematoxylin")
-            names = [each.casefold() for each in self.channel_names]
-            if name in names:
-                return names.index(name)
+            name = _folded(channel)
             if name in DERIVED and (self.is_colour or self.channels == 3):
                 return name
             if name in TINTS and self.channels == 1:
@@ -239,7 +292,8 @@ class Page:
             if name in _COLOURS and self.is_colour:
                 return _COLOURS.index(name)
             if name in ("grey", "gray"):
-                return self.find_channel(None)
+                is_three_bands = self.kind == "bands" and self.channels == 3
+                return _GREY if is_three_bands else self.find_channel(None)
         elif (channel is None and self.kind != "bands") or channel in range(count):
             return channel
         choice = f"0 to {count - 1}" if count > 1 else "0"
@@ -247,11 +301,21 @@ class Page:
             choice += f": {', '.join(map(repr, self.channel_names))}"
         elif self.kind == "rgb":
             choice += ", red, green, blue, hematoxylin, eosin or dab"
+        if self.kind == "bands" and self.channels == 3:
+            choice += "; or grey or a stain, if they are red, green and blue"
         if channel is None:
             problem = f"has {self.channels} channels and is neither grey nor colour"
         else:
             problem = f"has no channel {channel!r}"
         raise ChoiceError(self.path, f"{problem}; choose with `channel=` ({choice}).")
+
+    def _named(self, channel: int | str) -> list[int]:
+        """Return the channels of this name, or else of it in another case. It may be a number."""
+        if channel in self.bands:
+            return []
+        text, names = str(channel), list(enumerate(self.channel_names))
+        exact = [k for k, name in names if name == text]
+        return exact or [k for k, name in names if _folded(name) == _folded(text)]
 
     def check_window(self, height: int, width: int, advice: str = "") -> None:
         """Refuse to decode a window that is, or lies in a block that is, past the pixel limit."""
@@ -314,6 +378,12 @@ class Page:
     def _values(self, stored: "_Stored", channel: int | None) -> np.ndarray:
         if channel == self.channels:
             return stored[self.samples - 1]
+        if self.calibration:
+            if channel is None and self.channels > 1:
+                return to_gray(np.dstack([self._values(stored, k) for k in range(3)]), -1)
+            slope, offset = self.calibration[channel or 0]
+            with np.errstate(over="ignore"):
+                return (stored[channel or 0] * np.float64(slope) + offset).astype(self.dtype)
         if self.palette is not None:
             colours = self.palette[None]
             table = to_gray(colours, -1) if channel is None else colours[..., channel]
@@ -396,6 +466,21 @@ def past_the_limit(height: int, width: int, limit: int, advice: str = "") -> str
     """The reason to give for more pixels than may be decoded at once."""
     fix = f"{advice}, or raise `max_pixels=`" if advice else "raise `max_pixels=`"
     return f"needs {width:,}×{height:,} pixels decoded at once, past the limit of {limit:,}; {fix}."
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace("haematoxylin", "hematoxylin")
+
+
+def _calibrated_type(stored: np.dtype, calibration: Sequence[tuple[float, float]]) -> np.dtype:
+    """Return the type of calibrated values. Whole numbers that are only shifted stay whole."""
+    if stored.kind in "iu" and all(a == 1 and float(b).is_integer() for a, b in calibration):
+        offsets, limits = [offset for _, offset in calibration], np.iinfo(stored)
+        low, high = limits.min + min(offsets), limits.max + max(offsets)
+        for whole in (np.int16, np.int32):
+            if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
+                return np.dtype(whole)
+    return np.result_type(stored, np.float32)
 
 
 def _span(window: slice, length: int, flip: bool) -> tuple[int, int]:

@@ -37,6 +37,8 @@ class Reading(NamedTuple):
     keep : (float, float) or str, optional
         Count only the values in this closed range. ``gldzm`` still measures its distances in the
         whole mask.
+    pixel_size : float, optional
+        The side of a pixel at full resolution in micrometres, for files that do not give theirs.
     """
 
     axes: str | None = None
@@ -48,6 +50,7 @@ class Reading(NamedTuple):
     volume: bool = False
     spacing: float | None = None
     keep: tuple[float, float] | None = None
+    pixel_size: float | None = None
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Self:
@@ -60,6 +63,7 @@ class Reading(NamedTuple):
         for name in ("level", "mpp", "tissue"):
             if given.volume and getattr(given, name):
                 raise ValueError(f"`{name}=` is for slides; leave it out with `volume=True`.")
+        size = given.pixel_size
         return given._replace(
             axes=None if given.axes is None else _axes(given.axes),
             nodata=None if given.nodata is None else _nodata(given.nodata),
@@ -70,6 +74,7 @@ class Reading(NamedTuple):
             volume=bool(given.volume),
             spacing=None if given.spacing is None else _length("spacing", given.spacing),
             keep=None if given.keep is None else kept_range(given.keep),
+            pixel_size=None if size is None else _length("pixel_size", size, "micrometres"),
         )
 
     def for_labels(self) -> Self:
@@ -82,7 +87,7 @@ class Reading(NamedTuple):
         chosen = {name: getattr(self, name) for name in ("axes", "nodata", "level", "mpp")}
         chosen |= {"tissue": self.tissue or None, "volume": self.volume or None}
         keep = self.keep and ":".join(repr(end).removesuffix(".0") for end in self.keep)
-        return chosen | {"spacing": self.spacing, "keep": keep}
+        return chosen | {"spacing": self.spacing, "keep": keep, "pixel_size": self.pixel_size}
 
     @property
     def ndim(self) -> int:

@@ -9,16 +9,17 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from gputex.files.read.arrays import stored_rows
 from gputex.files.read.errors import UnusableError
 from gputex.files.read.page import Fetch, Page
+from gputex.files.read.tiff_metadata import describe_bands
 
 _ORIENTATION = 274
 _JPEG = {COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG}
+_NOT_LIGHT = {PHOTOMETRIC[name] for name in ["CIELAB", "ICCLAB", "ITULAB", "CFA", "LOGL", "LOGLUV"]}
+_CMYK_INKS = 1
 
 
-def tiff_page(file: BinaryIO, source: Any, shift: int = 0, is_measured: bool = False) -> Page:
-    """The page of one of tifffile's, or of the like one that lies ``shift`` bytes further on.
-
-    ``is_measured`` says that palettes and white-is-zero are only for display.
-    """
+def tiff_page(file: BinaryIO, picture: Any, shift: int = 0) -> Page:
+    """The page of one of tifffile's, or of the like one that lies ``shift`` bytes further on."""
+    source = picture.keyframe  # which has the tags, if the picture is only a frame
     planes, depth, height, width, samples = source.shaped
     if depth != 1 or source.dtype is None or source.dtype.kind not in "buif":
         raise UnusableError("holds a volume, or complex or mixed samples; save plain pages.")
@@ -26,7 +27,7 @@ def tiff_page(file: BinaryIO, source: Any, shift: int = 0, is_measured: bool = F
         block = (source.tilelength, source.tilewidth)
     else:
         block = (min(source.rowsperstrip, height), width)
-    offsets, lengths = source.dataoffsets, source.databytecounts
+    offsets, lengths = picture.dataoffsets, picture.databytecounts
     expected = planes * math.ceil(height / block[0]) * math.ceil(width / block[1])
     if min(len(offsets), len(lengths)) < expected:
         raise UnusableError(f"is corrupt: it claims {width:,}×{height:,} pixels, and lacks them.")
@@ -37,14 +38,17 @@ def tiff_page(file: BinaryIO, source: Any, shift: int = 0, is_measured: bool = F
         fetches = [stored_rows(file, start, dtype, (height, width, samples)) for start in starts]
         block = (1, width)
     else:
-        fetches = [_segments(file, source, block, i * expected // planes) for i in range(planes)]
+        fetches = [_segments(file, picture, block, i * expected // planes) for i in range(planes)]
 
     page = Page((height, width), fetches, source.dtype, planes * samples, block=block)
     page.orientation = int(source.tags.valueof(_ORIENTATION, 1))
     page.lossy = source.compression in _JPEG
     if source.dtype.kind in "bu" and isinstance(source.bitspersample, int):
         page.white = 2**source.bitspersample - 1
-    _describe(page, source, is_measured)
+    if source.is_tiled and (source.parent.is_philips or source.parent.is_svs) and not all(lengths):
+        page.cover = _scanned(np.array(lengths[: expected // planes]) > 0, block, width)
+    _describe(page, source)
+    describe_bands(page, source)
     return page
 
 
@@ -57,9 +61,14 @@ def stored_type(source: Any) -> np.dtype:
     return source.dtype.newbyteorder(source.parent.byteorder)
 
 
-def _describe(page: Page, source: Any, is_measured: bool) -> None:
+def _describe(page: Page, source: Any) -> None:
     """Say what the samples mean."""
-    photometric, extras = source.photometric, source.extrasamples
+    photometric, extras, first = source.photometric, source.extrasamples, source.parent.pages.first
+    if photometric in _NOT_LIGHT:
+        raise UnusableError(f"holds {photometric.name} samples; save it as RGB or grey.")
+    if first.is_lsm:  # its channels are tagged as colours, whatever they are
+        page.kind = "bands" if page.samples > 1 else "grey"
+        return
     if page.samples > 1 and extras and extras[-1] != EXTRASAMPLE.UNSPECIFIED:
         page.alpha = "band"
     count = page.channels
@@ -67,14 +76,14 @@ def _describe(page: Page, source: Any, is_measured: bool) -> None:
         if not page.lossy or source.planarconfig != 1:
             raise UnusableError("holds YCbCr samples without JPEG compression; save it as RGB.")
         photometric = PHOTOMETRIC.RGB  # the JPEG decoder converts it
-    if is_measured and count == 1:
-        return
+    if count == 1 and (first.is_imagej or first.is_ome or first.is_stk or first.is_fluoview):
+        return  # a palette or white-is-zero is only for display
     if photometric == PHOTOMETRIC.PALETTE:
         page.kind, page.palette = "rgb", _palette(source.colormap.T)
     elif photometric == PHOTOMETRIC.RGB and count in (3, 4):
         page.kind = "rgb"
     elif photometric == PHOTOMETRIC.SEPARATED and count == 4:
-        page.kind = "cmyk"
+        page.kind = "cmyk" if source.tags.valueof("InkSet", _CMYK_INKS) == _CMYK_INKS else "bands"
     elif count > 1:
         page.kind = "bands"
     elif photometric == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in source.tags:
@@ -89,15 +98,27 @@ def _palette(colours: np.ndarray) -> np.ndarray:
     return colours
 
 
-def _segments(file: BinaryIO, source: Any, block: tuple[int, int], first: int) -> Fetch:
+def _scanned(is_stored: np.ndarray, tile: tuple[int, int], width: int) -> Fetch:
+    """Fetch windows of a mask that is False on the tiles that a scanner left out."""
+    tiles = is_stored.reshape(-1, math.ceil(width / tile[1]))
+
+    def fetch(rows: slice, columns: slice) -> np.ndarray:
+        ys, xs = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
+        return tiles.take(xs // tile[1], 1).take(ys // tile[0], 0)[..., None]
+
+    return fetch
+
+
+def _segments(file: BinaryIO, picture: Any, block: tuple[int, int], first: int) -> Fetch:
     """Fetch windows from the strips or tiles of one plane, whose first has the index ``first``."""
+    source = picture.keyframe
     across = math.ceil(source.imagewidth / block[1])
 
     def decode(index: int) -> np.ndarray | None:
-        offset, length = source.dataoffsets[index], source.databytecounts[index]
+        offset, length = picture.dataoffsets[index], picture.databytecounts[index]
         if not (offset and length):
-            if source.is_tiled:
-                return None  # sparse files leave out empty tiles
+            if source.is_tiled or source.parent.is_geotiff:
+                return None  # sparse files leave out empty tiles, and GDAL empty strips too
             raise ValueError("a strip is missing")
         if offset + length > source.parent.filehandle.size:
             raise UnusableError("is truncated: its pixels run past the end of the file.")

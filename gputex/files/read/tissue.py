@@ -21,17 +21,35 @@ def find_tissue(small: Page) -> Page:
         small = Shrunk(small, (factor, factor))
     channels = small.read_channels(range(small.channels))
     values = np.nan_to_num(np.array([pixels.values for pixels in channels], np.float32))
-    if small.kind == "rgb":
+    if small.kind == "rgb" or (values.shape[0] == 3 and _is_bright(values, small.dtype)):
         tissue = _absorbs(values[:3], small.white or white_of(small.dtype))
-    elif small.channels == 1 and _has_bright_frame(values[0]):
+    elif small.channels == 1 and _frame_level(values[0]) > values.mean():
         tissue = _absorbs(values, 0)
     else:
-        tissue = np.logical_or.reduce([_glows(plane) for plane in values])
+        is_scanned = np.abs(values).max(axis=0) > 0
+        tissue = np.logical_or.reduce([_differs(plane, is_scanned) for plane in values])
     for pixels in channels:
         tissue &= True if pixels.valid is None else pixels.valid
     # Gaps of a pixel or two are filled, and then specks of that size are dropped.
     tissue = ndimage.grey_opening(ndimage.grey_closing(tissue, 3), 3)
     return Page(tissue.shape, [windows_of(lambda: tissue)], tissue.dtype, scale=small.scale)
+
+
+def _is_bright(planes: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether 8-bit planes are as bright as colour in bright field, which files seldom declare."""
+    brightest = planes.max(axis=0)
+    return dtype == np.uint8 and (brightest > 127).sum() > (brightest > 0).sum() / 2
+
+
+def _differs(plane: np.ndarray, is_scanned: np.ndarray) -> np.ndarray:
+    """Find tissue in one of several channels, on the side on which it leaves the background."""
+    if not is_scanned.any():
+        return is_scanned
+    background = _frame_level(plane)
+    darkest, brightest = np.percentile(plane[is_scanned], (0.1, 99.9))
+    if background - darkest > 2 * (brightest - background):
+        return _absorbs(plane[None], 0)
+    return _glows(plane)
 
 
 def _absorbs(colours: np.ndarray, white: float) -> np.ndarray:
@@ -49,6 +67,6 @@ def _glows(plane: np.ndarray) -> np.ndarray:
     return plane > low + max(_GLOW * (high - low), 5 * (low - floor))
 
 
-def _has_bright_frame(plane: np.ndarray) -> bool:
-    frame = np.concatenate([plane[[0, -1]].ravel(), plane[:, [0, -1]].ravel()])
-    return bool(np.median(frame) > plane.mean())
+def _frame_level(plane: np.ndarray) -> float:
+    """Return the median along the edges, which are mostly background."""
+    return float(np.median(np.concatenate([plane[[0, -1]].ravel(), plane[:, [0, -1]].ravel()])))

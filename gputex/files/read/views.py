@@ -94,21 +94,41 @@ def _mix(values: np.ndarray, weights: np.ndarray, axis: int) -> Any:
 
 
 class Stretched(View):
-    """Labels of another resolution, fitted to a page by the nearest neighbour."""
+    """Labels of another resolution, fitted to a page by the nearest neighbour.
 
-    def __init__(self, base: Page, onto: Page) -> None:
+    They cover the page, unless a ``corner`` says where they start, in pixels of the full
+    resolution. All round them is then background.
+    """
+
+    def __init__(self, base: Page, onto: Page, corner: tuple[float, float] | None = None) -> None:
         super().__init__(base, onto.shape)
-        self.steps = onto.scale[0] / base.scale[0], onto.scale[1] / base.scale[1]
+        self.scale, self.corner = onto.scale, corner
 
     def labels(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
-        ys, xs = (
-            ((np.arange(span.start, span.stop) + 0.5) * step).astype(np.intp).clip(max=length - 1)
-            for span, step, length in zip(
-                self._clipped(rows, columns), self.steps, self.base.shape, strict=True
-            )
+        ys, xs = (self._nearest(*pair) for pair in enumerate(self._clipped(rows, columns)))
+        has_row, has_column = (
+            (ys >= 0) & (ys < self.base.shape[0]),
+            (xs >= 0) & (xs < self.base.shape[1]),
         )
+        if has_row.all() and has_column.all():
+            return self._at(ys, xs)
+        if not (has_row.any() and has_column.any()):
+            return np.zeros((len(ys), len(xs)), np.uint8)
+        found = self._at(ys[has_row], xs[has_column])
+        return np.pad(found, [(has.argmax(), has[::-1].argmax()) for has in (has_row, has_column)])
+
+    def _nearest(self, axis: int, span: slice) -> np.ndarray:
+        """Return the stored label under the centre of each pixel, along one axis."""
+        step = self.scale[axis] / self.base.scale[axis]
+        centres = (np.arange(span.start, span.stop) + 0.5) * step
+        if self.corner is None:
+            return centres.astype(np.intp).clip(max=self.base.shape[axis] - 1)
+        return np.floor(centres - self.corner[axis] / self.base.scale[axis]).astype(np.intp)
+
+    def _at(self, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
         bands, across = [], slice(xs[0], xs[-1] + 1)
-        for some in batches(len(ys), int(_BAND_PIXELS / (xs[-1] - xs[0] + 1) / self.steps[0])):
+        stored_per_row = (xs[-1] - xs[0] + 1) * self.scale[0] / self.base.scale[0]
+        for some in batches(len(ys), int(_BAND_PIXELS / stored_per_row)):
             down = ys[some]
             band = self.base.labels(slice(down[0], down[-1] + 1), across)
             bands.append(band.take(xs - xs[0], 1).take(down - down[0], 0))
@@ -172,6 +192,7 @@ class Joined(View):
                 raise ImageError(page.path, reason)
         self.pages, self.channel_names, self.stored_type = pages, names, first.dtype
         self.samples, self.kind, self.palette, self.alpha = len(pages), "bands", None, None
+        self.calibration = ()
 
     @property
     def may_lack_data(self) -> bool:

@@ -20,12 +20,25 @@ SUFFIXES = (".png", ".tif", ".tiff")
 TILE = 256
 _METADATA = 42112
 _CLASSIC_BYTES = 2**32 - 2**26
+_FINEST, _COARSEST = 1e-5, 1e12  # micrometres: what a ratio of 32-bit numbers can hold
 
 
 def tiled_bytes(shape: tuple[int, int, int], dtype: Any, side: int) -> int:
     """The size of ``write_tiles``'s pixels and their index. Tiles at the edges are whole too."""
     tiles = math.ceil(shape[0] / side) * math.ceil(shape[1] / side)
     return tiles * (side * side * shape[2] * np.dtype(dtype).itemsize + 16)
+
+
+def tiff_resolution(pixel_size: tuple[float, float] | None) -> dict[str, Any]:
+    """Return tifffile's options for pixels of this height and width in micrometres.
+
+    They name the software too, which tells the reader that the resolution is not one for print.
+    """
+    options: dict[str, Any] = {"software": SOFTWARE}
+    if pixel_size and all(_FINEST < side < _COARSEST for side in pixel_size):
+        per_centimetre = 1e4 / pixel_size[1], 1e4 / pixel_size[0]
+        options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
+    return options
 
 
 def write_tiles(
@@ -42,11 +55,11 @@ def write_tiles(
 
     ``options`` go to tifffile.
     """
-    items = "".join(
-        f'<Item name="DESCRIPTION" sample="{band}" role="description">{escape(name)}</Item>'
+    items = "".join(  # GDAL escapes the text twice
+        f'<Item name="DESCRIPTION" sample="{band}" role="description">{escape(escape(name))}</Item>'
         for band, name in enumerate(names)
     )
-    tags: list[Any] = [(_METADATA, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>", True)]
+    tags: list[Any] = [(_METADATA, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>".encode(), True)]
     tags += place.tiff_tags()
     tifffile.imwrite(
         path,
@@ -56,7 +69,7 @@ def write_tiles(
         tile=(side, side),
         planarconfig="contig" if shape[2] > 1 else None,
         bigtiff=tiled_bytes(shape, dtype, side) > _CLASSIC_BYTES,
-        software=SOFTWARE,
+        **tiff_resolution(place.pixel_size),
         metadata=None,
         extratags=tags,
         maxworkers=1,
