@@ -88,6 +88,12 @@ _reading = _together(
     click.option("--level", type=int, metavar="N", help="The level of a pyramid.  [default: 0]"),
     click.option("--mpp", type=float, metavar="UM", help="Read at this many micrometres a pixel."),
     click.option(
+        "--pixel-size",
+        type=float,
+        metavar="UM",
+        help="Of files that do not give theirs, at level 0.",
+    ),
+    click.option(
         "--tissue", is_flag=True, default=None, help="Find a slide's tissue, and skip the glass."
     ),
     click.option("--axes", metavar="AXES", help="Of arrays that do not name theirs, such as YXC."),
