@@ -13,7 +13,7 @@ from skimage.transform import downscale_local_mean
 
 import gputex as library
 from gputex.files.read import ImageError, Reading, open_image, read_image
-from tests import needs
+from tests import microscopes, needs
 from tests.cli.files import map_settings, matrix, table, write
 
 zarr = needs.package("zarr")
@@ -142,6 +142,80 @@ def test_tissue_in_other_scans(gputex, kind):
     with open_image("a.tif", Reading(tissue=True)) as image:
         valid = image[0].read().valid
     assert (1 if valid is None else valid.mean()) == pytest.approx(share, abs=0.002)
+
+
+def tissue_of(name):
+    with open_image(name, Reading(tissue=True)) as image:
+        return image[0].read(0).mask()
+
+
+@pytest.mark.parametrize("kind", ["slide", "tissue", "unscanned", "deep", "mixed", "fluorescence"])
+def test_tissue_in_planes_is_that_of_their_colours(gputex, kind):
+    pixels = levels()[0][TISSUE] if kind == "tissue" else levels()[0]
+    pixels[:, :100] *= kind != "unscanned"
+    write("rgb.tif", pixels)
+    planes = np.moveaxis(pixels, 2, 0)
+    if kind in ("deep", "mixed"):
+        planes = planes * np.uint16(16)
+    if kind == "fluorescence":
+        planes = 245 - planes
+    if kind in ("mixed", "fluorescence"):  # beside a channel that shows only noise
+        planes[0] = np.random.default_rng(0).poisson(12, planes[0].shape)
+    write("a.tif", planes, ome=True, metadata={"axes": "CYX"}, photometric="minisblack")
+    names = microscopes.labelled("Channel 0", "Channel 1", "Channel 2")
+    microscopes.write_zarr("a.zarr", [planes[None, :, None]], "tczyx", **names)
+    for name in ("a.tif", "a.zarr"):
+        assert (tissue_of(name) != tissue_of("rgb.tif")).mean() < 0.001
+
+
+def test_each_slide_is_read_at_its_own_pixel_size_or_else_the_one_given(gputex):
+    Path("in").mkdir()
+    for name, mpp in {"a": "0,5000", "b": "0", "c": "1,0"}.items():
+        microscopes.write_svs(f"in/{name}.svs", levels()[2], mpp)
+    status, _, said = gputex(f"extract in --tile 16 --mpp 1 {LINE}")
+    assert (status, set(table()["path"])) == (1, {"a.svs", "c.svs"})
+    assert "b.svs: does not say how large its pixels are; give --pixel-size" in said
+    assert gputex(f"extract in --tile 16 --mpp 1 --pixel-size 0.25 {LINE}")[0] == 0
+    assert [table()["path"].count(f"{name}.svs") for name in "abc"] == [6, 1, 24]
+    assert "above 0" in gputex(f"extract in --pixel-size 0 {LINE}")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "side"),
+    [
+        ("map a.tif -o m.tif --mpp 3 --step 16 --features gray:levels=2", 48),
+        ("map a.tif -o m.tif --level 2 --features gray:levels=2", 2),
+        ("segment a.tif -o m.tif --mpp 2 --clusters 2", 2),
+    ],
+)
+def test_a_raster_records_its_resolution(gputex, line, side):
+    save_tiff("a.tif")
+    assert gputex(line)[0] == 0
+    with tifffile.TiffFile("m.tif") as tif, open_image("m.tif") as image:
+        assert tif.pages.first.get_resolution("MICROMETER") == pytest.approx((1 / side,) * 2)
+        assert image.pixel_size == pytest.approx((side, side))
+
+
+def test_fiji_hyperstacks_of_other_titles_share_their_columns(gputex):
+    for name in "ab":
+        labels = [f"c:{c}/3 z:{z}/2 - {name}.czi" for z in (1, 2) for c in (1, 2, 3)]
+        stack = np.stack([np.moveaxis(levels()[2], 2, 0)] * 2)
+        write(f"in/{name}.tif", stack, imagej=True, metadata={"axes": "ZCYX", "Labels": labels})
+    assert gputex(f"extract in --wide {LINE}")[0] == 0
+    assert len(table()[f"ch2_{RIU2[0]}"]) == 4
+
+
+def test_a_geotiff_mask_must_cover_the_same_ground(gputex):
+    def place(side, east):
+        return [(33550, "d", 3, (side, side, 0)), (33922, "d", 6, (0, 0, 0, east, 9000, 0))]
+
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write(levels()[1], tile=(64, 64), extratags=place(30, 5000), metadata=None)
+        file.write(levels()[2], tile=(64, 64), subfiletype=1, metadata=None)
+    for side, east, fits in [(120, 5000, True), (30, 5000, False), (120, 5120, False)]:
+        write("m.tif", np.ones((64, 96), "u1"), extratags=place(side, east))
+        status, _, said = gputex(f"extract a.tif --masks m.tif {LINE}")
+        assert (status == 0, "covers other ground" not in said) == (fits, fits)
 
 
 @pytest.mark.parametrize(("shrink", "level"), [(16, 0), (1, 1), (8, 1), (2, 1)])
