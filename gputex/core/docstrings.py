@@ -20,8 +20,10 @@ _SHARED = inspect.cleandoc("""
         Label only the pixels whose neighbourhood lies in the tile, or mirror the tile about its
         edge pixels and label all.
     channel_axis : int, optional
-        The axis of channels. Up to four are colour and alpha, and become grey. More are taken
-        one by one, and get an axis of their own in the result.
+        The axis of channels. Three are colour, and become grey. Five or more are taken one by
+        one, and get an axis of their own in the result. The last of two or four is dropped as
+        alpha if the array is 8-bit with its channels last or, except in Dask, if it is opaque: all
+        1, 255 or 65535. Otherwise they are refused: drop alpha, or pass bands as a stack.
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where to compute. ``"auto"`` takes the card that the data is on, or one for a long job.
     threads : int, optional
@@ -35,7 +37,12 @@ _SHARED = inspect.cleandoc("""
     radius : float, optional
         The circle's radius in pixels; 1 if only `points` is given.
     sigma : float
-        A neighbour is low or high if it differs from the centre c by more than ``sigma * abs(c)``.
+        A neighbour is low or high if it differs from the centre c by more than
+        ``sigma * abs(c - zero)``.
+    zero : float, optional
+        The value that means no signal, such as -1024 in Hounsfield units. If it is left out, the
+        array functions take 0. So do the commands and estimators, unless the pixels go negative:
+        then they take the data set's 0.1th percentile.
     levels : int
         The number of equal bins, from 2 to 1,024.
     low : float, optional
