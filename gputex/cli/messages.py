@@ -74,6 +74,8 @@ def close(report: Report, wrote: str, output: Path) -> int:
     ]
     if report.unchanged:
         notes.append(f"{report.unchanged:,} unchanged and not computed again")
+    if report.key:
+        notes.append(f"the metadata's key is {safe(report.key)}")
     if passed := report.passed_over:
         kinds = ", ".join(f"{kind}: {count:,}" for kind, count in sorted(passed.items()))
         notes.append(f"{passed.total():,} passed over ({kinds})")

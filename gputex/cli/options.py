@@ -24,7 +24,7 @@ def side_files(chosen: dict[str, Any]) -> list[Any]:
 def check_inputs(paths: Sequence[Any], chosen: Mapping[str, Any]) -> None:
     """Refuse a command that is given no images."""
     if not paths and not chosen["manifest"]:
-        raise click.UsageError("Give a folder or some image files, or a --manifest that lists some.")
+        raise click.UsageError("Give a folder, some image files, or a --manifest that lists some.")
 
 
 def as_words(options: Mapping[str, Any]) -> list[str]:
@@ -92,7 +92,7 @@ annotations = _together(
     click.option(
         "--metadata",
         metavar="FILE",
-        help="Columns, such as label and group, from a .csv or .xlsx table with a row for each file.",
+        help="Columns, such as label and group, from a CSV or Excel table with a row a file.",
     ),
     click.option("--key", metavar="COLUMN", help="The metadata's column that names the files."),
     click.option("--label", metavar="COLUMN", help="The column that holds the class."),

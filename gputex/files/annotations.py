@@ -93,7 +93,9 @@ class Annotations:
     def objects_of(self, name: str, mask: str | None = None) -> list[int]:
         """Return the objects of an image that have rows."""
         keys = self._keys(name, mask)
-        return sorted({number for table, key in keys if table.by_object for number in table.rows[key]})
+        return sorted(
+            {number for table, key in keys if table.by_object for number in table.rows[key]}
+        )
 
     def rows_of(self, name: str, mask: str | None = None) -> list[Row]:
         """Return the columns of each of an image's listed objects, or else its own."""
@@ -115,12 +117,6 @@ class Annotations:
             warnings += self._check_pattern([name for name, _ in images])
             warnings += self._check_metadata(images)
         return warnings + self._check_manifest()
-
-    def notice(self) -> str | None:
-        """Return how the rows of the metadata find their images, to tell the user."""
-        if not (self.metadata and self.metadata.keys):
-            return None
-        return f"The key of {self.metadata.name} is its column {', '.join(self.metadata.keys)}."
 
     def check_objects(self, found: Iterable[tuple[str, str | None, Iterable[int]]]) -> list[str]:
         """Return warnings of rows for objects that were not ``found`` in their images' masks."""

@@ -31,7 +31,7 @@ class Manifest(KeyedRows):
         if len(named) != 1:
             raise ValueError(
                 f"{sheet.name} needs one column named image or path, and may have one named mask; "
-                f"it has {', '.join(sheet.columns)}. `gputex inspect FOLDER -o list.csv` writes one."
+                f"it has {', '.join(sheet.columns)}. `gputex inspect -o` writes such a table."
             )
         super().__init__(sheet, [*named, "mask"])
         for row in sheet.rows:

@@ -128,7 +128,9 @@ class Masks:
         for stem in stems:
             for folder, depth in self._places(os.path.dirname(path)):  # noqa: PTH120
                 matches = list(self._serving(folder, stem))
-                matches = [m for m in matches if printable(m) == posixpath.basename(name)] or matches
+                matches = [
+                    m for m in matches if printable(m) == posixpath.basename(name)
+                ] or matches
                 matches = [m for m in matches if not m.endswith(_PICKLE)] or matches
                 if len(matches) > 1:
                     both = printable(" and ".join(matches))

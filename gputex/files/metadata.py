@@ -92,7 +92,9 @@ def _evident_keys(sheet: Sheet, given: Collection[str], roles: Collection[str]) 
     if not files and (shared := [name for name in sheet.columns if name in given]):
         return shared
     if not files and others and "object" not in sheet.columns:
-        files = others[:1] + [name for name in others[1:] if _may_name_files(sheet, name, others[0])]
+        files = others[:1] + [
+            name for name in others[1:] if _may_name_files(sheet, name, others[0])
+        ]
     if len(files) > 1:
         raise ValueError(
             f"in {sheet.name}, the files could be named in {' or in '.join(files)}; choose the "

@@ -79,7 +79,9 @@ def _text_lines(text: str) -> list[_Line]:
     """Return the lines that are not empty, cut at the delimiter that fits most of them."""
 
     def lines_alike(delimiter: str) -> int:
-        widths = Counter(map(len, csv.reader(text.split("\n", _TOP_LINES)[:_TOP_LINES], delimiter=delimiter)))
+        widths = Counter(
+            map(len, csv.reader(text.split("\n", _TOP_LINES)[:_TOP_LINES], delimiter=delimiter))
+        )
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     reader = csv.reader(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputex.files.stems import stem_of
 from gputex.files.read import Channel, Image, Reading
 from gputex.files.read.errors import ChoiceError
+from gputex.files.stems import stem_of
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.report import say
 from gputex.pipeline.source import open_source

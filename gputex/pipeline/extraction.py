@@ -9,20 +9,17 @@ from tempfile import gettempdir
 
 import numpy as np
 
-from gputex.descriptors import Invariance
-from gputex.core.some import Some
 from gputex.files.annotations import check_names
 from gputex.files.write.ownership import check_room, room_at
 from gputex.pipeline import notices, ranges
 from gputex.pipeline.report import Report
 from gputex.pipeline.resume.store import Store, open_store
-from gputex.pipeline.rows.form import KEYS, RowForm
+from gputex.pipeline.rows.form import RowForm
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.rows.sizes import MPP, SPACING
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import Runner
 from gputex.pipeline.workers.pool import Pool
-from gputex.texture.ranges import outside_warning
 
 _OUR_COLUMNS = ("path", "predicted", "confidence", "features", "feature_names", "gputex")
 _SAMPLED_FILES = 16
@@ -42,7 +39,9 @@ def computed(task: RowsTask, pool: Pool) -> Iterator[tuple[Store, Report]]:
 def check_form(form: RowForm, store: Store, pool: Pool, output: Path) -> None:
     """Refuse columns of the user's that a table cannot hold, and rows that its disk cannot."""
     annotations = form.plan.listing.annotations
-    check_names(annotations.columns, [*_OUR_COLUMNS, *SPACING, *MPP, *form.keys, *form.columns.names])
+    check_names(
+        annotations.columns, [*_OUR_COLUMNS, *SPACING, *MPP, *form.keys, *form.columns.names]
+    )
     if form.plan.options.has_masks:
         check_names(annotations.columns, ["mask"])
     if annotations.by_object and not form.plan.options.has_masks:

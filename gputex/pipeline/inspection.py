@@ -164,7 +164,9 @@ def _columns_of(image: Input, listing: Listing) -> dict[str, str | None]:
     """Return an image's mask, label and other columns. Its objects' values are joined."""
     annotations = listing.annotations
     rows = annotations.rows_of(image.name, image.mask_name)
-    values = {name: sorted({row[name] for row in rows if name in row}) for name in annotations.columns}
+    values = {
+        name: sorted({row[name] for row in rows if name in row}) for name in annotations.columns
+    }
     stated = {name: ", ".join(each) or None for name, each in values.items()}
     return {"mask": image.mask_name, "label": image.label, **stated}
 
@@ -194,7 +196,9 @@ def _files_of(image: Input) -> Iterator[tuple[str, str]]:
         slices = next((paths for paths in image.series if paths[0] == path), [path])
         folder = os.path.dirname(path)  # noqa: PTH120
         is_whole_folder = len(slices) > 1 and len(os.listdir(folder)) == len(set(slices))  # noqa: PTH208
-        yield from ((name, each) for each in ([folder] if is_whole_folder else dict.fromkeys(slices)))
+        yield from (
+            (name, each) for each in ([folder] if is_whole_folder else dict.fromkeys(slices))
+        )
 
 
 def _text_table(rows: list[dict[str, Any]], names: list[str]) -> pa.Table:

@@ -15,14 +15,13 @@ from gputex.files.annotations import Annotations
 from gputex.files.find import Found, common_root, holds_images
 from gputex.files.manifest import Manifest
 from gputex.files.masks import Mask, Masks
-from gputex.files.paths import PathLike, Paths, absolute_paths, printable
+from gputex.files.paths import PathLike, Paths, absolute_paths
 from gputex.files.read import ImageError
 from gputex.files.read.formats import MEDICAL_EXTENSIONS
 from gputex.files.stems import served_stem
 from gputex.pipeline import channel_files, pairing
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.options import Options
-from gputex.pipeline.report import say
 from gputex.pipeline.series import with_series
 from gputex.pipeline.workers.pool import Pool
 
@@ -81,8 +80,6 @@ def list_images(
     lister = _Lister(inputs, options, annotations, pool, skipped)
     images = PackedList(lister.images(outputs, missing_ok))
     warnings = annotations.check((image.name, image.mask_name) for image in images)
-    if notice := annotations.notice():
-        say(notice)
     return Listing(
         images,
         root,
@@ -133,7 +130,9 @@ class _Lister:
 
     def images(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Input]:
         options, annotations = self.options, self.annotations
-        found = self._listed(options.manifest) if options.manifest else self._found(outputs, missing_ok)
+        found = (
+            self._listed(options.manifest) if options.manifest else self._found(outputs, missing_ok)
+        )
         if annotations.has_channels:
             found = channel_files.joined(found, lambda each: annotations.split_channel(each.name))
         if self.masks:
@@ -185,11 +184,13 @@ class _Lister:
     def _listed(self, manifest: Manifest) -> Iterator[Found]:
         """Yield the images of a manifest. Only slices that share a mask form a series."""
         by_mask = defaultdict(list)
-        for image, mask in manifest.entries():
-            by_mask[mask].append(image)
+        for entry in manifest.entries():
+            by_mask[entry.mask].append(entry.image)
         for name, images in by_mask.items():
             mask = Mask(manifest.path_of(name), name) if name else None
-            problem = f"has no mask in {manifest.name}." if manifest.has_masks and not mask else None
+            problem = (
+                f"has no mask in {manifest.name}." if manifest.has_masks and not mask else None
+            )
             files = (
                 file._replace(mask=mask, problem=problem)
                 for image in images

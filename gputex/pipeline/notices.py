@@ -47,8 +47,8 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
         )
     if summary.in_one_bin:
         warnings.append(
-            f"In {summary.in_one_bin:,} of {rows * len(form.columns):,} samples all the values fall "
-            "in one bin, so their texture is lost; give the features a smaller width."
+            f"In {summary.in_one_bin:,} of {rows * len(form.columns):,} samples all the values "
+            "fall in one bin, so their texture is lost; give the features a smaller width."
         )
     if summary.size_columns:
         warnings += size_warnings(store.pixel_sizes(), plan.reading)

@@ -98,13 +98,12 @@ class Plan:
 
         Those of an ``earlier`` run stay, if they are near to what would be chosen now.
         """
-        ends: tuple[Range | None, ...] = ()
-        spans: tuple[Range | None, ...] = ()
-        if what.lacks_range(FLOAT):
-            ends = ranges.choose_ends(self.sample(pool, deep_only=True), what)
+        files = self.sample(pool, deep_only=True) if what.lacks_range(FLOAT) else []
+        ends = ranges.choose_ends(files, what)
+        spans: ranges.Ends = ()
         if what.lacks_zero:
             spans = ranges.signed_spans(pool, self._sampled(), self.sampling(deep_only=False))
-        if earlier is not None and ranges.still_serve(earlier, ends, spans):
+        if earlier is not None and ranges.still_serve(earlier, ends, spans, files):
             return self.keeping(earlier)
         chosen = ranges.from_spans(ends, spans)
         chosen.announce(self.channels)
@@ -141,6 +140,7 @@ class Plan:
             len(self.images),
             passed_over=passed_over,
             gray_ranges=self.ranges.ends,
+            key=self.listing.annotations.recorded()["key"],
             warnings=[*formats_passed_over(passed_over), *self.listing.warnings],
         )
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.core.colours import STAINS
-from gputex.core.pixels import is_8_bit, pixel_type
+from gputex.core.pixels import Pixels, is_8_bit, pixel_type
 from gputex.core.slices import batches, spread_evenly
 from gputex.files.paths import printable
 from gputex.files.read import Channel, Page, Reading
@@ -19,7 +19,7 @@ from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
 from gputex.texture.channel_ranges import GrayRanges, zero_of
-from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, percentile_range
+from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, count_outside, percentile_range
 
 Ends = tuple[Range | None, ...]
 """For each channel of a plan."""
@@ -113,12 +113,19 @@ def from_spans(ends: Ends, spans: Ends) -> GrayRanges:
     return GrayRanges(ends, zeros=zeros if any(zeros) else ())
 
 
-def still_serve(earlier: GrayRanges, ends: Ends, spans: Ends) -> bool:
-    """Whether the ends and the zeros of a fresh run are near to an earlier run's."""
-    for old, new in zip_longest(earlier.ends, ends):
+def still_serve(earlier: GrayRanges, ends: Ends, spans: Ends, files: Sequence[FileSample]) -> bool:
+    """Whether an earlier run's ends and zeros are near to a fresh one's, and fail no more files."""
+    for channel, (old, new) in enumerate(zip_longest(earlier.ends, ends)):
         if (old is None) != (new is None):
             return False
-        if old and np.abs(np.subtract(old, new)).max() > _DRIFT * (old[1] - old[0]):
+        if (
+            old
+            and new
+            and max(abs(old[0] - new[0]), abs(old[1] - new[1])) > _DRIFT * (old[1] - old[0])
+        ):
+            return False
+        samples = (file.values.get(channel, []) for file in files)
+        if old and new and any(_serves(new, each) > _serves(old, each) for each in samples):
             return False
     for zero, span in zip_longest(earlier.zeros, spans):
         low, high = span or (0, 0)
@@ -127,7 +134,17 @@ def still_serve(earlier: GrayRanges, ends: Ends, spans: Ends) -> bool:
     return True
 
 
-def is_unserved(counted: int, outside: int) -> bool:
+def _serves(ends: Range, samples: Sequence[Sample]) -> bool:
+    """Whether a range takes in enough of the pixels that one file's samples stand for."""
+    counted = outside = 0.0
+    for values, pixels in samples:
+        if values.size:
+            counted += pixels
+            outside += pixels * count_outside(Pixels(values), ends)[1] / values.size
+    return not is_unserved(counted, outside)
+
+
+def is_unserved(counted: float, outside: float) -> bool:
     """Whether a chosen range leaves out too many of an image's pixels."""
     return outside > _MOST_OUTSIDE * counted
 

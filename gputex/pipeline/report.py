@@ -25,6 +25,8 @@ class Report:
     passed_over: Counter[str] = field(default_factory=Counter)
     gray_ranges: tuple[Range | None, ...] = ()
     """The grey range of each channel, if the run had to choose them."""
+    key: str | None = None
+    """The column by which the rows of the metadata found their images."""
     warnings: list[str] = field(default_factory=list)
     """All that a user should read besides the failures."""
     device: str = "cpu"

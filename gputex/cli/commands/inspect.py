@@ -54,6 +54,8 @@ def command(paths: tuple[str, ...], output: Path | None, **chosen: Any) -> int:
     notes = [f"{messages.counted(report.images - len(report.failures), 'image')} would be read"]
     if report.failures:
         notes.append(f"{len(report.failures):,} would fail")
+    if report.key:
+        notes.append(f"the metadata's key is {messages.safe(report.key)}")
     if output:
         notes.append(f"the manifest is {click.format_filename(output)}")
     click.echo(f"\n{'; '.join(notes)}.")

@@ -336,7 +336,8 @@ class Store:
 
     def names_with_nothing_kept(self) -> Iterator[str]:
         """Yield the names of the images that have rows, but no pixel in the range to keep."""
-        query = f"SELECT name {_IN_TABLE} GROUP BY name, id HAVING total(length(rows)) AND NOT sum(kept)"
+        query = f"SELECT name {_IN_TABLE} GROUP BY name, id"
+        query += " HAVING total(length(rows)) AND NOT sum(kept)"
         return (name for (name,) in self._run(query))
 
     def pixel_sizes(self) -> Iterator[tuple[str, dict[str, float]]]:
@@ -359,7 +360,9 @@ class Store:
 
     def stats(self) -> Iterator[tuple[str, PixelStats]]:
         """Yield the name and the statistics of each file in the table."""
-        return _joined_stats(self._run(f"SELECT name, {_STATS} {_IN_TABLE} ORDER BY name, id, part"))
+        return _joined_stats(
+            self._run(f"SELECT name, {_STATS} {_IN_TABLE} ORDER BY name, id, part")
+        )
 
     def stats_with_pixels_outside(self) -> Iterator[tuple[int, PixelStats]]:
         """Yield the number and the statistics of each image with pixels outside a grey range."""

@@ -48,9 +48,7 @@ def stored_table(store: Store, form: RowForm) -> Batches:
             each = [
                 chunk for chunk, count in zip(chunks, counts, strict=True) for _ in range(count)
             ]
-            channels = [
-                listed[int(k)] if has_files else None for k in numbers["channel"]
-            ]
+            channels = [listed[int(k)] if has_files else None for k in numbers["channel"]]
             paths = list(map(Chunk.name_of, each, channels))
             labels, counts = [chunk.label for chunk in each], np.ones(len(each), int)
             masks = [chunk.mask for chunk in each]

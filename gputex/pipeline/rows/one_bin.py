@@ -20,7 +20,11 @@ def count_in_one_bin(batch: Batch, binnings: list[Gray]) -> int:
     is_flattened = np.zeros(ends.shape[1], bool)
     for gray in binnings:
         assert gray.width
-        first, last = np.floor((ends.clip(gray.low, gray.high) - (gray.low or 0)) / gray.width)
+        low, high = (
+            -np.inf if gray.low is None else gray.low,
+            np.inf if gray.high is None else gray.high,
+        )
+        first, last = np.floor((ends.clip(low, high) - (gray.low or 0)) / gray.width)
         is_flattened |= first == last
     return int(np.count_nonzero(is_flattened & (ends[0] < ends[1])))
 

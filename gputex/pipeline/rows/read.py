@@ -12,12 +12,11 @@ from gputex.files.read import ALL, ImageError, Page, views
 from gputex.pipeline.rows.batch import Batch, as_one_image
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
 from gputex.pipeline.rows.one_bin import bins_by_width, count_in_one_bin
-from gputex.pipeline.rows.sizes import measured_size
 from gputex.pipeline.rows.parts import tile_grid
+from gputex.pipeline.rows.sizes import measured_size
 from gputex.pipeline.rows.stats import PixelStats
 from gputex.pipeline.source import Source
 from gputex.pipeline.task import Part
-from gputex.pipeline.volumes import Volumes
 from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import count_outside
 
@@ -66,7 +65,10 @@ class Reader:
         self, source: Source, part: Part, owner: int, batches: list[Batch]
     ) -> PixelStats:
         [volume], volumes = part.pages, source.volumes
-        measures, numbers = self.form.measures(volumes.first), self.form.channel_numbers(volumes.first)
+        measures, numbers = (
+            self.form.measures(volumes.first),
+            self.form.channel_numbers(volumes.first),
+        )
         time, size = volumes.page(volume).t, measured_size(source, int(volumes.pages[volume, 0]))
         kind, axes = pixel_type(volumes.first.dtype), "" if time is None else "t"
         stats = [PixelStats(kind, axes, sizes=[(volume, size)] if size else ())]
@@ -98,10 +100,14 @@ class Reader:
         if regions is not None:
             regions = self._tiles(regions, wanted)
         size = measured_size(source, index)
-        stats = [PixelStats(pixel_type(page.dtype), _axes(page), sizes=[(index, size)] if size else ())]
+        stats = [
+            PixelStats(pixel_type(page.dtype), _axes(page), sizes=[(index, size)] if size else ())
+        ]
         if wanted is not None and not wanted.any():
             return stats[0]
-        for k, pixels, measure in zip(self.form.channel_numbers(page), found, measures, strict=True):
+        for k, pixels, measure in zip(
+            self.form.channel_numbers(page), found, measures, strict=True
+        ):
             tiles = pixels.changed(lambda plane: self._tiles(plane, wanted))
             keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
             if self.form.has_extents:

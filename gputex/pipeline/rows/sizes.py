@@ -41,11 +41,14 @@ def size_warnings(sizes: Iterable[tuple[str, dict[str, float]]], reading: Readin
             least[column] = min(least.get(column, (side, name)), (side, name))
             most[column] = max(most.get(column, (side, name)), (side, name))
     compared = [column for column in least if reading.volume or column != SPACING[0]]
-    column = max(compared, key=lambda each: most[each][0] / least[each][0], default=None)
-    if column is None or most[column][0] <= _ALIKE * least[column][0]:
+    ratios = [(most[column][0] / least[column][0], column) for column in compared]
+    ratio, column = max(ratios, default=(1, ""))
+    if ratio <= _ALIKE:
         return []
     unit, fix = ("µm", "`mpp=`") if column in MPP else ("mm", "`volume=True` and `spacing=`")
-    ends = " and ".join(f"{side:.4g} {unit} in {name}" for side, name in (least[column], most[column]))
+    ends = " and ".join(
+        f"{side:.4g} {unit} in {name}" for side, name in (least[column], most[column])
+    )
     return [
         f"The pixel sizes differ ({column} is {ends}), and features depend on them; to measure "
         f"all at one size, give {fix}."

@@ -137,7 +137,10 @@ class RowsTask(Task):
             elif len(rows.data) > _LARGEST_CHUNK:
                 outcome = Failed("gives too many rows at once; take it in pieces with `tile=`.")
             else:
-                outcome = Rows(rows.data, stats._replace(rows_with_nan=rows.with_nan) if rows.with_nan else stats)
+                outcome = Rows(
+                    rows.data,
+                    stats._replace(rows_with_nan=rows.with_nan) if rows.with_nan else stats,
+                )
             results.append(Result(job.number, which, outcome))
         return results + waiting.failures
 
