@@ -7,10 +7,11 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 from gputex.files.paths import PathLike, Paths, printable
+from gputex.files.stems import stem_of
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import list_images, list_one
 from gputex.pipeline.options import Options
@@ -32,6 +33,8 @@ class Destination:
 
     path: Path
     is_one_file: bool = False
+    has_several_masks: frozenset[str] = frozenset()
+    """The names of the images whose results are also named after their masks."""
     keep_extension: frozenset[str] = frozenset()
     """The names, such as ``a.jpg`` and ``a.png``, whose results would collide without them."""
 
@@ -42,17 +45,25 @@ class Destination:
         """Return one file, or a folder for files with these endings that are none of the inputs."""
         if is_one_file:
             return cls(Path(path), is_one_file)
-        folder, names = Path(path).expanduser(), [image.name for image in plan.images]
+        folder, listed = Path(path).expanduser(), Counter(image.name for image in plan.images)
+        names = list(listed)
         if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in endings):
             raise ValueError(f"{folder} names a file; give a folder for the images' results.")
         stems = [posixpath.splitext(name)[0] for name in names]
         taken = Counter(stem.casefold() for stem in stems)
         taken.update(name.casefold() for name, s in zip(names, stems, strict=True) if name != s)
         shared = (name for name, s in zip(names, stems, strict=True) if taken[s.casefold()] > 1)
-        destination = cls(folder, keep_extension=frozenset(shared))
+        repeated = frozenset(name for name, count in listed.items() if count > 1)
+        destination = cls(folder, False, repeated, frozenset(shared))
         inputs = (path for image in plan.images for path in (image.path, image.mask, image.truth))
         sources = {os.path.realpath(path) for path in inputs if path}
+        owners: dict[Path, str] = {}
         for image in plan.images:
+            owner = f"{image.name} with {image.mask_name}" if image.name in repeated else image.name
+            if (other := owners.setdefault(destination.file_for(image, ""), owner)) != owner:
+                raise ValueError(
+                    f"the results of {other} and {owner} would have one name; rename one."
+                )
             for target in (destination.file_for(image, ending) for ending in endings):
                 if os.path.realpath(target) in sources:
                     name = printable(str(target))
@@ -65,7 +76,14 @@ class Destination:
         name = image.name
         if name not in self.keep_extension:
             name = posixpath.splitext(name)[0]
-        return self.path / f"{name}{ending}"
+        if image.name in self.has_several_masks and image.mask_name:
+            name = "_".join([name, *_steps_down(image.mask_name)[:-1], stem_of(image.mask_name)])
+        return self.path.joinpath(*_steps_down(f"{name}{ending}"))
+
+
+def _steps_down(name: str) -> list[str]:
+    """Return the parts of a name, without those by which a manifest's may leave its folder."""
+    return [part for part in PurePath(name).parts if part not in ("..", PurePath(name).anchor)]
 
 
 @dataclass(frozen=True)

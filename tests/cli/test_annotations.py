@@ -1,9 +1,11 @@
 """Columns from file names and from a table of metadata."""
 
 import csv
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 import gputex as library
@@ -53,7 +55,11 @@ def test_named_groups_become_text_columns_and_nothing_is_computed_again(extract)
         lambda text: text.replace("path", "File Name").replace(".tif", ".TIF"),
         lambda text: text.replace("path", "sample").replace(".tif", ""),
         lambda text: text.replace("\noak", "\nin/oak").replace("\npine", "\n.\\pine"),
-        lambda text: text.replace("\noak", "\nC:\\My scans\\oak"),
+        lambda text: text.replace("\noak", f"\n{Path.cwd()}/in/oak"),
+        lambda text: text.replace("\noak", f"\n../{Path.cwd().name}/in/oak"),
+        lambda text: "Trees of the park,2024\n" + text,
+        lambda text: "Trees, as measured\n" + text.replace(",", ";"),
+        lambda text: "".join(f"{k or ''},{line}\n" for k, line in enumerate(text.splitlines())),
         lambda text: text.replace("a,007", '"a", "007"'),
     ],
 )
@@ -130,3 +136,61 @@ def test_a_name_that_fits_files_in_two_folders_is_refused(extract):
     assert "fits both" in extract(CLEAN)[2]
     assert extract(CLEAN + "more/oak_007.tif,c,\n")[0] == 0
     assert table()["label"] == ["c", "a", "b", "a"]
+
+
+def test_a_header_may_hold_another_delimiter(extract):
+    assert extract("path;weight (g, dry)\noak_007;1,5\noak_008;2\npine_007;3,25\n")[::2] == (0, "")
+    assert table()["weight (g, dry)"] == ["1,5", "2", "3,25"]
+
+
+def test_a_title_of_two_cells_is_not_the_header_of_two_columns(extract):
+    extract("Trees,2024\npath,label\noak_007,a\noak_008,b\npine_007,c\n")
+    assert table()["label"] == ["a", "b", "c"]
+
+
+def test_a_workbook_gives_what_its_csv_does(extract):
+    book = openpyxl.Workbook()
+    book.active.append(["Counted in May"])
+    sheet = book.create_sheet("trees")
+    sheet.append(["Trees", 2024])
+    sheet.append(["Path", "Age", "Planted"])
+    for name, age in zip(NAMES, (7, 2.5, None), strict=True):
+        sheet.append([name, age, datetime(2020, 3, 1)])
+    book.save("m.xlsx")
+    assert extract(more="--metadata m.xlsx")[::2] == (0, "")
+    assert (table()["age"], table()["planted"][0]) == (["7", "2.5", None], "2020-03-01")
+    book.copy_worksheet(sheet)
+    book.save("m.xlsx")
+    assert "has the worksheets trees, trees Copy" in extract(more="--metadata m.xlsx")[2]
+    Path("m.xlsx").write_text(CLEAN)
+    assert "not an Excel workbook" in extract(more="--metadata m.xlsx")[2]
+
+
+@pytest.mark.parametrize("ending", ["", ".tif"])
+@pytest.mark.parametrize("inputs", ["in", "in/1.tif"])
+def test_a_serial_number_is_not_taken_for_the_key(gputex, ending, inputs):
+    for name in "12":
+        write(f"in/{name}.tif", np.zeros((8, 8), "u1"))
+    Path("m.csv").write_text(f"No,Photo,label\n1,2{ending},two\n2,1{ending},one\n")
+    line = f"extract {inputs} -o t.parquet --metadata m.csv"
+    status, _, said = gputex(line)
+    assert (status, "in no or in photo; choose the column with --key" in said) == (2, True)
+    assert "the metadata's key is photo" in gputex(f"{line} --key Photo")[1]
+    assert (table()["label"][0], table()["no"][0]) == ("one", "2")
+    assert "choose --key from no, photo, label" in gputex(f"{line} --key file")[2]
+
+
+@pytest.mark.parametrize("folder", ["../train", "/somewhere/train", "C:\\train", "train"])
+def test_rows_for_another_folder_label_nothing(gputex, folder):
+    write("test/1.tif", np.zeros((8, 8), "u1"))
+    Path("test/m.csv").write_text(f"path,label\n{folder}/1.tif,a\n")
+    status, _, said = gputex("extract test -o t.parquet --metadata test/m.csv")
+    assert (status, "no row of test/m.csv is for any image" in said) == (2, True)
+
+
+def test_any_column_may_be_the_label_or_the_group(extract):
+    extract(CLEAN, r"--match '_(?P<Tree>\d+)' --label Site --group tree")
+    assert (table()["label"], table()["group"]) == (["007", "1e3", None], ["007", "008", "007"])
+    extract(CLEAN.replace("site", "group"), "--group none")
+    assert "group" not in table()
+    assert "choose --label from label, site" in extract(CLEAN, "--label kind")[2]

@@ -68,8 +68,8 @@ def test_wide_gives_one_row_for_each_object(gputex, form, more, names, device):
     rows = table()
     assert (status, rows["object"]) == (0, [4, 9, 4, 9])
     assert "masks: 2" in out
-    assert list(rows)[6:9] == ["area", "centroid_y", "centroid_x"]
-    assert list(rows)[9::2] == [f"{name}_glcm_contrast" for name in names]
+    assert list(rows)[6:10] == ["area", "centroid_y", "centroid_x", "mask"]
+    assert list(rows)[10::2] == [f"{name}_glcm_contrast" for name in names]
     for name, ends in zip(names, ranges(), strict=True):
         channel = int(name[2]) if name.startswith("ch") else STAINS.index(name.upper())
         columns = [f"{name}_glcm_{each}" for each in ("contrast", "entropy")]
@@ -91,7 +91,7 @@ def test_a_changed_or_missing_channel_file_is_noticed(gputex):
     save_as("files")
     line = LINE.replace("--overwrite", "--wide")
     gputex(line)
-    write("in/w1_GFP.tif", np.zeros((24, 32), "u2"))
+    write("in/w1_GFP.tif", np.full((24, 32), 30000, "u2"))
     assert "1 unchanged" in gputex(line)[1]
     assert table()["GFP_glcm_contrast"][2:] == [0, 0]
     Path("in/w1_GFP.tif").unlink()
@@ -173,7 +173,7 @@ def test_pages_under_one_mask_are_pointed_out_unless_the_axes_are_known(gputex):
     save_as("pages")
     assert gputex(LINE)[2].count("--axes CYX") == 1
     assert "--axes" not in gputex(f"{LINE} --axes PYX")[2]
-    assert "(0 to 2)" in gputex(f"{LINE} --channel DAPI --axes CYX")[2]
+    assert "(0 to 2" in gputex(f"{LINE} --channel DAPI --axes CYX")[2]
 
 
 @pytest.mark.parametrize("channel", ["0", "1", "all"])

@@ -12,7 +12,7 @@ import pytest
 from pyarrow import parquet
 
 import gputex
-from gputex.files.tables import read_description
+from gputex.files.tables import FORMAT_VERSION, read_description
 from gputex.files.write.seal import is_unedited
 from gputex.pipeline import collect, extract_to
 
@@ -57,4 +57,4 @@ def test_rows_that_are_read_or_binned_otherwise_now_are_computed_again(tmp_path,
         assert report.unchanged == unchanged
         assert parquet.read_table(out).equals(fresh)
         assert old.equals(fresh) == (features == "riu2")
-        assert read_description(out)["format_version"] == 2
+        assert read_description(out)["format_version"] == FORMAT_VERSION

@@ -51,5 +51,11 @@ def test_resume_state_is_taken_up_with_its_grey_ranges(tmp_path, monkeypatch):
         RANGES,
     )
     table = parquet.read_table(folder / "table.parquet")
+    assert table["mask"][::3].to_pylist() == [
+        "grain_0_mask.png",
+        "weave_1_mask.png",
+        "wood_2_mask.png",
+    ]
+    table = table.drop_columns("mask")
     assert table[:6].equals(parquet.read_table(STORED / "table.parquet"))
     assert_close([c[6:] for c in table.columns[10:]], [c[3:6] for c in table.columns[10:]])
