@@ -104,7 +104,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         samples = list[ranges.Sample]()
         for stack, most in self._stacks(X, keep=None):
             if can_be_negative(stack.dtype):
-                samples += ranges.samples_of(stack, most)
+                # Sorting a range's whole sample would take longer than the default features do.
+                samples += ranges.samples_of(stack, most // 8)
         return sampled_zero(samples)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
