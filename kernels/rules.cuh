@@ -84,6 +84,7 @@ struct Binary : ScalarRule<T> {
 template <class T>
 struct Ternary : ScalarRule<T> {
     using ScalarRule<T>::ScalarRule;
+    static constexpr int BLOCKS = sizeof(T) < 8 ? MIN_BLOCKS : 2;  // doubles need more registers than three allow
 
     template <class Sink>
     __device__ void label(const Patch& patch, u32, Sink sink) const {
