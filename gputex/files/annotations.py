@@ -12,6 +12,8 @@ from gputex.files.metadata import Metadata
 from gputex.files.paths import PathLike
 from gputex.files.sheets import Row, column_name
 
+Named = tuple[str, str | None]
+"""The names of an image and of its mask."""
 NO_GROUP = "none"
 _OURS = ("label", "group", "channel")
 
@@ -105,8 +107,11 @@ class Annotations:
         """Return the classes that an image, or any of its objects, has."""
         return {row["label"] for row in self.rows_of(name, mask) if "label" in row}
 
-    def check(self, images: Iterable[tuple[str, str | None]]) -> list[str]:
-        """Refuse what fits none of these names and masks, or is ambiguous. Warn of the rest."""
+    def check(self, images: Iterable[Named], parts: Iterable[Named] = ()) -> list[str]:
+        """Refuse what fits none of the images, or is ambiguous. Return warnings about the rest.
+
+        ``parts`` are the slices and channels of the images, which may have rows too.
+        """
         warnings = [
             f"{table.name} has a duplicate of {table.duplicates.of('row')}."
             for table in self._tables
@@ -115,7 +120,7 @@ class Annotations:
         if self.pattern or self.metadata:
             images = list(images)
             warnings += self._check_pattern([name for name, _ in images])
-            warnings += self._check_metadata(images)
+            warnings += self._check_metadata(images, parts)
         return warnings + self._check_manifest()
 
     def check_objects(self, found: Iterable[tuple[str, str | None, Iterable[int]]]) -> list[str]:
@@ -180,7 +185,7 @@ class Annotations:
             )
         return [f"The pattern is not in the path of {unmatched.of('file')}."] if unmatched else []
 
-    def _check_metadata(self, images: list[tuple[str, str | None]]) -> list[str]:
+    def _check_metadata(self, images: list[Named], parts: Iterable[Named]) -> list[str]:
         if (table := self.metadata) is None:
             return []
         rowless, served = Some(), dict[Key, str]()
@@ -198,7 +203,8 @@ class Annotations:
                 f"no row of {table.name} is for any image, such as {rowless.names[0]}{table.hint}; "
                 "write such names in it, or choose another column with `key=`."
             )
-        spare = Some(shown for key, shown in table.shown.items() if key not in served)
+        used = served.keys() | {dict(self._keys(*part)).get(table) for part in parts}
+        spare = Some(shown for key, shown in table.shown.items() if key not in used)
         for _ in range(table.unnamed):
             spare.add("(no name)")
         warnings = []

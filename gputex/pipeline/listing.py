@@ -15,7 +15,7 @@ from gputex.files.annotations import Annotations
 from gputex.files.find import Found, common_root, holds_images
 from gputex.files.manifest import Manifest
 from gputex.files.masks import Mask, Masks
-from gputex.files.paths import PathLike, Paths, absolute_paths
+from gputex.files.paths import PathLike, Paths, absolute_paths, path_from
 from gputex.files.read import ImageError
 from gputex.files.read.formats import MEDICAL_EXTENSIONS
 from gputex.files.stems import served_stem
@@ -79,7 +79,8 @@ def list_images(
     annotations = options.annotations(root)
     lister = _Lister(inputs, options, annotations, pool, skipped)
     images = PackedList(lister.images(outputs, missing_ok))
-    warnings = annotations.check((image.name, image.mask_name) for image in images)
+    parts = ((name, image.mask_name) for image in images for name in _part_names(image, root))
+    warnings = annotations.check(((image.name, image.mask_name) for image in images), parts)
     return Listing(
         images,
         root,
@@ -100,6 +101,12 @@ def list_one(path: Paths, options: Options, pool: Pool) -> Listing:
     if isinstance(path, str | os.PathLike):
         image = image._replace(path=os.path.expanduser(path))  # noqa: PTH111
     return Listing([image])
+
+
+def _part_names(image: Input, root: str) -> Iterator[str]:
+    """Yield the names of the files that hold an image's channels or slices."""
+    yield from (name for _, name, _ in image.channel_files)
+    yield from (path_from(root, path) for path in chain(*image.series))
 
 
 class _Lister:

@@ -18,7 +18,7 @@ from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
-from gputex.texture.channel_ranges import GrayRanges, zero_of
+from gputex.texture.channel_ranges import GrayRanges, can_be_negative, zero_of
 from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, count_outside, percentile_range
 
 Ends = tuple[Range | None, ...]
@@ -42,6 +42,8 @@ class Sampling(NamedTuple):
     """Whether values of a type are needed. A file that has none such is not decoded."""
     takes_all: bool = False
     """Whether to take all the pixels that hold data, whatever the masks and ``keep`` say."""
+    values: int = SAMPLE_VALUES
+    """About how many to take from all the files together."""
 
 
 class FileSample(NamedTuple):
@@ -64,13 +66,9 @@ def is_any(_dtype: np.dtype) -> bool:
     return True
 
 
-def _is_signed(dtype: np.dtype) -> bool:
-    return dtype.kind in "if"
-
-
 def sample_files(pool: Pool, images: Sequence[Input], how: Sampling) -> list[FileSample]:
     """Look into the files that can be read."""
-    look = partial(_sample_file, how, SAMPLE_VALUES // max(len(images), 1))
+    look = partial(_sample_file, how, how.values // max(len(images), 1))
     return [found for found in pool.each(look, images, 64) if not isinstance(found, Failed)]
 
 
@@ -102,9 +100,12 @@ def signed_spans(pool: Pool, images: Sequence[Input], how: Sampling) -> Ends:
     The value that means no signal is the scanner's, so it does not depend on what is marked.
     """
     images = [each for each in images if not each.path.lower().endswith(_NEVER_NEGATIVE)]
-    how = how._replace(is_wanted=_is_signed, takes_all=True)
+    how = how._replace(is_wanted=can_be_negative, takes_all=True, values=SAMPLE_VALUES // 8)
     files = sample_files(pool, [image.without_mask() for image in images], how) if images else []
-    return channel_ranges([file for file in files if file.values])
+    samples = (sample for file in files for some in file.values.values() for sample in some)
+    if not any((sample.values < 0).any() for sample in samples):  # which spares sorting them
+        return ()
+    return channel_ranges(files)
 
 
 def from_spans(ends: Ends, spans: Ends) -> GrayRanges:

@@ -116,7 +116,7 @@ def test_real_haematoxylin_fills_its_bins(gputex, data):
     slide = next((data / "slides").glob("*.svs"))
     gputex(f"extract {slide} --tissue --channel hematoxylin --features gray:levels=32 -o t.parquet")
     shares = np.sort(matrix(table(), library.feature_names("gray:levels=32"))[0])
-    assert shares[-2:].sum() < 0.5
+    assert shares[-2:].sum() < 0.6  # a third of the tissue has no haematoxylin
 
 
 @pytest.mark.parametrize("more", ["", "--volume", "--masks mask.nii.gz --keep=-3000:3000"])
@@ -149,14 +149,14 @@ def test_a_new_zero_gives_new_rows_but_unsigned_files_keep_theirs(gputex):
         ("--features glcm:width=300 --masks halves.tif", "In 2 of 2 samples"),
         ("--features glcm:width=25:low=500", "in one bin"),
         ("--keep 900:", "--keep keeps no pixel of 1 image: a.tif."),
-        ("--masks stripes.tif", "32 of 32 rows have NaN features"),
+        ("--masks stripes.tif", "4 of 4 rows have NaN features"),
         ("--features glcm:width=25 --keep 100: --masks halves.tif", None),
     ],
 )
 def test_a_run_that_flattens_its_signal_is_named(gputex, more, warning):
     write("in/a.tif", noise(0, 200))
     write("halves.tif", np.kron([[1, 2]], np.ones((32, 16))).astype("u1"))
-    write("stripes.tif", np.tile(np.arange(1, 33, dtype="u1"), (32, 1)))
+    write("stripes.tif", np.tile(np.kron([1, 2, 3, 4], [0] * 6 + [1] * 2), (32, 1)).astype("u1"))
     for _ in range(2):  # also when nothing is computed again
         said = gputex(f"extract in {more} -o t.csv")[2]
         assert warning in said if warning else not said

@@ -53,7 +53,7 @@ _TABLES = (
     # reached, and are listed only for their rows.
     "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, channels TEXT, stamp TEXT,"
     " error TEXT, done INT, mask_name TEXT)",
-    "INDEX temp.by_name ON found (name)",
+    "INDEX temp.by_name ON found (name, mask_name)",
 )
 _IN_TABLE = "FROM found INDEXED BY by_name CROSS JOIN parts USING (stamp) WHERE error IS NULL"
 
@@ -349,7 +349,7 @@ class Store:
     def chunks(self, row_bytes: int) -> Iterator[Chunk]:
         """Everything that belongs in the table, in its order."""
         query = f"SELECT id, band, name, mask_name, label, channels, sizes, rows {_IN_TABLE}"
-        query += " ORDER BY name, id, part"
+        query += " ORDER BY name, mask_name, id, part"
         for _, band in groupby(self._run(query), itemgetter(0, 1)):
             (*_, name, mask, label, files, sizes, data), *others = band
             if others:
@@ -361,7 +361,7 @@ class Store:
     def stats(self) -> Iterator[tuple[str, PixelStats]]:
         """Yield the name and the statistics of each file in the table."""
         return _joined_stats(
-            self._run(f"SELECT name, {_STATS} {_IN_TABLE} ORDER BY name, id, part")
+            self._run(f"SELECT name, {_STATS} {_IN_TABLE} ORDER BY name, mask_name, id, part")
         )
 
     def stats_with_pixels_outside(self) -> Iterator[tuple[int, PixelStats]]:
