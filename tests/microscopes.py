@@ -11,6 +11,7 @@ from tests import needs
 zarr = needs.package("zarr")
 
 _LSM_INFO = 34412
+_TILED = {"tile": (16, 16), "compression": "zlib", "metadata": None}
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 
 
@@ -66,6 +67,7 @@ def write_lsm(path, array, compression=None):
     channels, height = array.shape[2:4]
     layout = {"photometric": "rgb" if channels == 3 else "minisblack", "rowsperstrip": height}
     layout |= {"planarconfig": "separate" if channels > 1 else None, "compression": compression}
+    layout["predictor"] = bool(compression)
     small = {"photometric": "rgb", "planarconfig": "separate", "subfiletype": 1}
     with tifffile.TiffWriter(path) as file:
         for k, picture in enumerate(array.reshape(-1, *array.shape[2:])):
@@ -92,13 +94,13 @@ def write_scanimage(path, pictures, settings):
 def write_svs(path, pixels, mpp):
     head = f"Aperio Image Library v12\r\n{pixels.shape[1]}x{len(pixels)} (16x16) RAW|AppMag = 20"
     with tifffile.TiffWriter(path) as file:
-        file.write(pixels, tile=(16, 16), description=f"{head}|MPP = {mpp}|Left = 2", metadata=None)
+        file.write(pixels, description=f"{head}|MPP = {mpp}|Left = 2", **_TILED)
         file.write(pixels[::4, ::4], description=head, metadata=None)
-        file.write(pixels[::2, ::2], tile=(16, 16), description=head, metadata=None)
+        file.write(pixels[::2, ::2], description=head, **_TILED)
 
 
 def write_philips(path, pixels):
-    """Write a Philips TIFF of two levels, at 0.25 µm, whose second tile is left out."""
+    """Write a Philips TIFF of two levels, at 0.243 by 0.244 µm, which lacks its second tile."""
     levels = "".join(
         '<DataObject ObjectType="PixelDataRepresentation">'
         f'<Attribute Name="DICOM_PIXEL_SPACING" PMSVR="IDoubleArray">"{side}" "{side}"</Attribute>'
@@ -109,13 +111,13 @@ def write_philips(path, pixels):
         '<?xml version="1.0" encoding="UTF-8" ?><DataObject ObjectType="DPUfsImport">'
         '<Attribute Name="PIM_DP_SCANNED_IMAGES"><Array><DataObject ObjectType="DPScannedImage">'
         '<Attribute Name="PIM_DP_IMAGE_TYPE">WSI</Attribute>'
+        '<Attribute Name="DICOM_PIXEL_SPACING">"0.000243" "0.000244"</Attribute>'
         f'<Attribute Name="PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE"><Array>{levels}</Array>'
         "</Attribute></DataObject></Array></Attribute></DataObject>"
     )
-    layout = {"tile": (16, 16), "metadata": None, "software": "Philips DP v1.0"}
+    layout = _TILED | {"software": "Philips DP v1.0"}
     corners = np.ndindex(len(pixels) // 16, pixels.shape[1] // 16)
     tiles = (pixels[16 * y :, 16 * x :][:16, :16] if (y, x) != (0, 1) else None for y, x in corners)
-    layout["compression"] = "zlib"
     with tifffile.TiffWriter(path) as file:
         file.write(tiles, shape=pixels.shape, dtype=pixels.dtype, description=xml, **layout)
         file.write(pixels[::2, ::2], subfiletype=1, description="level=1", **layout)
@@ -129,6 +131,7 @@ def write_leica(path, pixels):
         f'<image name="image_{k}"><pixels sizeX="{width}" sizeY="{height}">'
         f'<dimension sizeX="{width}" sizeY="{height}" r="0" ifd="{k}"/></pixels>'
         f'<view sizeX="{x}" sizeY="{y}" offsetX="{offset}" offsetY="{offset}"/><scanSettings>'
+        "<objectiveSettings><objective>20</objective></objectiveSettings>"
         "<illuminationSettings><illuminationSource>brightfield</illuminationSource>"
         "</illuminationSettings></scanSettings></image>"
         for k, (x, y, offset) in enumerate(views)
@@ -137,7 +140,7 @@ def write_leica(path, pixels):
         '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
         f'<collection name="glass" sizeX="320000" sizeY="160000">{images}</collection></scn>'
     )
-    layout = {"tile": (16, 16), "metadata": None, "resolutionunit": "CENTIMETER"}
+    layout = _TILED | {"resolutionunit": "CENTIMETER"}
     with tifffile.TiffWriter(path) as file:
         file.write(255 - pixels, description=xml, resolution=(2000, 2000), **layout)
         file.write(pixels, resolution=(20_000, 20_000), **layout)

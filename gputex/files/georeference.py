@@ -10,6 +10,7 @@ _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
 _NODATA = 42113
 _TYPES = dict.fromkeys((_SCALE, _TIEPOINTS, _MATRIX, _RPC, _KEY_NUMBERS), "d")
 _TYPES |= {_KEYS: "H", _KEY_TEXT: "s"}
+_LENGTHS = {_SCALE: (2, 3), _TIEPOINTS: range(6, 1 << 32, 6), _MATRIX: (16,), _RPC: (92,)}
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 
 
@@ -82,19 +83,22 @@ class Georeference:
         # old = step * new + shift
         shift = first if self._counts_from_centres else first + (1 - steps) / 2
         tags = dict(self.tags)
+        if any(len(tags[code]) not in fits for code, fits in _LENGTHS.items() if code in tags):
+            raise ValueError("its GeoTIFF tags are damaged, so the result cannot be placed.")
         if _SCALE in tags:
             tags[_SCALE] = tags[_SCALE] * (*steps, 1)[: len(tags[_SCALE])]
         if _TIEPOINTS in tags:
-            points = tags[_TIEPOINTS] = tags[_TIEPOINTS].reshape(-1, 6).astype(float)
+            points = tags[_TIEPOINTS].reshape(-1, 6).astype(float)
             if _SCALE in tags:  # tie the corner, as most readers expect
                 points[:, 3:5] += (shift - points[:, :2]) * self.tags[_SCALE][:2] * (1, -1)
                 points[:, :2] = 0
             else:
                 points[:, :2] = (points[:, :2] - shift) / steps
+            tags[_TIEPOINTS] = points.ravel()
         if _MATRIX in tags:
             change = np.diag([*steps, 1.0, 1.0])
             change[:2, 3] = shift
-            tags[_MATRIX] = tags[_MATRIX].reshape(4, 4) @ change
+            tags[_MATRIX] = (tags[_MATRIX].reshape(4, 4) @ change).ravel()
         if _RPC in tags:  # the offsets and scales of lines and samples, which count from centres
             tags[_RPC] = tags[_RPC].astype(float)
             tags[_RPC][[3, 2]] -= first

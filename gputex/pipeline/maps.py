@@ -124,6 +124,7 @@ class MapTask(FileTask):
 
     def write(self, image: Input, source: Source, worker: Worker) -> _Written:
         options, raster = self.plan.options, self.plan.raster_of(source)
+        source.check_channels(raster.page, raster.channels)
         columns = Columns.of(raster.channels, self.features, options.wide)
         if columns.width > _MOST_BANDS:
             raise ValueError(

@@ -103,7 +103,7 @@ class Source:
         """Refuse channels that a page lacks. Pages are channels only if that has been stated."""
         try:
             for channel in channels:
-                page.find_channel(channel)
+                page.check_choice(channel)
         except ChoiceError:
             if not self.image.may_be_channels:
                 raise

@@ -196,6 +196,18 @@ def test_a_raster_records_its_resolution(gputex, line, side):
         assert image.pixel_size == pytest.approx((side, side))
 
 
+def test_channels_in_files_of_their_own_keep_their_numbers(gputex):
+    planes = np.moveaxis(levels()[2], 2, 0)
+    microscopes.write_ome_files("in", planes[None, :, None], ["DAPI", "GFP", "RFP"])
+    for channel, name in [(0, "0.ome.tif"), (1, "1.ome.tif"), ("RFP", "2.ome.tif")]:
+        said = gputex(f"extract in --channel {channel} {LINE}")[2]
+        assert (table()["path"], said.count("of its data set's channels")) == ([name], 2)
+    assert gputex(f"extract in --wide --match '(?P<channel>[0-9]).ome' {LINE}")[0] == 0
+    assert_allclose(
+        matrix(table(), [f"1_{n}" for n in RIU2])[0], library.features(planes[1], "riu2")
+    )
+
+
 def test_fiji_hyperstacks_of_other_titles_share_their_columns(gputex):
     for name in "ab":
         labels = [f"c:{c}/3 z:{z}/2 - {name}.czi" for z in (1, 2) for c in (1, 2, 3)]

@@ -193,7 +193,8 @@ def test_an_aperio_pixel_size_is_read_in_any_country(path, mpp, side):
 def test_philips_has_a_pixel_size_and_no_data_where_it_did_not_scan(path):
     microscopes.write_philips(path, RGB)
     with open_image(path) as image:
-        assert (image.pixel_size, image.levels) == ((0.25, 0.25), [(64, 96), (32, 48)])
+        assert image.pixel_size == pytest.approx((0.243, 0.244))
+        assert image.levels == [(64, 96), (32, 48)]
         values, valid, _ = image[0].read(0, slice(8, None))
     assert_array_equal(np.argwhere(~valid), np.argwhere(np.ones((8, 16))) + np.array([0, 16]))
     assert_array_equal(values[valid], GREY[8:][valid])

@@ -39,6 +39,8 @@ def ome_zarr(folder: str, reading: Reading) -> Image:
     if pyramid:
         stored = [_array(root, each["path"]) for each in pyramid["datasets"]]
     shape = stored[0].shape
+    if any(0 in array.chunks for array in stored):
+        raise UnusableError("is corrupt: its chunks have no size.")
     if stored[0].dtype.kind not in "buif" or len(shape) < 2:
         raise UnusableError(f"holds a {stored[0].dtype} array of shape {shape}, which is no image.")
     axes = arrays.given_axes(shape, reading) or _axes(about, pyramid, shape)

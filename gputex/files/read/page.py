@@ -93,6 +93,8 @@ class Page:
     calibration: Sequence[tuple[float, float]] = ()
     """The slope and the offset that turn each sample into its value, unless it is that already."""
     channel_names: Sequence[str] = ()
+    channel_numbers: Sequence[int] = ()
+    """Which of a data set's channels these are, if the others are in other files."""
     z: int | None = None
     t: int | None = None
     scale: tuple[float, float] = (1, 1)
@@ -296,6 +298,10 @@ class Page:
                 return _GREY if is_three_bands else self.find_channel(None)
         elif (channel is None and self.kind != "bands") or channel in range(count):
             return channel
+        elif channel in self.channel_numbers:
+            return self.channel_numbers.index(channel)
+        if self.channel_numbers:
+            raise self._elsewhere(channel)
         choice = f"0 to {count - 1}" if count > 1 else "0"
         if self.channel_names:
             choice += f": {', '.join(map(repr, self.channel_names))}"
@@ -308,6 +314,22 @@ class Page:
         else:
             problem = f"has no channel {channel!r}"
         raise ChoiceError(self.path, f"{problem}; choose with `channel=` ({choice}).")
+
+    def check_choice(self, channel: Channel) -> None:
+        """Refuse a channel that a user chose and the page lacks. Numbers are the data set's."""
+        self.find_channel(channel)
+        numbers = self.channel_numbers
+        if isinstance(channel, int) and channel < len(numbers) and numbers[channel] != channel:
+            raise self._elsewhere(channel)
+
+    def _elsewhere(self, channel: Channel) -> ChoiceError:
+        own = ", ".join(map(repr, self.channel_names))
+        lacked = "" if channel is None else f", and not {channel!r}"
+        return ChoiceError(
+            self.path,
+            f"holds only {own} of its data set's channels{lacked}; choose by name with `channel=`, "
+            "or join the files with a group named channel in `match=`.",
+        )
 
     def _named(self, channel: int | str) -> list[int]:
         """Return the channels of this name, or else of it in another case. It may be a number."""

@@ -20,7 +20,7 @@ class Reading(NamedTuple):
     axes : str, optional
         The axes of arrays that do not name theirs, such as ``"YXC"``.
     nodata : float or "none", optional
-        The value that means no data, in place of whatever the files declare.
+        The stored value that means no data, in place of whatever the files declare.
     max_pixels : int
         The most pixels of one file that may be decoded at once.
     level : int, optional

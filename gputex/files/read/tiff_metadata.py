@@ -16,12 +16,13 @@ from gputex.files.read.units import MICROMETRES as MICROMETRES, PixelSize, both,
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _COARSEST_SCAN = 20
 """Micrometres. A plain resolution tag that gives larger pixels is about printing."""
-_PHILIPS_SPACING = (
-    './/DataObject[@ObjectType="PixelDataRepresentation"]/Attribute[@Name="DICOM_PIXEL_SPACING"]'
-)
+_PHILIPS_SCAN = './/DataObject[@ObjectType="DPScannedImage"][Attribute="WSI"]'
+_PHILIPS_LEVEL = './/DataObject[@ObjectType="PixelDataRepresentation"]'
+_PHILIPS_SPACING = '/Attribute[@Name="DICOM_PIXEL_SPACING"]'
 # What Bio-Formats puts on each slice that it hands to ImageJ, and the name of a slice's file.
 _SLICE_LABEL = re.compile(r"[czt]:\d+.*|.*\.(tiff?|png|jpe?g|bmp)", re.IGNORECASE)
-_GDAL_METADATA = 42112
+_X_RESOLUTION, _GDAL_METADATA = 282, 42112
+_TRANSPOSED = (5, 6, 7, 8)
 _STRAIGHT_LINE = 0
 
 
@@ -36,8 +37,7 @@ def pixel_size(tif: Any, picture: Any, ome: Element | None = None) -> PixelSize 
         )
         size = both(side, side)
     elif first.is_philips:
-        sides = re.findall(r'[^"\s]+', _xml(first.description).findtext(_PHILIPS_SPACING, ""))
-        size = both(*(micrometres(side, "mm") for side in sides)) if len(sides) == 2 else None
+        size = _philips_size(_xml(first.description))
     elif first.is_lsm:
         size = both(*(micrometres(tif.lsm_metadata[f"VoxelSize{axis}"], "m") for axis in "YX"))
     if not size and first.is_imagej:
@@ -45,13 +45,17 @@ def pixel_size(tif: Any, picture: Any, ome: Element | None = None) -> PixelSize 
         size = _from_resolution(first, tif.imagej_metadata.get("yunit", unit), unit)
         if unit == "inch":  # which ImageJ takes from any resolution
             size = _unless_for_print(size)
-    if not size and "XResolution" in picture.tags:
-        unit = _RESOLUTION_UNITS.get(picture.resolutionunit)
+    if (
+        not size
+        and (unit := _RESOLUTION_UNITS.get(picture.resolutionunit))
+        and _X_RESOLUTION in picture.tags
+    ):
         size = _from_resolution(picture, unit, unit)
         if picture.software != "gputex":  # a map's pixels may be of any size
             size = _unless_for_print(size)
-    is_transposed = picture.tags.valueof("Orientation") in (5, 6, 7, 8) and not first.is_geotiff
-    return size[::-1] if size and is_transposed else size
+    if size and picture.tags.valueof("Orientation") in _TRANSPOSED and not first.is_geotiff:
+        return size[::-1]
+    return size
 
 
 def slice_step(tif: Any, ome: Element | None) -> float | None:
@@ -81,7 +85,7 @@ def describe_bands(page: Page, picture: Any) -> None:
     """Give a page the names, scales and offsets that GDAL or ImageJ declares for its samples."""
     first = picture.parent.pages.first
     tags = (first if picture.is_reduced else picture).tags
-    if _GDAL_METADATA in tags:
+    if _GDAL_METADATA in tags and "role=" in str(tags[_GDAL_METADATA].value):
         items = _xml(tags[_GDAL_METADATA].value).iterfind("Item[@role]")
         said = {(item.get("role"), item.get("sample")): item.text for item in items}
         names, scales, offsets = (
@@ -121,6 +125,13 @@ def _from_resolution(picture: Any, y_unit: Any, x_unit: Any) -> PixelSize | None
     if not (across and down):
         return None
     return both(micrometres(1 / down, y_unit), micrometres(1 / across, x_unit))
+
+
+def _philips_size(root: Element) -> PixelSize | None:
+    """Return the scan's pixel size, as OpenSlide does, or else that of its first level."""
+    said = root.findtext(_PHILIPS_SCAN + _PHILIPS_SPACING)
+    sides = re.findall(r'[^"\s]+', said or root.findtext(_PHILIPS_LEVEL + _PHILIPS_SPACING, ""))
+    return both(*(micrometres(side, "mm") for side in sides)) if len(sides) == 2 else None
 
 
 def _unless_for_print(size: PixelSize | None) -> PixelSize | None:

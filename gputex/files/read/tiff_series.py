@@ -27,14 +27,14 @@ def specimens(tif: Any, reading: Reading) -> list[Any]:
     """Return the series that show the specimen at full resolution."""
     kind = tif.series[0].kind
     tops = every_series(tif) if kind in NO_CONVENTION else tif.series
-    largest = max(tops, key=_area)
+    extras = _extras(tops) if len(tops) > 1 else []
     macros = _leica_macros(tif) if kind == "scn" else set()
     kept: list[Any] = []
     for series in tops:
         page = series.keyframe
         is_part = page.is_mask or page.is_subifd or (page.is_reduced and len(tops) > 1)
         is_lower = kept and kind in NO_CONVENTION and _is_level(series, kept[-1])
-        if not (is_part or is_lower or page.index in macros or _is_extra(series, largest)):
+        if not (is_part or is_lower or page.index in macros or series in extras):
             _check_is_plain(series)
             kept.append(series)
     if tif.pages.first.is_scanimage and kind in ("scanimage", "generic", "uniform"):
@@ -60,16 +60,19 @@ def _area(series: Any) -> int:
     return series.keyframe.imagelength * series.keyframe.imagewidth
 
 
-def _is_extra(series: Any, largest: Any) -> bool:
-    """Whether it is a slide's label or overview. Outside slides, such a name is the user's own."""
-    name = series.name.lower()
-    if series.kind in _SCANNERS:
-        return name in (*_EXTRAS, "map")
-    is_slide = largest.is_pyramidal or largest.keyframe.is_tiled
-    is_named = SLIDE_EXTRA.fullmatch(name) or (
-        is_slide and re.split(r"\] | - ", name)[-1] in _EXTRAS
-    )
-    return bool(is_named) and _area(series) != _area(largest)
+def _extras(tops: list[Any]) -> list[Any]:
+    """Return a slide's label and overviews. Outside slides, such names are the user's own."""
+    if tops[0].kind in _SCANNERS:
+        return [each for each in tops if each.name.lower() in (*_EXTRAS, "map")]
+    is_slide = any(each.is_pyramidal or each.keyframe.is_tiled for each in tops)
+    named = [
+        each
+        for each in tops
+        if SLIDE_EXTRA.fullmatch(each.name)
+        or (is_slide and each.name.lower().rpartition(" - ")[2] in _EXTRAS)
+    ]
+    sizes = {_area(each) for each in tops if each not in named}
+    return [each for each in named if _area(each) not in sizes]  # or else it is a segmentation
 
 
 def _is_level(series: Any, top: Any) -> bool:

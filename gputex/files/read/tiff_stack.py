@@ -90,6 +90,8 @@ class Stack:
             page.calibration = [*page.calibration] * len(numbers)
             page.kind, page.palette, page.alpha, page.channel_names = "bands", None, None, ()
         page.name_channels(self._names)
+        if page.channels == len(self._channels) < self._pictures.shape[1]:
+            page.channel_names, page.channel_numbers = self._names, self._channels
         for cover in self.covers:
             if cover.shaped[2:4] == page.stored_shape:
                 page.cover = tiff_page(self.file, cover).planes[0]

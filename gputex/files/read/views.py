@@ -192,7 +192,7 @@ class Joined(View):
                 raise ImageError(page.path, reason)
         self.pages, self.channel_names, self.stored_type = pages, names, first.dtype
         self.samples, self.kind, self.palette, self.alpha = len(pages), "bands", None, None
-        self.calibration = ()
+        self.calibration, self.channel_numbers = (), ()
 
     @property
     def may_lack_data(self) -> bool:
