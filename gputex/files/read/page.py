@@ -307,7 +307,7 @@ class Page:
             choice += f": {', '.join(map(repr, self.channel_names))}"
         elif self.kind == "rgb":
             choice += ", red, green, blue, hematoxylin, eosin or dab"
-        if self.kind == "bands" and self.channels == 3:
+        if channel is None and self.channels == 3:
             choice += "; or grey or a stain, if they are red, green and blue"
         if channel is None:
             problem = f"has {self.channels} channels and is neither grey nor colour"
