@@ -15,6 +15,7 @@ from gputex.files.masks import Mask
 from gputex.files.paths import PathLike, Paths, absolute_paths, printable
 from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
+from gputex.files.read.ome_zarr import is_slide_extra
 
 _ALREADY_READ = "links to folders already read"
 _MAC_FOLDER = f"__MACOSX{os.sep}"
@@ -151,7 +152,10 @@ class _Walk:
             yield self.found(path, label)
             return
         if not formats.ZARR_FILES.isdisjoint(names) and formats.is_zarr_image(path):
-            yield self.found(path[:-1], label if os.sep in path[len(self.root) : -1] else None)
+            if not top and is_slide_extra(path[:-1]):
+                self.pass_over(path[:-1], "labels and overviews of slides")
+            else:
+                yield self.found(path[:-1], label if os.sep in path[len(self.root) : -1] else None)
             return
         if not names and os.path.islink(path[:-1]):
             self.empty_links.append(self.found(path[:-1], label))

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputex.files.paths import printable
-from gputex.files.read import formats
-from gputex.files.read.errors import UnusableError
+from gputex.files.read import formats, ngff
+from gputex.files.read.errors import UnusableError, errors_of
 from gputex.files.stems import served_stem, stem_of, without_last_word
 
 _EXTENSIONS = formats.EXTENSIONS | {".zarr"}
@@ -42,6 +42,8 @@ class Masks:
     """One mask for all images, or a folder laid out as they are, which may be their own."""
 
     def __init__(self, root: str, inputs: Sequence[str]) -> None:
+        if root in inputs or not formats.is_zarr_image(root):  # an OME-Zarr image, or its labels
+            root = _own_labels(root) or root
         self.root = root
         self._listing = lru_cache(maxsize=16)(_list_folder)
         self._places = lru_cache(maxsize=16)(self._places_for)
@@ -74,6 +76,9 @@ class Masks:
         for name, path in files:
             if mask := self.own(name, path):
                 return mask
+        is_folder = self.lie_beside and Path(files[0][1]).is_dir()
+        if is_folder and (inside := ngff.own_labels(files[0][1])):
+            return Mask(inside, self.name_of(inside))
         for name, path in files:
             for start in filter(None, [shared, without_last_word(stem_of(name))]):
                 if mask := self._named(name, path, [start]):
@@ -160,6 +165,11 @@ class Masks:
             raise UnusableError(
                 f"has no mask of its own; {mask.name} is another's, that of {printable(owners[0])}."
             )
+
+
+def _own_labels(folder: str) -> str | None:
+    with errors_of(printable(folder)):
+        return ngff.own_labels(folder)
 
 
 def _list_folder(folder: str) -> _Folder:

@@ -86,7 +86,10 @@ class EncodeTask(FileTask):
         [channel] = plan.channels_of(source.page(0))
         settings = {"pattern": repr(self.pattern), "border": self.border, "channel": channel}
         origin = json.dumps({"source": image.name, **settings})
-        more = plan.reading.recorded() | {"gray_ranges": plan.ranges.ends or None}
+        more = plan.reading.recorded() | {
+            "gray_ranges": plan.ranges.ends or None,
+            "zeros": plan.ranges.zeros or None,
+        }
         note = json.dumps(json.loads(origin) | more)
 
         def labels_of(index: int) -> np.ndarray:
@@ -97,6 +100,8 @@ class EncodeTask(FileTask):
             pattern = plan.ranges.fill(self.pattern, pixels.values.dtype)
             if ends := plan.ranges.of_channel(0):
                 tally[:] += count_outside(pixels, ends)
+                if index == count - 1:
+                    self.check_served(image, tally[None], worker)
             where: dict[str, Any] = {"device": worker.device, "threads": worker.threads}
             labels = encode(pixels.values, pattern, mask=pixels.valid, border=self.border, **where)
             if self.preview:

@@ -10,8 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Self
 
+import numpy as np
+
 from gputex.files.paths import PathLike, Paths, printable
+from gputex.files.read import ImageError
 from gputex.files.stems import stem_of
+from gputex.pipeline import ranges
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import list_images, list_one
 from gputex.pipeline.options import Options
@@ -94,6 +98,17 @@ class FileTask(Task):
 
     @abstractmethod
     def write(self, image: Input, source: Source, worker: Worker) -> Any: ...
+
+    def check_served(self, image: Input, tallies: np.ndarray, worker: Worker) -> None:
+        """Refuse an image with too many pixels outside a range that the run chose.
+
+        ``tallies`` has each channel's counted pixels, and those outside.
+        """
+        for channel, (counted, outside) in enumerate(tallies.tolist()):
+            if ranges.is_unserved(counted, outside):
+                own = ranges.own_ranges(image, self.plan.sampling(deep_only=False), worker)
+                reason = self.plan.unserved_reason(channel, outside / counted, own[channel])
+                raise ImageError(printable(image.path), reason)
 
     def run(self, jobs: Sequence[Job], worker: Worker) -> Iterator[list[Result]]:
         for job in jobs:

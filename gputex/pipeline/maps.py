@@ -169,9 +169,10 @@ class MapTask(FileTask):
             rasters.write_tiles(
                 draft, tiles(bar), shape, np.float32, side, names, place, description=note
             )
+            self.check_served(image, bands.tallies, worker)
         if sheet:
             self._draw(sheet, image, small, columns, shown)
-        return _Written(shape, bands.tally)
+        return _Written(shape, bands.tallies.sum(axis=0))
 
     def _draw(
         self, path: Path, image: Input, small: Thumbnail, columns: Columns, shown: np.ndarray
@@ -195,6 +196,7 @@ class MapTask(FileTask):
             "channels": list(raster.channels) if self.plan.options.wide else None,
             **self.plan.reading.recorded(),
             "gray_ranges": ends if any(ends) else None,
+            "zeros": self.plan.ranges.zeros or None,
         }
 
 
@@ -203,7 +205,7 @@ class _Bands:
 
     def __init__(self, grid: MapPlan, raster: Raster, ranges: GrayRanges, worker: Worker) -> None:
         self.grid, self.raster, self.ranges, self.worker = grid, raster, ranges, worker
-        self.tally = np.zeros(2, int)
+        self.tallies = np.zeros((len(raster.types), 2), int)
         self.binned = []
         for channel, dtype in enumerate(raster.types):
             features = grid.features
@@ -231,7 +233,7 @@ class _Bands:
             if pixels.valid is not None:
                 own[~pixels.valid] = np.nan
             if ends := self.ranges.of_channel(channel):
-                self.tally += count_outside(pixels, ends)
+                self.tallies[channel] += count_outside(pixels, ends)
         return values, centres[0]
 
     def _on_device(self, channel: int, function: Callable[[MapJob], Any]) -> Any:

@@ -72,6 +72,11 @@ def sample_files(pool: Pool, images: Sequence[Input], how: Sampling) -> list[Fil
     return [found for found in pool.each(look, images, 64) if not isinstance(found, Failed)]
 
 
+def own_ranges(image: Input, how: Sampling, worker: Worker) -> tuple[Range, ...]:
+    """Return the range of each channel of one image."""
+    return channel_ranges([_sample_file(how, how.values, image, worker)])
+
+
 def sample_size(files: int, size: int) -> int:
     """How many to look into, of so many files that have so many bytes in all."""
     return max(_FEWEST_FILES, min(_MOST_FILES, _MOST_BYTES * files // max(size, 1)))

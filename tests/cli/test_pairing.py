@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from gputex.pipeline import collect
-from tests import scans
+from tests import needs, scans
 from tests.cli.files import table, write
+
+zarr = needs.package("zarr")
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (12, 12), np.uint8)
 
@@ -161,3 +163,15 @@ def test_a_files_rows_do_not_depend_on_the_other_files_that_are_named(gputex, se
         root = "in/" if len({Path(name).parent for name in some}) > 1 else some[0][:5]
         expected = {name: whole[name[3:]] for name in some if name[3:] in whole}
         assert {root + name: mask for name, mask in taken.items()} == expected
+
+
+@pytest.mark.parametrize("masks", ["in", "in/a.zarr", "in/a.zarr/labels", "in/a.zarr/labels/cells"])
+def test_a_zarr_image_takes_its_own_labels(gputex, masks):
+    pyramid = {"multiscales": [{"axes": ["y", "x"], "datasets": [{"path": "0"}]}]}
+    for place, pixels in (("", PICTURE), ("/labels/cells", np.full((12, 12), 7, "u1"))):
+        group = zarr.open_group(f"in/a.zarr{place}", attributes=pyramid, zarr_format=2)
+        group.create_array("0", data=pixels)
+    zarr.open_group("in/a.zarr/labels", attributes={"labels": ["cells"]}, zarr_format=2)
+    images = "in" if masks == "in" else "in/a.zarr"
+    assert gputex(f"extract {images} --masks {masks} -o t.parquet")[::2] == (0, "")
+    assert table()["object"] == [7]

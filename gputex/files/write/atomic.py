@@ -69,5 +69,5 @@ def remove_drafts(path: str | os.PathLike[str]) -> None:
 
 
 def _prefix(target: Path) -> str:
-    name = os.fsdecode(os.fsencode(target.name)[:200])  # a name holds at most 255 bytes
+    name = os.fsencode(target.name)[:200].decode(errors="ignore")  # names hold at most 255 bytes
     return f".{name}.gputex-draft-"

@@ -66,6 +66,6 @@ def _unchanged(
         return None
     for page in [image[0]] if image.uniform else image:
         is_binned = lacks_range and not is_8_bit(page.dtype)
-        if is_binned or page.may_lack_data or (page.z, page.t) != (None, None):
+        if is_binned or page.calibration or page.may_lack_data or (page.z, page.t) != (None, None):
             return None
     return len(image), PixelStats(pixel_type(page.dtype))

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from gputex.core.slices import batches
+from gputex.files.georeference import NOWHERE
 from gputex.files.read import Image, Reading
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.resume.store import Store
@@ -39,11 +40,18 @@ def _counts(form: RowForm, data: bytes) -> tuple[int, int]:
 def _reads_as_before(reading: Reading, image: Input, worker: Worker) -> bool:
     """Whether it is an ordinary picture. Scans, slides and stacks are read by their libraries."""
     source = open_source(image, reading, worker)
-    is_special = reading.volume or reading.tissue or reading.mpp
-    return not is_special and all(_is_plain(each) for each in (source.image, source.masks) if each)
+    if reading.volume or reading.tissue or reading.mpp:
+        return False
+    if source.masks is None:
+        return _is_plain(source.image)
+    # A mask is now placed by its coordinates.
+    return _is_plain(source.image) and _is_plain(source.masks) and source.image.place == NOWHERE
 
 
 def _is_plain(image: Image) -> bool:
-    if image.is_slide:
+    first = image[0]
+    if image.is_slide or first.calibration or first.channel_numbers:
         return False
-    return not image.convention or (image.convention in ("ome", "imagej") and len(image) == 1)
+    if image.convention in ("ome", "imagej"):
+        return len(image) == 1
+    return image.convention in ("", "array")

@@ -20,12 +20,11 @@ def measured_size(source: Source, index: int) -> dict[str, float]:
     image, reading = source.image, source.image.reading
     is_scan = reading.volume or image.convention == "medical"
     is_slide = image.is_slide or reading.mpp or reading.tissue or reading.pixel_size
-    if not (is_scan or is_slide) or not (stored := image.pixel_size_of(index)):
+    if not (is_scan or is_slide) or not (size := source.pixel_size(index)):
         return {}
-    height, width = (a * b for a, b in zip(stored, source.page(index).scale, strict=True))
     if not is_scan:
-        return _rounded(zip(MPP, (height, width), strict=True))
-    sides = [side / 1e3 for side in (image.slice_step or 0, height, width)]
+        return _rounded(zip(MPP, size, strict=True))
+    sides = [side / 1e3 for side in (image.slice_step or 0, *size)]
     if reading.volume:
         sides = [reading.spacing or sides[axis] for axis in source.volumes.turn.order]
     return _rounded(zip(SPACING, sides, strict=True))
