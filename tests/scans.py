@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gputex.files.read import open_image
 from tests import needs
 
 sitk = needs.package("SimpleITK")
@@ -23,6 +24,11 @@ def two_objects(shape=(8, 14, 16)):
     labels[1:6, 2:9, 1:8], labels[3:8, 6:13, 8:15] = 3, 7
     labels[1:3, 2:4, 1:5] = 0
     return labels
+
+
+def voxels(path, series=()):
+    with open_image(path, series=series) as image:
+        return np.array([page.read().values for page in image])
 
 
 def scan(voxels, spacing=SPACING, origin=ORIGIN):

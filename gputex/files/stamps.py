@@ -5,12 +5,12 @@ import stat
 import zlib
 from pathlib import Path
 
-from gputex.files.read.formats import cover_of, data_file_of, is_zarr_image
+from gputex.files.read.formats import cover_of, data_files_of, header_of, is_zarr_image
 
 UNREACHABLE = "/missing"
 
 
-def size_and_stamp(path: str) -> tuple[int, str]:
+def size_and_stamp(path: str, is_part: bool = False) -> tuple[int, str]:
     """Return the size and stamp of an image, with the files beside it that are part of it."""
     try:
         status = os.stat(path)  # noqa: PTH116
@@ -22,9 +22,10 @@ def size_and_stamp(path: str) -> tuple[int, str]:
     stamp = f"/{size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}.{status.st_ino:x}"
     if os.access(cover := cover_of(path), os.F_OK):
         stamp += size_and_stamp(cover)[1].replace("/", "+")
-    if (data := data_file_of(path)) and not data_file_of(data):
-        more, mark = size_and_stamp(data)
-        size, stamp = size + more, stamp + mark.replace("/", "+")
+    if not is_part:
+        for part in [header] if (header := header_of(path)) else data_files_of(path):
+            more, mark = size_and_stamp(part, is_part=True)
+            size, stamp = size + more, stamp + mark.replace("/", "+")
     return size, stamp
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputex.files.find import Found
 from gputex.files.paths import printable
-from gputex.files.read import dicom
+from gputex.files.read import slices
 from gputex.files.read.errors import errors_of
 from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
@@ -45,13 +45,15 @@ def mask_names(image: Found) -> list[tuple[str, str]]:
 
 def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
     """A series is named by its folder or, if that holds several or is the top, its first file."""
-    if len(files) == 1 or not find_spec("SimpleITK"):  # the first will name the missing extra
+    if len(files) == 1 or not find_spec("pydicom"):  # the first will name the missing extra
         yield files[0]
         return
     with pool:  # a damaged header may crash the decoder
-        headers = list(pool.each(_slice_of, [file.path for file in files], 64))
+        headers = list(pool.each(_slices_of, [file.path for file in files], 64))
     damaged = [f.path for f, each in zip(files, headers, strict=True) if isinstance(each, Failed)]
-    stacks = dicom.group([each for each in headers if isinstance(each, dicom.Slice)], damaged)
+    stacks = slices.group(
+        (s for each in headers if not isinstance(each, Failed) for s in each), damaged
+    )
     by_first = {paths[0]: tuple(paths) for paths in stacks if len(paths) > 1}
     joined = {path for paths in by_first.values() for path in paths}
     for file in files:
@@ -64,6 +66,8 @@ def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
             yield file._replace(name=name, series=(by_first[file.path],), fills_folder=True)
 
 
-def _slice_of(path: str, _: Worker) -> dicom.Slice | None:
+def _slices_of(path: str, _: Worker) -> list[slices.Slice]:
+    from gputex.files.read import dicom  # only now is pydicom loaded
+
     with errors_of(path):
-        return dicom.slice_of(path)
+        return dicom.slices_to_join(path)

@@ -232,6 +232,26 @@ def test_a_folder_of_dicom_and_its_faults_name_no_patient(gputex):
     assert "RTSTRUCT" in str(reasons("in/uneven", masks="in/two/contours.dcm"))
 
 
+def test_a_series_of_several_times_takes_its_folders_mask(gputex):
+    voxels = noise((2, 8, 14, 16))
+    for t, z in np.ndindex(2, 8):
+        write_slice(f"in/dce/{z}{1 - t}", voxels[t, z], z, more={(0x20, 0x100): ("IS", str(t))})
+    write_scan("in/dce_mask.nii.gz", two_objects() // 7)
+    rows = rows_of(gputex, "in --masks in")
+    assert (rows["path"], rows["t"]) == (["dce", "dce"], [0, 1])
+    mask = two_objects() == 7
+    wanted = [library.features(volume, FEATURES, mask=mask, ndim=3) for volume in voxels]
+    assert_close(matrix(rows, NAMES), wanted)
+
+
+def test_padding_is_left_out_of_a_volume(gputex):
+    voxels = noise()
+    voxels[:, :3] = -2000
+    write_series("in", voxels, more={(0x28, 0x120): ("SS", np.int16(-2000).tobytes())})
+    wanted = library.features(voxels, FEATURES, mask=voxels != -2000, ndim=3)
+    assert_close(alike(rows_of(gputex, "in")), wanted)
+
+
 def test_without_volume_the_rows_are_slices_and_it_says_so(gputex):
     voxels = noise()
     write_series("in", voxels)

@@ -60,13 +60,13 @@ def open_image(path: PathLike, reading: Reading = AS_DECLARED, series: Sequence[
     asked for. Every fault raises ``ImageError``. If the file is a slice of a DICOM series,
     ``series`` lists the files of all its slices.
     """
-    path = os.fspath(path)
-    name = printable(path)
+    name = printable(os.fspath(path))
+    path = formats.header_of(os.fspath(path)) or os.fspath(path)
     with errors_of(name):
         file = _open(path)
         try:
             if series:
-                image = import_module(f"{__name__}.dicom").series(series)
+                image = import_module(f"{__name__}.dicom").series(series, reading)
             elif file:
                 image = _adapter(formats.identify(file, path))(file, reading)
             else:

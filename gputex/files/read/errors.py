@@ -2,6 +2,8 @@
 
 from gputex.core.errors import UnusableError
 
+_MEDICAL_PACKAGES = ("nibabel", "nrrd", "pydicom", "SimpleITK")
+
 
 class ImageError(ValueError):
     """A file cannot be used. The message names the file and gives the reason."""
@@ -32,6 +34,11 @@ class errors_of:
             return
         if isinstance(error, UnusableError):
             reason = str(error)
+        elif isinstance(error, ModuleNotFoundError) and error.name in _MEDICAL_PACKAGES:
+            reason = (
+                "is a medical image, which needs the extra medical: in a clone, "
+                'pip install ".[medical]".'
+            )
         elif isinstance(error, ModuleNotFoundError):
             reason = f"needs the package {error.name}, which is not installed."
         elif isinstance(error, MemoryError):

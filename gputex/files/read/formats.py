@@ -30,9 +30,9 @@ FORMATS = {
     "tga": Format("pillow", ".tga", rb"(?!)"),
     "pnm": Format("pnm", ".pbm .pgm .ppm .pnm .pfm", rb"P[1-6Ff]\s+(?:#|\d+\s+[\d#])"),
     "npy": Format("arrays", ".npy", rb"\x93NUMPY"),
-    "nifti": Format("medical", ".nii .nii.gz", rb"(?!)"),
-    "nrrd": Format("medical", ".nrrd .nhdr", rb"NRRD000\d"),
-    "metaimage": Format("medical", ".mha .mhd", rb"ObjectType *= *Image"),
+    "nifti": Format("nifti", ".nii .nii.gz", rb"(?!)"),
+    "nrrd": Format("nrrd", ".nrrd .nhdr", rb"NRRD000\d"),
+    "metaimage": Format("metaimage", ".mha .mhd", rb"ObjectType *= *Image"),
     # Most DICOM files are known by the word after their preamble. These have neither.
     "dicom": Format("dicom", ".dcm .dicom", rb"\x08\0[\0\x05\x08]\0(?:UL|CS|.\0\0\0)"),
 }
@@ -42,8 +42,10 @@ NAMES = (
 )
 EXTENSIONS = frozenset(" ".join(each.extensions for each in FORMATS.values()).split())
 DICOM_EXTENSIONS = tuple(FORMATS["dicom"].extensions.split())
-MEDICAL_EXTENSIONS = DICOM_EXTENSIONS + tuple(
-    " ".join(each.extensions for each in FORMATS.values() if each.module == "medical").split()
+MEDICAL_EXTENSIONS = (
+    *DICOM_EXTENSIONS,
+    *" ".join(FORMATS[kind].extensions for kind in ("nifti", "nrrd", "metaimage")).split(),
+    ".hdr",  # unlike the others it promises no image, since ENVI's headers have it too
 )
 ZARR_FILES = frozenset({"zarr.json", ".zattrs", ".zarray"})
 """A Zarr folder holds one of these."""
@@ -88,14 +90,20 @@ _WEAK_SIGNATURES |= {
     for kind in ("nifti", "metaimage", "dicom")
     for extension in FORMATS[kind].extensions.split()
 }
-_TEXT_HEADER_BYTES = 1 << 16
-_DATA_FILE = re.compile(r"^\s*(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
+_TEXT_HEADER_BYTES = 1 << 20
+_NRRD_END = re.compile(rb"\n\r?\n")
+_METAIMAGE_END = re.compile(rb"ElementDataFile\s*=\s*LOCAL\s*?\n", re.IGNORECASE)
+_DATA_FILE = re.compile(r"^[ \t]*(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
+_NUMBERED_FILES = re.compile(r"([^%]*%\d{0,2}d[^%]*?)\s+(-?\d+)\s+(-?\d+)\s+(-?[1-9]\d*)(?:\s+\d)?")
+_MOST_DATA_FILES = 1 << 16
+# NIfTI's and Analyze's headers start with their own length, in either order of bytes.
+_PAIR_STARTS = [n.to_bytes(4, order) for n in (348, 540) for order in ("little", "big")]
 _DICOM_HEAD_BYTES = 1024
 # The classes of DICOM object that are not pictures. The last: indexes, reports, plans and so on.
 _DICOM_CLASSES = re.compile(
     rb"(?:\x02\0\x02\0|\x08\0\x16\0)(?:UI.\0|.\0\0\0)"
-    rb"1\.2\.840\.10008\.(?:5\.1\.4\.1\.1\.(?:(?P<RTSTRUCT>481\.3)|(?P<SEG>66\.4)"
-    rb"|(?:9|11|66|88|104)(?:\.\d+)*|481\.[4-9])|1\.3\.10)(?![\d.])",
+    rb"1\.2\.840\.10008\.(?:5\.1\.4\.1\.1\.(?:(?P<RTSTRUCT>481\.3)|(?P<SEG>66\.[47])"
+    rb"|4\.2|(?:9|11|66|88|104)(?:\.\d+)*|481\.[4-9])|1\.3\.10)(?![\d.])",
     re.DOTALL,
 )
 
@@ -124,18 +132,54 @@ def cover_of(path: str) -> str:
 
 
 def text_header(file: BinaryIO) -> str:
-    """The start of a file that begins with lines of text."""
+    """Return the header of a NRRD or MetaImage file, and leave the file at the end of that."""
     file.seek(0)
-    return os.fsdecode(file.read(_TEXT_HEADER_BYTES))
+    head = file.read(_TEXT_HEADER_BYTES)
+    end = (_NRRD_END if head.startswith(b"NRRD") else _METAIMAGE_END).search(head)
+    head = head[: end.end()] if end else head
+    file.seek(len(head))
+    return head.decode("utf-8", "surrogateescape")
 
 
-def data_file_of(path: str) -> str | None:
-    """Where the voxels are, if this is a MetaImage or NRRD header that has none itself."""
-    if path[-5:].lower().endswith((".mhd", ".nhdr")) and Path(path).is_file():
+def files_named_in(header: str, path: str) -> list[str]:
+    """Return the data files of the NRRD or MetaImage header at ``path``: none, one or a list."""
+    match = _DATA_FILE.search(header)
+    if not match or match[1].upper() == "LOCAL":
+        return []
+    names = [match[1]]
+    if match[1].split()[0] == "LIST":
+        names = [line.strip() for line in header[match.end() :].split("\n") if line.strip()]
+    elif numbered := _NUMBERED_FILES.fullmatch(match[1]):
+        first, last, step = map(int, numbered.groups()[1:])
+        numbers = range(first, last + (1 if step > 0 else -1), step)
+        names = [numbered[1] % number for number in numbers[:_MOST_DATA_FILES]]
+    return [str(Path(path).parent / name) for name in names if "\0" not in name]
+
+
+def data_files_of(path: str) -> list[str]:
+    """Return the files that belong to a header which has no voxels itself, the voxels first."""
+    ending = path[-5:].lower()
+    if ending.endswith(".hdr"):
+        position = _beside(path, ".mat")  # where SPM keeps that of an Analyze file
+        return [_beside(path, ".img"), *([position] if Path(position).is_file() else [])]
+    if ending.endswith((".mhd", ".nhdr")) and Path(path).is_file():
         with suppress(OSError), Path(path).open("rb") as file:
-            if match := _DATA_FILE.search(text_header(file)):
-                return str(Path(path).parent / match[1])
+            return files_named_in(text_header(file), path)
+    return []
+
+
+def header_of(path: str) -> str | None:
+    """Return the NIfTI or Analyze header whose voxels are in this file, if there is one."""
+    if path[-4:].lower() == ".img" and Path(header := _beside(path, ".hdr")).is_file():
+        with suppress(OSError), Path(header).open("rb") as file:
+            if file.read(4) in _PAIR_STARTS:
+                return header
     return None
+
+
+def _beside(path: str, extension: str) -> str:
+    """Return a path with another extension of three letters, in the same case."""
+    return path[:-4] + (extension.upper() if path[-4:].isupper() else extension)
 
 
 def zarr_attributes(folder: str) -> dict[str, Any]:
@@ -159,6 +203,10 @@ def identify(file: BinaryIO, path: str) -> str:
     """The format, such as ``"png"``, of a file that is open at its start. Others are refused."""
     head, extension = file.read(_HEAD_BYTES), extension_of(path)
     file.seek(0)
+    if extension == ".hdr" and head[:4] in _PAIR_STARTS:
+        return "nifti"
+    if header_of(path):
+        raise NoPictureError("holds the voxels of the .hdr file beside it.")
     match = _SIGNATURES.match(head)
     # Its first bytes may be anything, and are often a TIFF's.
     is_picture = match and extension in EXTENSIONS and extension not in DICOM_EXTENSIONS

@@ -1,5 +1,6 @@
 """Where the voxels of a scan lie in space, and how another scan's fit onto them."""
 
+from collections.abc import Sequence
 from itertools import permutations
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,9 @@ from gputex.files.read.errors import UnusableError
 
 _PATIENT_AXES = np.eye(3)[::-1]  # z, y and x run to the head, the back and the left
 _SLACK = 0.05  # of a voxel: headers round their numbers
+_DRIFT = (
+    0.25  # of a voxel, at the far side: programs square up axes that are nearly at right angles
+)
 
 
 class Turn(NamedTuple):
@@ -39,6 +43,19 @@ class Grid(NamedTuple):
     """Whether the file has two axes, and so does not say where its plane lies."""
     flaw: str | None = None
     """Why the slices do not form this grid, if they do not."""
+    qform: "Grid | None" = None
+    """The second position that a NIfTI file gives, which some programs use in place of this."""
+
+    @classmethod
+    def of(cls, lengths: Sequence[int], origin: Any, steps: Any) -> Self | None:
+        """Return the grid of a header that counts x, y and perhaps z, unless it makes no sense."""
+        is_flat, steps = len(lengths) < 3, [*np.asarray(steps, float)]
+        if is_flat or (lengths[2] == 1 and not steps[2].any()):
+            normal = np.cross(steps[0], steps[1])
+            steps[2:] = [normal / (np.linalg.norm(normal) or 1)]
+        if not np.isfinite([origin, *steps]).all() or np.linalg.matrix_rank(steps) < 3:
+            return None
+        return cls((*lengths, 1)[2::-1], np.asarray(origin, float), np.array(steps[::-1]), is_flat)
 
     @property
     def spacing(self) -> np.ndarray:
@@ -65,8 +82,26 @@ class Grid(NamedTuple):
     def fit_into(self, image: "Grid") -> tuple[Turn, np.ndarray]:
         """The turn that gives it an image's axes, and the image's voxel at which it then starts.
 
-        It is refused unless each of its voxels is one of the image's.
+        It is refused unless each of its voxels is one of the image's. It is refused too if it was
+        drawn on a qform that contradicts the image's sform, since it would be mirrored or moved.
         """
+        qform = image.qform
+        is_disputed = qform and not (self._runs_along(image) or image._runs_along(qform))
+        if qform and is_disputed and self._runs_along(qform):
+            raise UnusableError(
+                "follows the image's qform, but the image's sform, which counts, is another; "
+                "make the two agree in the image."
+            )
+        return self._fit(image)
+
+    def _runs_along(self, other: "Grid") -> bool:
+        """Whether its voxels are some of the other's, in the same order."""
+        try:
+            return self._fit(other)[0] == Turn()
+        except UnusableError:
+            return False
+
+    def _fit(self, image: "Grid") -> tuple[Turn, np.ndarray]:
         turn = self.turn_towards(image.steps)
         own, slack = self.turned(turn), _SLACK * image.spacing
         lengths, fix = np.subtract(own.shape, 1), "resample it onto the image, if it belongs to it"
@@ -75,7 +110,9 @@ class Grid(NamedTuple):
             raise UnusableError(
                 "has another spacing than the image: {} mm, not {} mm; {}.".format(*sizes, fix)
             )
-        if (np.linalg.norm(own.steps - image.steps, axis=1) * lengths > slack).any():
+        if (
+            np.linalg.norm(own.steps - image.steps, axis=1) * lengths > _DRIFT * image.spacing
+        ).any():
             raise UnusableError(f"has another direction than the image, at an angle to it; {fix}.")
         offset = (own.origin - image.origin) @ np.linalg.inv(image.steps)
         corner = np.rint(offset).astype(int)

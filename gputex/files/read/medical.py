@@ -1,167 +1,196 @@
-"""NIfTI, NRRD and MetaImage files."""
+"""What the adapters of NIfTI, NRRD, MetaImage and DICOM share: axes, sizes, scaling and masks."""
 
-import gzip
 import math
-import re
 import shutil
-import struct
-from collections.abc import Callable
-from contextlib import ExitStack
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from gputex.files.read import arrays, formats
-from gputex.files.read.errors import UnusableError
+from gputex.files.read import arrays
+from gputex.files.read.errors import ImageError, UnusableError
 from gputex.files.read.grid import Grid
 from gputex.files.read.image import Image
-from gputex.files.read.itk import Scan
-from gputex.files.read.page import Page, once, windows_of
+from gputex.files.read.page import ALL, Page, once, windows_of
 from gputex.files.read.reading import Reading
-from gputex.files.read.tiff_metadata import MICROMETRES
 
-_NIFTI_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
-_NIFTI_TYPES |= {1024: "i8", 1280: "u8", 128: "u1", 2304: "u1"}
-_NIFTI_COLOURS = (128, 2304)
-_NIFTI_HEADER = 348
+MILLIMETRES = {"": 1, "nm": 1e-6, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
+MILLIMETRES |= {"mm": 1, "millimeter": 1, "millimeters": 1, "cm": 10, "m": 1e3, "meter": 1e3}
+_WARNINGS_LOCK = threading.RLock()  # all threads share the filters of warnings
 
 
-def nrrd(file: BinaryIO, reading: Reading) -> Image:
-    scan, header = Scan(file.name, "Nrrd"), formats.text_header(file)
-    unit = re.search(r'^(?:space )?units:.*"(.+?)"', header, re.MULTILINE)
-    millimetres = MICROMETRES.get(unit[1] if unit else "mm", 1e3) / 1e3
-    has_size = re.search(r"^(space directions|spacings):", header, re.MULTILINE)
-    return whole_scan(scan, scan.grid(millimetres) if has_size else None, reading)
+@dataclass
+class Voxels:
+    """The array in a file, and what its header says of it."""
+
+    read: Callable[[], np.ndarray]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    axes: str
+    grid: Grid | None = None
+    sizes: Sequence[float] = ()
+    """Of a voxel along x, y and perhaps z, in millimetres, if there is no grid to tell."""
+    colour: bool | None = None
+    """Whether the components are colours. If the file does not say, three or four bytes are."""
+    slope: float = 1
+    intercept: float = 0
+    read_page: Callable[[int], np.ndarray] | None = None
+    """Stands in for ``read``, where each page is decoded on its own."""
+    close: Callable[[], None] | None = None
 
 
-def metaimage(file: BinaryIO, reading: Reading) -> Image:
-    scan, header = Scan(file.name, "Meta"), formats.text_header(file)
-    grid = scan.grid() if re.search(r"^\s*Element(Spacing|Size)\b", header, re.MULTILINE) else None
-    is_packed = re.search(r"^\s*CompressedData\s*=\s*[Tt1]", header, re.MULTILINE)
-    if is_packed or len(scan.shape) < 3 or reading.axes:
-        return whole_scan(scan, grid, reading)
+@dataclass
+class ScanPage(Page):
+    """A page whose components are no labels, and whose labels may have been scaled to be stored."""
 
-    def read_slice(index: int) -> np.ndarray:
-        return scan.voxels(tuple(map(int, np.unravel_index(index, scan.shape[:-2]))))
+    has_layers: bool = False
+    rounding: float = 0
+    """How far from a whole number the file's scaling may have put a label."""
 
-    return in_slices(whole_scan(scan, grid, reading), read_slice)
-
-
-def nifti(file: BinaryIO, reading: Reading) -> Image:
-    """The voxels are read here. SimpleITK turns NaN, and what a short file lacks, into 0."""
-    scan, is_packed = Scan(file.name, "Nifti"), file.read(2) == b"\x1f\x8b"
-    file.seek(0)
-    stream: Any = gzip.GzipFile(fileobj=file) if is_packed else file
-    header, opened = stream.read(_NIFTI_HEADER), ExitStack()
-    order = "<" if header[:4] == _NIFTI_HEADER.to_bytes(4, "little") else ">"
-    code, *spacing, start, slope, intercept = struct.unpack_from(f"{order}h8x3f16x3f", header, 70)
-    stored, count = np.dtype(order + _NIFTI_TYPES[code]), math.prod(scan.shape) * scan.channels
-
-    @once
-    def unpacked() -> BinaryIO:
-        """On the disk, so that memory holds only the part that is measured."""
-        data = file
-        if is_packed:
-            stream.seek(0)
-            data = opened.enter_context(TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(stream, data, 1 << 20)
-            data.flush()
-        arrays.check_length(data, int(start) + count * stored.itemsize)
-        return data
-
-    def voxels() -> np.ndarray:
-        flat = arrays.mapped(unpacked(), int(start), stored, (count,))
-        if code in _NIFTI_COLOURS or scan.channels == 1:
-            return flat.reshape(_full_shape(scan))
-        return np.moveaxis(flat.reshape(-1, *scan.shape), 0, -1)
-
-    has_size = all(0 < abs(side) < math.inf for side in spacing[: len(scan.shape)])
-    image = _image(scan, voxels, stored, scan.grid() if has_size else None, reading)
-    image.close_more = opened.close
-    is_set = math.isfinite(slope + intercept) and slope != 0 and code not in _NIFTI_COLOURS
-    return _rescaled(image, stored, slope, intercept) if is_set else image
-
-
-def whole_scan(scan: Scan, grid: Grid | None, reading: Reading) -> Image:
-    """The image of a file that is decoded at once."""
-
-    def voxels() -> np.ndarray:
-        if (count := math.prod(scan.shape) * scan.channels) > 4 * reading.max_pixels:
-            raise UnusableError(
-                f"needs {count:,} voxels decoded at once; save it as NIfTI, or raise `max_pixels=`."
+    def stored_labels(
+        self, rows: slice = ALL, columns: slice = ALL, valid: np.ndarray | None = None
+    ) -> np.ndarray:
+        if self.has_layers:
+            raise ImageError(
+                self.path,
+                f"has {self.samples} layers or components, but a label image has one; save "
+                "segments that overlap as masks of their own.",
             )
-        return scan.voxels()
+        if not self.rounding:
+            return super().stored_labels(rows, columns, valid)
 
-    image = _image(scan, once(voxels), scan.dtype, grid, reading)
-    image.held_bytes = math.prod(scan.shape) * scan.channels * scan.dtype.itemsize
-    return image
+        def rounded(*window: slice) -> np.ndarray:
+            values = self.planes[0](*window)
+            whole = np.rint(values)
+            return np.where(abs(values - whole) <= self.rounding + 1e-6 * abs(whole), whole, values)
+
+        return replace(self, planes=[rounded], rounding=0).stored_labels(rows, columns, valid)
 
 
-def in_slices(image: Image, read_slice: Callable[[int], np.ndarray]) -> Image:
-    """Return an image whose pages are each decoded on their own."""
-    make = image.make
+def scan_image(voxels: Voxels, reading: Reading) -> Image:
+    """Return the image of a file's array."""
+    shape, stored, axes = voxels.shape, voxels.dtype, voxels.axes
+    if stored.kind == "c":
+        raise UnusableError("holds complex numbers; save their magnitude.")
+    if "Z" in axes and "T" not in axes and shape[axes.index("Z")] == 1:
+        axes = axes.replace("Z", "P")  # one slice has no depth to number
+    given = arrays.given_axes(shape, reading) or axes
+    image = arrays.array_image(voxels.read, shape, stored, given)
+    make, slope, intercept = image.make, voxels.slope, voxels.intercept
 
-    def make_alone(index: int) -> Page:
-        page = make(index)
-        page.planes = [windows_of(lambda: read_slice(index))]
+    def make_page(index: int) -> Page:
+        page = ScanPage(**vars(make(index)))
+        if read_page := voxels.read_page:
+            page.planes = [windows_of(lambda: read_page(index))]
+        page.has_layers = page.samples > 1 and not voxels.colour
+        if page.kind == "rgb" and not (voxels.colour or (voxels.colour is None and stored == "u1")):
+            page.kind = "bands"
+        if (slope, intercept) != (1, 0):
+            [fetch], dtype = page.planes, np.result_type(stored, np.float32)
+            page.planes = [lambda *at: (fetch(*at).astype(float) * slope + intercept).astype(dtype)]
+            page.stored_type = dtype
+            if stored.kind != "f" and abs(slope) < 1:  # half a step, and a little for float32
+                page.rounding = 0.6 * abs(slope)
         return page
 
-    image.make, image.held_bytes = make_alone, 0
-    return image
+    image.make, image.close_more = make_page, voxels.close
+    if any(new != old for new, old in zip(given, axes, strict=True) if old in "ZPYX"):
+        return with_place(image, None)
+    return with_place(image, voxels.grid, voxels.sizes)
 
 
-def with_grid(image: Image, grid: Grid | None) -> Image:
-    """The image as a medical one, which lies there."""
+def with_place(image: Image, grid: Grid | None, sizes: Sequence[float] = ()) -> Image:
+    """Return the image as a medical one, with its grid or else the sizes along x, y and z."""
     image.convention, image.grid = "medical", grid
-    if grid:
-        depth, height, width = (1e3 * grid.spacing).tolist()
+    sides = [1e3 * abs(float(size)) for size in (grid.spacing[::-1] if grid else sizes)]
+    width, height, depth = (s if 0 < s < math.inf else None for s in [*sides, 0, 0, 0][:3])
+    if width and height:
         image.pixel_size, image.slice_step = (height, width), depth
     return image
 
 
-def _image(
-    scan: Scan,
-    voxels: Callable[[], np.ndarray],
-    dtype: np.dtype,
-    grid: Grid | None,
-    reading: Reading,
-) -> Image:
-    shape = _full_shape(scan)
-    if not 2 <= len(scan.shape) <= 4:
-        raise UnusableError(f"has {len(scan.shape)} axes; scans have two, three or four.")
-    axes = "TZYX"[-len(scan.shape) :] + ("C" if scan.channels > 1 else "")
-    if len(scan.shape) == 3 and scan.shape[0] == 1:  # one slice has no depth to number
-        axes = axes.replace("Z", "P")
-    given = arrays.given_axes(shape, reading) or axes
-    image = arrays.array_image(voxels, shape, dtype, given)
-    # 3D Slicer keeps segments that overlap in layers, which are no colours.
-    make, is_colour = image.make, dtype == np.uint8 and not scan.tag("Segment0_Layer")
-
-    def make_measured(index: int) -> Page:
-        page = make(index)
-        page.kind = "bands" if page.kind == "rgb" and not is_colour else page.kind
-        return page
-
-    image.make = make_measured
-    in_space = slice(max(0, len(scan.shape) - 3), len(scan.shape))
-    return with_grid(image, grid if given[in_space] == axes[in_space] else None)
+def default_axes(count: int) -> str:
+    """Return the axes of a scan that has so many, without its components."""
+    if not 2 <= count <= 4:
+        raise UnusableError(f"has {count} axes; scans have two, three or four.")
+    return "TZYX"[-count:]
 
 
-def _full_shape(scan: Scan) -> tuple[int, ...]:
-    return (*scan.shape, scan.channels) if scan.channels > 1 else scan.shape
+class OnDisk:
+    """So many values from byte ``start`` of a file, of which memory holds only those in use.
+
+    With ``unpack``, the file from where it stands is first unpacked to a temporary one, and
+    ``start`` counts in that.
+    """
+
+    def __init__(
+        self, source: BinaryIO | str, unpack: Any, start: int, dtype: np.dtype, count: int
+    ) -> None:
+        self._source, self._unpack, self._opened = source, unpack, ExitStack()
+        self._start, self._dtype, self._count = start, dtype, count
+
+    def read(self) -> np.ndarray:
+        return arrays.mapped(self._plain, self._start, self._dtype, (self._count,))
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @cached_property
+    def _plain(self) -> BinaryIO:
+        file = self._source
+        if isinstance(file, str):
+            file = self._opened.enter_context(open_data_file(file))
+        if self._unpack:
+            packed, position = file, file.tell()
+            file = self._opened.enter_context(TemporaryFile())  # noqa: SIM115
+            try:
+                shutil.copyfileobj(self._unpack(packed), file, 1 << 20)
+            finally:
+                packed.seek(position)  # so that a second try finds the same fault
+            file.flush()
+        arrays.check_length(file, self._start + self._count * self._dtype.itemsize)
+        return file
 
 
-def _rescaled(image: Image, stored: np.dtype, slope: float, intercept: float) -> Image:
-    if (slope, intercept) == (1, 0):
-        return image
-    make, dtype = image.make, np.result_type(stored, np.float32)
+def open_data_file(path: str) -> BinaryIO:
+    """Open a file that a header names."""
+    if not Path(path).is_file():
+        raise UnusableError("is a header whose data file is missing; put the two in one folder.")
+    return Path(path).open("rb")
 
-    def make_rescaled(index: int) -> Page:
-        page = make(index)
-        [fetch], page.stored_type = page.planes, dtype
-        page.planes = [lambda *at: (fetch(*at).astype(float) * slope + intercept).astype(dtype)]
-        return page
 
-    image.make = make_rescaled
+@contextmanager
+def discreetly() -> Iterator[None]:
+    """Drop a library's warnings, and the words of its errors: they may quote a patient's fields."""
+    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        except (UnusableError, MemoryError, ModuleNotFoundError):
+            raise
+        except Exception as error:
+            if isinstance(error, OSError) and error.strerror:
+                raise
+            raise UnusableError("is truncated, corrupt or unsupported.") from None
+
+
+def decoded_whole(voxels: Voxels, reading: Reading) -> Image:
+    """Return the image of an array that its library can only read all at once."""
+    count = math.prod(voxels.shape)
+
+    def read() -> np.ndarray:
+        if count > 4 * reading.max_pixels:
+            raise UnusableError(
+                f"needs {count:,} voxels decoded at once; save it as NIfTI, or raise `max_pixels=`."
+            )
+        return voxels.read()
+
+    image = scan_image(replace(voxels, read=once(read)), reading)
+    image.held_bytes = count * voxels.dtype.itemsize
     return image

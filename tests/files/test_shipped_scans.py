@@ -1,0 +1,69 @@
+"""The scans that pydicom and nibabel install with their tests, beside ITK's reading of them."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from gputex.files.read import ImageError, Reading, open_image
+from tests import needs
+
+nibabel = needs.package("nibabel")
+pydicom = needs.package("pydicom")
+sitk = needs.package("SimpleITK")
+
+# ITK reads these, though one is malformed and the others are segmentations.
+REFUSED = {"badVR.dcm", "liver_1frame.dcm", "liver_expb_1frame.dcm"}
+MOSAICS = {"0.dcm", "1.dcm"}  # ITK gives one picture; test_dicom.py compares with nibabel
+
+
+def by_itk(path):
+    try:
+        return sitk.ReadImage(str(path), imageIO="" if ".nii" in path.name else "GDCMImageIO")
+    except RuntimeError:
+        return None
+
+
+def by_the_fields_library(path):
+    """Return the values of a file that ITK is known to misread, or cannot read, or else None."""
+    if path.name in ("resampled_anat_moved.nii", "example_nifti2.nii.gz"):  # NaN, and NIfTI-2
+        return nibabel.load(path).get_fdata().T
+    if path.name.startswith(("rtdose", "SC_rgb_rle_16", "SC_rgb_rle_32")):
+        dataset = pydicom.dcmread(path)  # ITK ignores the dose's scale, and muddles deep colours
+        return dataset.pixel_array * float(dataset.get("DoseGridScaling", 1))
+    if path.parent.name.startswith("CR"):  # ITK inverts MONOCHROME1, though it is rescaled
+        dataset = pydicom.dcmread(path)
+        return pydicom.pixels.apply_modality_lut(dataset.pixel_array, dataset)
+    return None
+
+
+def outcome_of(path):
+    theirs = by_itk(path)
+    try:
+        with open_image(path, Reading(nodata="none")) as image:
+            pages = [page.read_channels(range(page.channels)) for page in image]
+            grid = image.grid
+    except ImageError:
+        return "refused" if theirs is None or path.name in REFUSED else "wrongly refused"
+    ours = np.array([np.stack([each.values for each in page], -1) for page in pages]).ravel()
+    if path.name in MOSAICS:
+        return "explained"
+    if (wanted := by_the_fields_library(path)) is not None:
+        return "explained" if np.allclose(ours, wanted.ravel(), 1e-6, 0, True) else "different"
+    is_equal = np.allclose(ours, sitk.GetArrayViewFromImage(theirs).ravel(), 1e-12, 0)
+    if grid:
+        last = np.subtract(grid.shape, 1)
+        index = [*last[::-1].tolist(), 0][: theirs.GetDimension()]
+        corner = theirs.TransformIndexToPhysicalPoint(index)[:3]
+        is_equal &= np.allclose(grid.origin + last @ grid.steps, corner, atol=0.01)
+    return "equal" if is_equal else "different"
+
+
+def test_none_is_read_differently():
+    folders = [Path(pydicom.__file__).parent / "data", Path(nibabel.__file__).parent / "tests/data"]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    endings = (".dcm", ".nii", ".nii.gz")
+    outcomes = {f: outcome_of(f) for f in files if f.name.endswith(endings) or not f.suffix}
+    sound = ("equal", "refused", "explained")
+    assert {path.name: found for path, found in outcomes.items() if found not in sound} == {}
+    assert Counter(outcomes.values())["equal"] > 80
