@@ -223,6 +223,34 @@ def test_coded_frames_of_signed_values_and_their_truncation(syntax, table):
             voxels("a.dcm")
 
 
+@pytest.mark.parametrize("syntax", ["RLELossless", "DeflatedExplicitVRLittleEndian"])
+def test_frames_of_an_odd_size_as_pydicom_packs_them(syntax):
+    dataset = pydicom.dcmread(save("a.dcm", stored := noise((3, 5, 7))))
+    if syntax == "RLELossless":
+        dataset.compress(pydicom.uid.RLELossless)
+    dataset.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+    dataset.save_as("a.dcm")
+    assert (voxels("a.dcm") == stored).all()
+
+
+def test_run_length_planes_may_be_padded_to_an_even_length():
+    planes = np.arange(27, dtype=np.uint8).reshape(3, 3, 3)
+    segments = b"".join(b"\x09" + plane.tobytes() + b"\0\x80" for plane in planes)
+    coded = np.array([3, 64, 76, 88, *[0] * 12], "<u4").tobytes() + segments
+    fields = {"SamplesPerPixel": 3, "PhotometricInterpretation": "RGB", "PixelRepresentation": 0}
+    fields |= {"BitsAllocated": 8, "BitsStored": 8, "TransferSyntaxUID": pydicom.uid.RLELossless}
+    save("a.dcm", planes[0], PixelData=("OB", pydicom.encaps.encapsulate([coded])), **fields)
+    with open_image("a.dcm") as image:
+        assert (image[0].read("blue").values == planes[2]).all()
+
+
+def test_single_bits_are_black_and_white():
+    bits = noise() > 0
+    fields = {"BitsAllocated": 1, "BitsStored": 1, "HighBit": 0, "PixelRepresentation": 0}
+    save("a.dcm", noise(), PixelData=pydicom.pixels.pack_bits(bits), **fields)
+    assert (voxels("a.dcm") == 255 * bits).all()
+
+
 def test_values_that_would_wrap_round_are_refused():
     fields = {"BitsStored": 12, "PixelRepresentation": 0, "RescaleIntercept": -1024}
     save_coded(80, imagecodecs.jpegls_encode, np.full((1, 16, 16), 60_000, "u2"), **fields)

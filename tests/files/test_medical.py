@@ -231,6 +231,7 @@ def test_the_encodings_of_nrrd(fields, coded):
     ("fields", "words"),
     [
         ("encoding: hex", "encoding hex"),
+        ('encoding: raw\nspacings: 1 1 1\nunits: "ell" "ell" "ell"', "'ell', an unknown unit"),
         ("encoding: raw\nkinds: complex space space", "complex numbers"),
         ("encoding: raw\ndata file: gone.raw", "data file is missing"),
     ],

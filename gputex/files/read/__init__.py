@@ -1,9 +1,9 @@
 """Reading image files, whole or in pieces, at full depth: one ``Image`` type for all formats.
 
 Finding
-    A file's content decides its format, so the extension may be wrong or missing; only TGA and
-    NIfTI need theirs. Hidden files and folders (``._*`` and ``__MACOSX`` too) are passed over.
-    Links are followed, except to a folder that is read anyway or that holds the input.
+    A file's content decides its format, so the extension may be wrong or missing; only TGA, NIfTI
+    and Analyze need theirs. Hidden files and folders (``._*`` and ``__MACOSX`` too) are passed
+    over. Links are followed, except to a folder that is read anyway or that holds the input.
 Values
     8, 12, 16 or 32 bits, signed or float, are the stored values, whatever an ImageJ or OME display
     table says. 1, 2 or 4 bits, or a PNM maximum that divides 255, are stretched to 0..255. RGB,
@@ -16,19 +16,30 @@ Axes
     tagged as alpha makes it data, and ``all`` includes it in a TIFF.
 Scans
     A DICOM series is named by its folder or, if that is the one given or holds several, by its
-    first file. The frames of a multi-frame file are taken as stored, and as evenly spaced. NRRD,
-    compressed MetaImage and multi-frame DICOM are decoded whole, and ``.nii.gz`` is unpacked to a
-    temporary file.
+    first file. Slices, frames and the tiles of a Siemens mosaic go by position. Where positions
+    repeat, each visit is a time, in the order of the dimension index, temporal position,
+    acquisition, echo, b-value, image type, gradient, trigger time and instance. A file of several
+    frames is an image of its own, unless it is part of a concatenation.
+DICOM values
+    Each frame takes its real-world value mapping (the first, if there are several units), or else
+    its modality table, or else its rescale or dose scaling. Only MONOCHROME1 that has none of them
+    is inverted. Padding, and values that the real-world mapping leaves out, have no data.
+Positions
+    NIfTI lies where its sform says, or else its qform. With neither, as in Analyze without SPM's
+    ``.mat``, NRRD without directions and MetaImage without an offset or matrix, there is no
+    position. Labels that NIfTI's scaling has moved by up to half a step are made whole again.
 Damage
     Truncation is found in every format. Altered bytes are sure to be found only where there is a
     checksum, as in PNG, ``.nii.gz`` and deflated TIFF. A baseline JPEG that has lost pixels in its
     middle is usually found out. Other changes are read as pixels.
 Memory
     An 8-bit colour PNG or JPEG takes about 5 bytes a pixel. Progressive JPEG, WebP, 16-bit colour
-    and masks take several times that.
+    and masks take several times that. Compressed NIfTI and NRRD are unpacked to a temporary file.
+    Compressed MetaImage, deflated DICOM, and NRRD in text, in several files or with bytes to skip
+    are decoded whole.
 Unsupported
-    TIFF volume tiles, YCbCr TIFFs that are not JPEG-compressed, 12-bit JPEG and animated 16-bit
-    PNG are reported as such.
+    TIFF volume tiles, YCbCr TIFFs that are not JPEG-compressed, 12-bit JPEG, animated 16-bit PNG,
+    DICOM video and tiled slides, CIFTI and NRRD in hexadecimal are reported as such.
 """
 
 import os

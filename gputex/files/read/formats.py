@@ -58,6 +58,7 @@ _NOT_READ = {
     ("a microscope's own format", _BIO_FORMATS): ".czi .nd2 .lif .oib .oif .oir .vsi .zvi .ims",
     ("a slide scanner's own format", _BIO_FORMATS): ".mrxs .vms .isyntax",
     ("an electron microscope's format", _BIO_FORMATS): ".mrc .dm3 .dm4",
+    ("FreeSurfer's or MINC's format", "with nibabel: nib-convert IN OUT.nii.gz"): ".mgh .mgz .mnc",
     ("HDF5", "with h5py and numpy.save"): ".h5 .hdf5 .hdf .he5",
     ("a MATLAB file", "with scipy.io.loadmat and numpy.save"): ".mat",
     ("DICOM's RTSTRUCT of contours", "to a label volume, in NIfTI or NRRD"): "RTSTRUCT",

@@ -21,8 +21,9 @@ from gputex.files.read.image import Image
 from gputex.files.read.page import ALL, Page, once, windows_of
 from gputex.files.read.reading import Reading
 
-MILLIMETRES = {"": 1, "nm": 1e-6, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
-MILLIMETRES |= {"mm": 1, "millimeter": 1, "millimeters": 1, "cm": 10, "m": 1e3, "meter": 1e3}
+_MILLIMETRES = {"nm": 1e-6, "nanometer": 1e-6, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "micron": 1e-3}
+_MILLIMETRES |= {"micrometer": 1e-3, "mm": 1, "millimeter": 1, "cm": 10, "centimeter": 10}
+_MILLIMETRES |= {"m": 1e3, "meter": 1e3, "": 1, "pixel": math.nan, "voxel": math.nan}
 _WARNINGS_LOCK = threading.RLock()  # all threads share the filters of warnings
 
 
@@ -114,6 +115,14 @@ def with_place(image: Image, grid: Grid | None, sizes: Sequence[float] = ()) -> 
     if width and height:
         image.pixel_size, image.slice_step = (height, width), depth
     return image
+
+
+def millimetres(unit: str) -> float:
+    """Return the length of a unit. None means millimetres, and a pixel's is NaN."""
+    name = unit.lower().strip("?").removesuffix("s").replace("metre", "meter")
+    if name not in _MILLIMETRES:
+        raise UnusableError(f"gives its sizes in {unit[:12]!r}, an unknown unit; save them in mm.")
+    return _MILLIMETRES[name]
 
 
 def default_axes(count: int) -> str:

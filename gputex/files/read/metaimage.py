@@ -1,6 +1,5 @@
 """MetaImage files, read by the format's own library, which is a part of SimpleITK."""
 
-import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +39,7 @@ def metaimage(file: BinaryIO, reading: Reading) -> Image:
     voxels.slope = float(fields.get("ElementToIntensityFunctionSlope", 1))
     voxels.intercept = float(fields.get("ElementToIntensityFunctionOffset", 0))
     if fields.keys() & _SIZE_FIELDS:
-        unit = medical.MILLIMETRES.get(fields.get("DistanceUnits", "").strip("?"), math.nan)
+        unit = medical.millimetres(fields.get("DistanceUnits", ""))
         voxels.sizes = [unit * side for side in reader.GetSpacing()[:3]]
         voxels.grid = _grid(reader, unit) if fields.keys() & _PLACE_FIELDS else None
     is_packed = fields.get("CompressedData", "").startswith(("T", "t", "1"))

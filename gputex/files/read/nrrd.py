@@ -111,8 +111,8 @@ def _place(header: Any, spatial: list[int]) -> tuple[Grid | None, list[float]]:
     if "space directions" not in header:
         spacings = header.get("spacings", [math.nan] * len(header["sizes"]))
         units = header.get("units", [""] * len(spacings))
-        return None, [spacings[k] * medical.MILLIMETRES.get(units[k], math.nan) for k in spatial]
-    units = [medical.MILLIMETRES.get(unit, math.nan) for unit in header.get("space units", [""])]
+        return None, [spacings[k] * medical.millimetres(units[k]) for k in spatial]
+    units = [medical.millimetres(unit) for unit in header.get("space units", [""])[: len(spatial)]]
     signs = _TO_PATIENT.get(header.get("space", "").lower().removesuffix("-time"), (1, 1, 1))
     scale = np.resize(units, 3) * signs
 
@@ -120,6 +120,5 @@ def _place(header: Any, spatial: list[int]) -> tuple[Grid | None, list[float]]:
         return scale * [*vector, 0, 0, 0][:3]
 
     steps = [in_space(header["space directions"][k]) for k in spatial]
-    if "space origin" not in header:
-        return None, np.linalg.norm(steps, axis=1).tolist()
-    return Grid.of(header["sizes"][spatial].tolist(), in_space(header["space origin"]), steps), []
+    origin = in_space(header.get("space origin", ()))
+    return Grid.of(header["sizes"][spatial].tolist(), origin, steps), []

@@ -50,9 +50,11 @@ def _image(files: list[DicomFile], reading: Reading) -> Image:
         axes = "".join(axis for axis, n in zip("TZ", numbers.shape, strict=True) if n > 1)
     numbers = numbers.squeeze() if numbers.size > 1 else numbers.ravel()
     axes = axes if numbers.size > 1 else "P"
-    if (given := arrays.given_axes((*numbers.shape, *first.shape), reading)) and given[-2:] == "YX":
+    inner = (*first.shape, 3) if first.pixels.samples > 1 else first.shape
+    given = arrays.given_axes((*numbers.shape, *inner), reading)
+    if given and given.endswith("YXC"[: len(inner)]):
         grid = grid if given.find("Z") == axes.find("Z") else None
-        axes = given[:-2]
+        axes = given[: numbers.ndim]
     make_page = _page_maker(first, frames, len(files) > 1)
 
     def make(index: int) -> Page:
@@ -89,7 +91,7 @@ def _page_maker(
 
     def values_of(frame: Frame) -> np.ndarray:
         values = frame.values.of(stored(frame)).astype(dtype, copy=False)
-        return values.clip(*pixels.span) if is_inverted else values  # lossy coding overshoots
+        return values.clip(*frame.pixels.span) if is_inverted else values  # lossy coding overshoots
 
     def make(numbers: list[int]) -> Page:
         chosen = [frames[k] for k in numbers]
@@ -102,10 +104,12 @@ def _page_maker(
         page.cover = windows_of(has_data) if may_lack_data else None
         if len(chosen) > 1:
             page.kind = "bands"
-        elif pixels.samples > 1 or first.palette is not None:
-            page.kind, page.palette = "rgb", first.palette
+        elif pixels.samples > 1 or chosen[0].palette is not None:
+            page.kind, page.palette = "rgb", chosen[0].palette
         elif is_inverted:
-            page.kind, page.white = "white-is-zero", pixels.span[1]
+            page.kind, page.white = "white-is-zero", chosen[0].pixels.span[1]
+        elif pixels.span == (0, 1) and not are_measured:
+            page.white = 1
         return page
 
     return make

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydicom import Dataset
 from pydicom.datadict import dictionary_description, keyword_dict
+from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
 
 from gputex.files.read import medical
@@ -59,7 +60,7 @@ class Fields:
         """Return a field's finite numbers, or none if it is not sound."""
         try:
             found = tuple(map(float, self.values(keyword)))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, BytesLengthException):
             return ()
         return found if count in (None, len(found)) and all(map(math.isfinite, found)) else ()
 

@@ -37,6 +37,7 @@ class Frame(NamedTuple):
     number: int
     window: tuple[slice, slice]
     values: Values
+    palette: np.ndarray | None
 
 
 class DicomFile:
@@ -65,15 +66,15 @@ class DicomFile:
         else:
             own, values = [shared] * pixels.count, [Values(shared, pixels)] * pixels.count
 
-        self.shape, self.palette = pixels.shape, palette_of(dataset, pixels)
-        self.frames = [Frame(pixels, k, (ALL, ALL), each) for k, each in enumerate(values)]
+        self.shape, palette = pixels.shape, palette_of(dataset, pixels)
+        self.frames = [Frame(pixels, k, (ALL, ALL), each, palette) for k, each in enumerate(values)]
         self.slices = _slices(own, shared, pixels)
         """One for each frame, or none if any has no position."""
         self.frame_axis = _frame_axis(top)
         """What the frames run along if they have no positions."""
         self.sizes = _pixel_size(own[0])[::-1]
         """Of a voxel along x, y and perhaps z in millimetres, or nothing."""
-        if self.sizes and self.frame_axis == "Z":
+        if self.sizes:
             self.sizes += own[0].numbers("SpacingBetweenSlices", 1)
         self.is_part = pixels.count == 1 or bool(top.get("ConcatenationUID"))
         """Whether it joins the other files of its series."""

@@ -82,13 +82,18 @@ class PixelData:
         """Return a frame as (H, W), or as (H, W, 3) of red, green and blue."""
         with quietly(), Path(self.path).open("rb") as file:
             file.seek(self._start)
-            source = self._inflated if self._syntax.is_deflated else file
+            source: Any = file
+            if self._syntax.is_deflated:  # a series must not keep each of its files in memory
+                source = self._inflate() if self.count == 1 else self._inflated
             options = self._options | self._offsets
             frame, _ = _decoder(self._syntax).as_array(source, index=index, **options)
         return (frame >> self._shift if self._shift else frame).astype(self.dtype, copy=False)
 
     @cached_property
     def _inflated(self) -> bytes:
+        return self._inflate()
+
+    def _inflate(self) -> bytes:
         return pydicom.dcmread(self.path, force=True)[self._options["pixel_keyword"]].value
 
     @cached_property
@@ -144,14 +149,16 @@ def is_available(_: str) -> bool:
     return True
 
 
-def decode_frame(coded: bytes, runner: Any) -> bytes | bytearray:
+def decode_frame(coded: bytes, runner: Any) -> bytes:
     """Return the samples of one coded frame. Turning YBR into RGB is left to pydicom."""
     import imagecodecs
 
     codec, dtype = _CODECS[runner.transfer_syntax], runner.pixel_dtype
     runner.set_option("planar_configuration", int(codec == "dicomrle"))
     if codec == "dicomrle":
-        return imagecodecs.dicomrle_decode(coded, dtype)[: runner.frame_length()]
+        planes = np.frombuffer(imagecodecs.dicomrle_decode(coded, dtype), dtype)
+        planes = planes.reshape(runner.samples_per_pixel, -1)
+        return planes[:, : runner.rows * runner.columns].tobytes()  # some writers pad each plane
     is_colour_jpeg = codec == "jpeg" and runner.samples_per_pixel == 3
     as_coded = {"colorspace": "RGB", "outcolorspace": "RGB"} if is_colour_jpeg else {}
     samples = getattr(imagecodecs, f"{codec}_decode")(coded, **as_coded)
