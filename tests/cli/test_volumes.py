@@ -386,9 +386,11 @@ def test_the_estimators_take_stacks_and_lists_of_volumes():
     ],
 )
 def test_ibsi_reference_values(gputex, data, dataset, image, mask, options, bins):
+    folder = (data / "volumes").as_posix()
+
     def measure(volume, merge):
         features = f"ibsi:{bins}" + ":merge=true" * merge
-        files = f"{data}/volumes/{image} --masks {data}/volumes/{mask} {'--volume' * volume}"
+        files = f"{folder}/{image} --masks {folder}/{mask} {'--volume' * volume}"
         line = f"extract {files} {options} --features {features} -o t.parquet --overwrite"
         assert gputex(line)[0] == 0
         return matrix(table(), library.feature_names(features))
@@ -400,7 +402,7 @@ def test_ibsi_reference_values(gputex, data, dataset, image, mask, options, bins
     ("options", "count"), [("", 125_256), ("--spacing 2 --keep=-1000:400", 45_981)]
 )
 def test_the_dicom_and_nifti_copies_of_the_ct_agree(gputex, data, options, count):
-    folder = data / "volumes"
+    folder = (data / "volumes").as_posix()
     files = f"{folder}/dicom {folder}/ct_image.nii.gz --masks {folder}/ct_mask.nii.gz"
     rows = rows_of(gputex, f"{files} {options}")
     assert rows["area"] == [count, count]
@@ -408,7 +410,7 @@ def test_the_dicom_and_nifti_copies_of_the_ct_agree(gputex, data, options, count
 
 
 def test_the_contrast_of_brain1(gputex, data):
-    folder = data / "volumes/nrrd"
+    folder = (data / "volumes/nrrd").as_posix()
     line = f"extract {folder} --masks {folder} --volume --features glcm:width=25 -o t.parquet"
     assert gputex(line)[0] == 0
     assert table()["glcm_contrast"] == pytest.approx([47.49], abs=0.01)

@@ -145,18 +145,18 @@ def test_a_mask_is_placed_by_its_position_in_an_oblique_scan(order, flips):
 
 
 def test_without_the_extra_the_message_names_it(tmp_path):
-    for ending in ("nii", "nrrd", "mha"):
+    for ending in ("nii", "nrrd"):
         write_scan(f"in/a.{ending}", noise())
     write_series("in/series", noise())
     command = [sys.executable, "-m", "gputex", "extract", "in", "-o", "t.csv", "--workers", "1"]
     subprocess.run(command, env=bare.environment(tmp_path), capture_output=True)
-    assert Path("t.csv.errors.csv").read_text().count("needs the extra medical") == 4
+    assert Path("t.csv.errors.csv").read_text().count("needs the extra medical") == 3
 
 
 def test_the_libraries_are_loaded_only_for_a_medical_file():
-    libraries = {"SimpleITK", "nibabel", "nrrd", "pydicom"}
+    libraries = {"nibabel", "nrrd", "pydicom"}
     code = f"import sys, gputex.pipeline.api; sys.exit(bool({libraries} & sys.modules.keys()))"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
 
 
 @each_form
@@ -277,3 +277,28 @@ def test_metaimage_is_scaled_and_has_its_unit():
     assert (voxels("a.mha") == noise() / 2 - 3).all()
     with open_image("a.mha") as image:
         assert (*image.pixel_size, image.slice_step, image.grid) == (2, 1, 3, None)
+
+
+@pytest.mark.parametrize("ndim", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"])
+def test_metaimage_of_any_type_lies_where_itk_puts_it(dtype, ndim):
+    wanted = scan(values := noise((2, 3, 4, 5)[-ndim:]).astype(dtype))
+    turn, known = np.eye(ndim), min(ndim, 3)
+    turn[:known, :known] = np.linalg.qr(noise((known, known)))[0]
+    wanted.SetDirection(turn.ravel())
+    write_scan("a.mha", wanted, packed=ndim == 3)
+    assert (found := voxels("a.mha")).dtype == dtype
+    assert (found.ravel() == values.ravel()).all()
+    with open_image("a.mha") as image:
+        corner = image.grid.origin + (2 * (ndim > 2), 3, 4) @ image.grid.steps
+    there = wanted.TransformIndexToPhysicalPoint((4, 3, 2, 0)[:ndim])
+    assert corner[:known] == pytest.approx(there[:known])
+
+
+@pytest.mark.parametrize(
+    "fields", ["HeaderSize = -1", "HeaderSize = 4\r\nElementByteOrderMSB = True\r"]
+)
+def test_metaimage_skips_a_header_and_swaps_bytes_as_itk_does(fields):
+    Path("a.mhd").write_bytes(f"{META}{fields}\nElementDataFile = a b.raw\n".encode())
+    Path("a b.raw").write_bytes(b"junk" + noise().tobytes())
+    assert (voxels("a.mhd") == sitk.GetArrayFromImage(sitk.ReadImage("a.mhd"))).all()

@@ -43,7 +43,7 @@ def test_the_sform_counts_and_a_mask_that_follows_the_qform_is_refused():
     save("a.nii", noise(), AFFINE, MIRRORED)
     save("by_nibabel.nii", two_objects(), nibabel.load("a.nii").affine)
     save("same_header.nii", two_objects(), AFFINE, MIRRORED)
-    save("turned.nii", two_objects()[::-1], nibabel.load("a.nii").slicer[:, :, ::-1].affine)
+    save("turned.nii", two_objects().transpose(0, 2, 1), AFFINE[:, [1, 0, 2, 3]])
     for mask in ("by_nibabel.nii", "same_header.nii", "turned.nii"):
         assert (labels_on("a.nii", mask) == two_objects()).all()
     by_itk = sitk.GetImageFromArray(two_objects())

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from gputex.files.read import ImageError, Reading, open_image
 from tests import needs
@@ -12,16 +13,16 @@ nibabel = needs.package("nibabel")
 pydicom = needs.package("pydicom")
 sitk = needs.package("SimpleITK")
 
-# ITK reads these, though one is malformed and the others are segmentations.
-REFUSED = {"badVR.dcm", "liver_1frame.dcm", "liver_expb_1frame.dcm"}
 MOSAICS = {"0.dcm", "1.dcm"}  # ITK gives one picture; test_dicom.py compares with nibabel
 
 
-def by_itk(path):
+def has_picture(path):
+    """Whether pydicom decodes a file, and it is no segmentation."""
     try:
-        return sitk.ReadImage(str(path), imageIO="" if ".nii" in path.name else "GDCMImageIO")
-    except RuntimeError:
-        return None
+        dataset = pydicom.dcmread(path, force=True)
+        return dataset.pixel_array.size and dataset.get("Modality") != "SEG"
+    except Exception:
+        return False
 
 
 def by_the_fields_library(path):
@@ -38,18 +39,19 @@ def by_the_fields_library(path):
 
 
 def outcome_of(path):
-    theirs = by_itk(path)
     try:
         with open_image(path, Reading(nodata="none")) as image:
             pages = [page.read_channels(range(page.channels)) for page in image]
             grid = image.grid
     except ImageError:
-        return "refused" if theirs is None or path.name in REFUSED else "wrongly refused"
+        is_wrong = has_picture(path) or (".nii" in path.name and ".dconn" not in path.name)
+        return "wrongly refused" if is_wrong else "refused"
     ours = np.array([np.stack([each.values for each in page], -1) for page in pages]).ravel()
     if path.name in MOSAICS:
         return "explained"
     if (wanted := by_the_fields_library(path)) is not None:
         return "explained" if np.allclose(ours, wanted.ravel(), 1e-6, 0, True) else "different"
+    theirs = sitk.ReadImage(str(path), imageIO="" if ".nii" in path.name else "GDCMImageIO")
     is_equal = np.allclose(ours, sitk.GetArrayViewFromImage(theirs).ravel(), 1e-12, 0)
     if grid:
         last = np.subtract(grid.shape, 1)
@@ -59,6 +61,7 @@ def outcome_of(path):
     return "equal" if is_equal else "different"
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, of the malformed files
 def test_none_is_read_differently():
     folders = [Path(pydicom.__file__).parent / "data", Path(nibabel.__file__).parent / "tests/data"]
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]

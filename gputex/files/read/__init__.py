@@ -34,12 +34,13 @@ Damage
     middle is usually found out. Other changes are read as pixels.
 Memory
     An 8-bit colour PNG or JPEG takes about 5 bytes a pixel. Progressive JPEG, WebP, 16-bit colour
-    and masks take several times that. Compressed NIfTI and NRRD are unpacked to a temporary file.
-    Compressed MetaImage, deflated DICOM, and NRRD in text, in several files or with bytes to skip
-    are decoded whole.
+    and masks take several times that. Compressed NIfTI, NRRD and MetaImage are unpacked to a
+    temporary file. Deflated DICOM, a header's list of data files, and NRRD in text or with bytes to
+    skip are decoded whole.
 Unsupported
     TIFF volume tiles, YCbCr TIFFs that are not JPEG-compressed, 12-bit JPEG, animated 16-bit PNG,
-    DICOM video and tiled slides, CIFTI and NRRD in hexadecimal are reported as such.
+    DICOM video and tiled slides, CIFTI, NRRD in hexadecimal and MetaImage in text are reported as
+    such.
 """
 
 import os

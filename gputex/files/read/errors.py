@@ -2,7 +2,7 @@
 
 from gputex.core.errors import UnusableError
 
-_MEDICAL_PACKAGES = ("nibabel", "nrrd", "pydicom", "SimpleITK")
+_MEDICAL_PACKAGES = ("nibabel", "nrrd", "pydicom")
 
 
 class ImageError(ValueError):

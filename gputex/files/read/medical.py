@@ -18,7 +18,7 @@ from gputex.files.read import arrays
 from gputex.files.read.errors import ImageError, UnusableError
 from gputex.files.read.grid import Grid
 from gputex.files.read.image import Image
-from gputex.files.read.page import ALL, Page, once, windows_of
+from gputex.files.read.page import ALL, Page, once
 from gputex.files.read.reading import Reading
 
 _MILLIMETRES = {"nm": 1e-6, "nanometer": 1e-6, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "micron": 1e-3}
@@ -42,8 +42,6 @@ class Voxels:
     """Whether the components are colours. If the file does not say, three or four bytes are."""
     slope: float = 1
     intercept: float = 0
-    read_page: Callable[[int], np.ndarray] | None = None
-    """Stands in for ``read``, where each page is decoded on its own."""
     close: Callable[[], None] | None = None
 
 
@@ -88,8 +86,6 @@ def scan_image(voxels: Voxels, reading: Reading) -> Image:
 
     def make_page(index: int) -> Page:
         page = ScanPage(**vars(make(index)))
-        if read_page := voxels.read_page:
-            page.planes = [windows_of(lambda: read_page(index))]
         page.has_layers = page.samples > 1 and not voxels.colour
         if page.kind == "rgb" and not (voxels.colour or (voxels.colour is None and stored == "u1")):
             page.kind = "bands"
