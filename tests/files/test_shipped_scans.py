@@ -13,7 +13,7 @@ nibabel = needs.package("nibabel")
 pydicom = needs.package("pydicom")
 sitk = needs.package("SimpleITK")
 
-MOSAICS = {"0.dcm", "1.dcm"}  # ITK gives one picture; test_dicom.py compares with nibabel
+UNFIT_MOSAICS = {"0.dcm", "1.dcm"}  # 7 tiles a side in 256 pixels, which nibabel refuses too
 
 
 def has_picture(path):
@@ -43,12 +43,12 @@ def outcome_of(path):
         with open_image(path, Reading(nodata="none")) as image:
             pages = [page.read_channels(range(page.channels)) for page in image]
             grid = image.grid
-    except ImageError:
+    except ImageError as error:
+        if path.name in UNFIT_MOSAICS:
+            return "refused" if "does not fit" in error.reason else "wrongly refused"
         is_wrong = has_picture(path) or (".nii" in path.name and ".dconn" not in path.name)
         return "wrongly refused" if is_wrong else "refused"
     ours = np.array([np.stack([each.values for each in page], -1) for page in pages]).ravel()
-    if path.name in MOSAICS:
-        return "explained"
     if (wanted := by_the_fields_library(path)) is not None:
         return "explained" if np.allclose(ours, wanted.ravel(), 1e-6, 0, True) else "different"
     theirs = sitk.ReadImage(str(path), imageIO="" if ".nii" in path.name else "GDCMImageIO")

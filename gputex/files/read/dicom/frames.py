@@ -94,6 +94,8 @@ class DicomFile:
             )
         mosaic = dicomwrappers.MosaicWrapper(dataset, header)
         [frame], [whole], (height, width, count) = self.frames, self.slices, mosaic.image_shape
+        if any(side % mosaic.mosaic_size for side in self.shape):
+            raise UnusableError(f"is a Siemens mosaic whose size does not fit its {count} slices.")
         step, origin = mosaic.affine[:3, 2:].T
         self.shape, self.frames, self.slices = (height, width), [], []
         for k in range(count):
