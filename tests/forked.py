@@ -15,7 +15,7 @@ import pytest
 IMPORTS = [
     *("gputex.pipeline.rows.task", "gputex.pipeline.maps", "gputex.pipeline.encode"),
     *("gputex.learning.verdicts", "gputex.learning.data.workers", "gputex.files.read.tiff"),
-    *("PIL.Image", "scipy.ndimage", "SimpleITK", "zarr", __name__),
+    *("PIL.Image", "scipy.ndimage", "nibabel", "nrrd", "pydicom", "zarr", __name__),
 ]
 
 

@@ -17,7 +17,7 @@ from gputex.files.read import formats, ngff
 from gputex.files.read.errors import UnusableError, errors_of
 from gputex.files.stems import served_stem, stem_of, without_last_word
 
-_EXTENSIONS = formats.EXTENSIONS | {".zarr"}
+_EXTENSIONS = formats.EXTENSIONS | {*formats.MEDICAL_EXTENSIONS, ".zarr"}
 _PICKLE = "_seg.npy"
 
 

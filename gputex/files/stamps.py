@@ -5,6 +5,7 @@ import stat
 import zlib
 from pathlib import Path
 
+from gputex.files.change_time import change_time
 from gputex.files.read.formats import cover_of, data_files_of, header_of, is_zarr_image
 
 UNREACHABLE = "/missing"
@@ -19,7 +20,7 @@ def size_and_stamp(path: str, is_part: bool = False) -> tuple[int, str]:
     if stat.S_ISDIR(status.st_mode):  # unless it is Zarr, it is here because it cannot be listed
         return _of_folder(path) if is_zarr_image(path) else (0, UNREACHABLE)
     size = status.st_size
-    stamp = f"/{size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}.{status.st_ino:x}"
+    stamp = f"/{size:x}.{status.st_mtime_ns:x}.{change_time(path, status):x}.{status.st_ino:x}"
     if os.access(cover := cover_of(path), os.F_OK):
         stamp += size_and_stamp(cover)[1].replace("/", "+")
     if not is_part:

@@ -1,9 +1,9 @@
 """Trying the chosen channels and magnification on the files, before any work starts."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from gputex.files.read import Channel, Image, Reading
 from gputex.files.read.errors import ChoiceError
@@ -11,43 +11,31 @@ from gputex.files.stems import stem_of
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.report import say
 from gputex.pipeline.source import open_source
-from gputex.pipeline.workers.pool import Pool
+from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
 
 MOST_FILES = 256
 
 
-class AvailableChannels(NamedTuple):
-    """What one file has."""
-
-    channels: tuple[Channel, ...]
-    """By name, if each has its own."""
-    notice: str | None
-
-
-def available_channels(
+def check_choices(
     pool: Pool,
     images: Sequence[Input],
     reading: Reading,
     wanted: Sequence[Channel] | None,
     takes_match: bool,
-) -> tuple[Channel, ...] | None:
-    """Return the channels of the first image that has those wanted, or None if none opens.
-
-    A choice that every image refuses is refused.
-    """
+) -> None:
+    """Refuse the channels, level or pixel size that every image refuses. None means all."""
     refusal = None
     for some in (images[:1], images[1:]):
         for found in pool.each(partial(_try, reading, wanted), some, MOST_FILES):
-            if isinstance(found, AvailableChannels):
-                if found.notice:
-                    say(found.notice)
-                return found.channels
             if isinstance(found, ChoiceError):
                 refusal = refusal or found
+            elif not isinstance(found, Failed):
+                for notice in found:
+                    say(notice)
+                return
     if refusal:
         raise (takes_match and _is_a_file(images, wanted or ())) or refusal
-    return None
 
 
 def point_out_pages(pool: Pool, image: Input, reading: Reading) -> None:
@@ -70,18 +58,23 @@ def point_out_slices(pool: Pool, scans: Sequence[Input], reading: Reading) -> No
 
 def _try(
     reading: Reading, wanted: Sequence[Channel] | None, image: Input, worker: Worker
-) -> AvailableChannels | ChoiceError:
+) -> list[str] | ChoiceError:
+    """Return what to say of an image that offers the choices, or else its refusal."""
     try:
         source = open_source(image.without_mask(), reading, worker)
         page = source.volumes.page(0) if reading.volume else source.page(0)
         source.check_channels(page, wanted or ())
     except ChoiceError as refusal:
         return refusal
-    names = page.channel_names
-    has_names = len({*map(str.casefold, names)}) == len(page.bands)
-    is_unclear = wanted != (None,) and source.image.may_be_channels
-    notice = _kept_as_pages(source.image) if is_unclear else None
-    return AvailableChannels(tuple(names if has_names else page.bands), notice)
+    notices, own = [], source.image.pixel_size
+    if wanted != (None,) and source.image.may_be_channels:
+        notices.append(_kept_as_pages(source.image))
+    if reading.pixel_size and own and not math.isclose(max(own), reading.pixel_size, rel_tol=0.01):
+        notices.append(
+            f"{source.image.path} says that its pixels are {max(own):.4g} µm, and that is used; "
+            "`pixel_size=` is only for files that do not say."
+        )
+    return notices
 
 
 def _depth(reading: Reading, image: Input, worker: Worker) -> int:

@@ -154,9 +154,9 @@ def make_plan(
     """
     plan, reading = Plan(options, listing), options.reading
     channels = listed(options.channel) or listing.channel_names or None
-    if channels != (None,) or reading.level or reading.mpp or reading.volume:
+    if channels != (None,) or reading.level or reading.mpp or reading.volume or reading.pixel_size:
         images = plan.spread(choices.MOST_FILES)
-        choices.available_channels(pool, images, reading, channels, options.joins_files)
+        choices.check_choices(pool, images, reading, channels, options.joins_files)
     if channels is None:  # if no file opens, each will say why
         channels = all_channels(pool, listing.images, reading, options.wide) or earlier or (0,)
     if options.joins_files and not reading.volume:

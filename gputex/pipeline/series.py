@@ -4,10 +4,8 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
-from pathlib import Path
 
 from gputex.files.find import Found
-from gputex.files.paths import printable
 from gputex.files.read import slices
 from gputex.files.read.errors import errors_of
 from gputex.pipeline.workers.pool import Failed, Pool
@@ -26,21 +24,6 @@ def with_series(images: Iterable[Found], pool: Pool) -> Iterator[Found]:
             yield image
     while waiting:
         yield from _joined(waiting.popitem()[1], pool)
-
-
-def own_folder(image: Found) -> str | None:
-    """The folder of a series that is the only one in it."""
-    return str(Path(image.path).parent) if image.fills_folder else None
-
-
-def mask_names(image: Found) -> list[tuple[str, str]]:
-    """The names, and their paths, that a series' mask may follow: its folder's and first file's."""
-    path, home = Path(image.path), image.name
-    if home.endswith(printable(path.name)):
-        home = posixpath.dirname(home)
-    file = posixpath.join(home, printable(path.name)), image.path
-    folder = f"{home or printable(path.parent.name)}.dcm", str(path.parent)
-    return [folder, file] if own_folder(image) else [file, folder]
 
 
 def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:

@@ -132,7 +132,7 @@ class Volumes:
         image, new = self.image, self.reading.spacing
         if new is None:
             return [Axis(np.arange(length)) for length in self.shape]
-        sizes = (image.slice_step or 0, *(image.pixel_size or (0,)))
+        sizes = (image.slice_step or 0, *(image.pixel_size_of(0) or (0,)))
         if not all(0 < size < math.inf for size in sizes):
             reason = "does not say how large its voxels are; leave out `spacing=`."
             raise ChoiceError(image.path, reason)

@@ -40,17 +40,17 @@ def test_one_range_serves_all_objects_and_is_printed_stored_and_kept(gputex):
     )
     assert read_description("t.parquet")["settings"]["gray_ranges"] == [[1000, 4000]]
 
-    write("in/b.tif", 1000 + 9000 * S)
+    write("in/b.tif", 1000 + 3100 * S * (np.arange(8) < 2))
     write("masks/b.tif", np.ones((8, 8), "u1"))
     status, out, said = gputex(line)
     assert (status, "1 unchanged" in out, table()["glcm_contrast"][1]) == (0, True, 720.75)
     assert "from 1000 to 4000 (as for the rows so far)" in said
-    assert "16.7% of the pixels fall outside" in said
+    assert "4.2% of the pixels fall outside" in said
 
     write("in/c.tif", 100 * STRIPES)
     write("masks/c.tif", np.ones((8, 8), "u1"))
     status, _, said = gputex(line)
-    assert (status, "c.tif: has uint8 pixels, but the grey levels were set" in said) == (1, True)
+    assert (status, "no one grey range suits" in said, len(table()["path"])) == (2, True, 3)
 
 
 def test_each_channel_has_a_range_and_rows_have_their_depth_and_time(gputex, device):

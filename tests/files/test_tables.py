@@ -24,7 +24,7 @@ TABLE = pa.Table.from_batches(WHOLE.to_batches(max_chunksize=2))
 def test_settings_and_versions_travel_with_the_table(tmp_path, extension, table):
     path = tmp_path / f"t.{extension}"
     write_table(table, path, "test", settings={"tile": 64}, features=["a", "b"])
-    expected = {"format_version": 2, "version": gputex.__version__, "settings": {"tile": 64}}
+    expected = {"format_version": 3, "version": gputex.__version__, "settings": {"tile": 64}}
     assert read_description(path) == expected
     (tmp_path / f"other.{extension}").write_text("mine")
     assert read_description(tmp_path / f"other.{extension}") is None

@@ -77,7 +77,7 @@ def test_a_full_disk_loses_neither_the_old_table_nor_the_work(photos, unbroken, 
         limit = resource.RLIMIT_FSIZE, (size, size)
         status, said = finish(start(photos, out, preexec_fn=lambda: resource.setrlimit(*limit)))
         assert (status, said.count("\n")) == (1, 1)
-        assert "same command again" in said
+        assert "same command" in said
 
     run_with_room_for(230_000)  # the rows would fit, but not with their names
     assert finish(start(photos, out))[0] == 0

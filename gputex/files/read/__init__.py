@@ -9,6 +9,11 @@ Values
     table says. 1, 2 or 4 bits, or a PNM maximum that divides 255, are stretched to 0..255. RGB,
     palette and CMYK turn grey by ITU-R 601 at full depth, with no colour profile or gamma.
     White-is-zero is inverted. EXIF and TIFF orientation are applied; in a PNG, that of ``eXIf``.
+    GDAL's scale and offset, and ImageJ's straight-line calibration, are applied. No-data values and
+    labels are the stored values.
+Pixel sizes
+    They come from the metadata of OME, NGFF, ImageJ, LSM and slide scanners. A plain TIFF
+    resolution counts only below 20 µm, since larger ones are a printer's or a screen's.
 Axes
     A bare array, in ``.npy`` or a plain TIFF, is (H, W), (pages, H, W), or colour if its last axis
     is at most 4. In a 4-D ``.npy``, the shorter of axes 1 and 3 is channels. The pages of a plain
@@ -39,8 +44,9 @@ Memory
     skip are decoded whole.
 Unsupported
     TIFF volume tiles, YCbCr TIFFs that are not JPEG-compressed, 12-bit JPEG, animated 16-bit PNG,
-    DICOM video and tiled slides, CIFTI, NRRD in hexadecimal and MetaImage in text are reported as
-    such.
+    CIELAB, colour filter arrays, MD Gel, overlapping tiles, ImageJ's other calibrations, NGFF
+    transforms besides scale and translation, images that claim over 1,000,000 pictures, DICOM video
+    and tiled slides, CIFTI, NRRD in hexadecimal and MetaImage in text are reported as such.
 """
 
 import os

@@ -11,7 +11,7 @@ import tifffile
 
 from gputex.files.read.errors import UnusableError
 from gputex.files.read.page import Page
-from gputex.files.read.units import MICROMETRES as MICROMETRES, PixelSize, both, micrometres
+from gputex.files.read.units import PixelSize, both, micrometres
 
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _COARSEST_SCAN = 20

@@ -63,7 +63,7 @@ class Output:
                 "choose another output."
             ) from None
         try:
-            with ExitStack() as stack:
+            with ExitStack() as once_closed, ExitStack() as stack:
                 try:
                     store = stack.enter_context(open_store(self.state))
                 except DamagedStateError:
@@ -76,7 +76,7 @@ class Output:
                     yield store
                 except (ValueError, FileExistsError, DeviceError):
                     if is_new and not store.has_rows():  # a refused job leaves nothing behind
-                        self.state.unlink()
+                        once_closed.callback(self.state.unlink)  # Windows keeps an open file
                     raise
         except DamagedStateError as error:
             raise ValueError(
