@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gputex.core.machine import cpu_count
 from gputex.descriptors import Features, FeatureSet
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike
+from gputex.learning.classify.comparison import area_under_roc, clear_gains
 from gputex.learning.classify.discriminant import METHODS, check_method
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.splits import Split
@@ -27,20 +29,49 @@ RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm
 VOLUME_RIVALS = ("oltp,ulbpm", "gray:levels=16,glcm:levels=32", "ibsi:levels=32")
 _MOST_NEIGHBOURS = 50_000  # past this, the nearest sample is tried only if it is asked for
 _MOST_ALONE = 4
-_FOR_TABLES = {"match", "metadata", "device", "workers", "memory"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     """What one pair of features and classifier said of each sample while it was held out."""
 
     recipe: Recipe
     classifier: str
-    predicted: np.ndarray
-    confidence: np.ndarray
-    confusion: np.ndarray
-    """``(true class, predicted class)`` counts."""
-    fold_accuracies: list[float]
+    labels: np.ndarray
+    probabilities: np.ndarray
+    """``(samples, classes)``."""
+    tested_in: np.ndarray
+    """The fold that held each sample out, from 0."""
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        return self.probabilities.max(axis=1)
+
+    @cached_property
+    def is_right(self) -> np.ndarray:
+        return self.predicted == self.labels
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """``(true class, predicted class)`` counts."""
+        count = self.probabilities.shape[1]
+        pairs = self.labels * count + self.predicted
+        return np.bincount(pairs, minlength=count**2).reshape(count, count)
+
+    @property
+    def fold_accuracies(self) -> list[float]:
+        return (np.bincount(self.tested_in, self.is_right) / np.bincount(self.tested_in)).tolist()
+
+    @property
+    def auc(self) -> float | None:
+        """The area under the ROC curve of all the folds together, if there are two classes."""
+        if self.probabilities.shape[1] != 2:
+            return None
+        return area_under_roc(self.probabilities[:, 1], self.labels == 1)
 
     @property
     def features(self) -> str:
@@ -62,6 +93,24 @@ class Evaluation:
     trials: list[Trial]
     """The best first, by balanced accuracy. Ties keep the order given."""
     folds: int
+    baseline: Trial
+    """The default recipe or the first features given, with the first classifier."""
+
+    @cached_property
+    def recommended(self) -> Trial:
+        """The best of the trials that beat the baseline beyond the noise, or else the baseline."""
+        labels, origins = self.data.labels, self.data.origins
+        # An image that is split by region is a unit in each fold.
+        _, units = np.unique(
+            origins.units * self.folds + self.baseline.tested_in, return_inverse=True
+        )
+        weights = 1 / np.bincount(labels)[labels]  # as in the balanced accuracy
+        right = np.array([np.bincount(units, weights * trial.is_right) for trial in self.trials])
+        is_better = clear_gains(right - right[self.trials.index(self.baseline)])
+        return self.trials[is_better.argmax()] if is_better.any() else self.baseline
+
+    def rank_of(self, trial: Trial) -> int:
+        return self.trials.index(trial) + 1
 
 
 def evaluate(
@@ -96,8 +145,8 @@ def evaluate(
     ) as bar:
         for training_set in training_sets:
             trials += _try(data, training_set, methods, splits, seed, bar)
-    trials.sort(key=lambda trial: -round(trial.balanced_accuracy, 12))
-    return Evaluation(data, trials, len(splits))
+    ranked = sorted(trials, key=lambda trial: -round(trial.balanced_accuracy, 12))
+    return Evaluation(data, ranked, len(splits), trials[0])
 
 
 def _of_images(
@@ -138,20 +187,10 @@ def _of_table(
 
     By default, all the table's features are tried together, and a few also each alone.
     """
-    if unusable := options.keys() - _FOR_TABLES:
-        name = min(unusable)
-        raise ValueError(f"the table's images have been measured already; leave out `{name}=`.")
-    data = load_table(path, options.get("match"), options.get("metadata"))
+    data = load_table(path, **options)
     held = data.columns[0].features
     usual: list[Features] = [held, *held] if len(held) <= _MOST_ALONE else [held]
-    recipes = _recipes(features or usual, data.ndim)
-    if missing := [each for recipe in recipes for each in recipe.features if each not in held]:
-        raise ValueError(f"the table has no {missing[0]}; choose `features=` from {held}.")
-    sets = []
-    for recipe in recipes:
-        columns = recipe.among(data.columns)
-        sets.append(TrainingSet(recipe, columns, data.values_in(columns), data.origins))
-    return data, sets
+    return data, list(map(data.training_set, _recipes(features or usual, data.ndim)))
 
 
 def _recipes(features: Sequence[Features], ndim: int) -> list[Recipe]:
@@ -167,8 +206,7 @@ def _try(
     bar: Any,
 ) -> list[Trial]:
     """Return a trial of each method. Even its tuning is learnt afresh in each split."""
-    count, recipe = len(data.classes), training_set.recipe
-    chances = np.empty((len(methods), len(data), count))
+    chances = np.empty((len(methods), len(data), len(data.classes)))
 
     def run(split: Split) -> None:
         models = training_set.fit(methods, seed, split.train)
@@ -177,14 +215,10 @@ def _try(
     with one_thread():
         for _ in spread(run, splits, cpu_count(), "folds"):
             bar.update()
-    trials = []
-    for method, held in zip(methods, chances, strict=True):
-        predicted = held.argmax(axis=1)
-        confusion = np.bincount(data.labels * count + predicted, minlength=count**2)
-        by_fold = [float((predicted == data.labels)[test].mean()) for _, test in splits]
-        trials.append(
-            Trial(
-                recipe, method, predicted, held.max(axis=1), confusion.reshape(count, -1), by_fold
-            )
-        )
-    return trials
+    tested_in = np.empty(len(data), int)
+    for fold, split in enumerate(splits):
+        tested_in[split.test] = fold
+    return [
+        Trial(training_set.recipe, method, data.labels, held, tested_in)
+        for method, held in zip(methods, chances, strict=True)
+    ]

@@ -1,7 +1,8 @@
-"""An evaluation as files: a ranked table, a confusion matrix and the misclassified samples."""
+"""An evaluation as files: a ranking, held-out predictions, a confusion matrix and the mistakes."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,16 @@ from gputex.learning.evaluation import Evaluation, Trial
 from gputex.plotting.evaluation import ORIGIN, Mistake, draw_confusion, draw_mistakes
 
 _MISTAKES_SHOWN = 48
+_SAMPLE_KEYS = ("path", "page", "y", "x", "object", "group", "label")
 _RANKING = "ranking.csv"
-FILES = (_RANKING, "confusion.csv", "confusion.png", "misclassified.csv", "misclassified.png")
+FILES = (
+    _RANKING,
+    "predictions.csv",
+    "confusion.csv",
+    "confusion.png",
+    "misclassified.csv",
+    "misclassified.png",
+)
 
 
 def claim_folder(path: PathLike, overwrite: bool, inputs: Sequence[PathLike | None]) -> Path:
@@ -27,35 +36,36 @@ def claim_folder(path: PathLike, overwrite: bool, inputs: Sequence[PathLike | No
 
 
 def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
-    """Write ``FILES``. All but the ranking are about the best trial."""
-    data, trials = evaluation.data, evaluation.trials
-    best = trials[0]
-    matrix = pa.table([data.classes, *best.confusion.T], ["true \\ predicted", *data.classes])
+    """Write ``FILES``. All but the ranking are about the recommended trial."""
+    data, trials, chosen = evaluation.data, evaluation.trials, evaluation.recommended
+    matrix = pa.table([data.classes, *chosen.confusion.T], ["true \\ predicted", *data.classes])
     write_table(matrix, folder / "confusion.csv", ORIGIN)
-    draw_confusion(folder / "confusion.png", best.confusion, data.classes)
+    draw_confusion(folder / "confusion.png", chosen.confusion, data.classes)
 
-    wrong = np.flatnonzero(best.predicted != data.labels)
-    wrong = wrong[np.argsort(-best.confidence[wrong], kind="stable")]
-    classes = pa.array(data.classes)
-    mistakes = {
-        "path": pa.array(data.names).take(data.images[wrong]),
-        **dict(zip(("page", "y", "x"), data.places[wrong].T, strict=True)),
-        **{key: data.keys[key].take(wrong) for key in ("object", "group") if data.has(key)},
-        "label": classes.take(data.labels[wrong]),
-        "predicted": classes.take(best.predicted[wrong]),
-        "confidence": best.confidence[wrong],
+    verdicts = {
+        **{key: data.keys[key] for key in _SAMPLE_KEYS if data.has(key)},
+        "predicted": pa.array(data.classes).take(chosen.predicted),
+        "confidence": chosen.confidence,
     }
-    write_table(pa.table(mistakes), folder / "misclassified.csv", ORIGIN)
+    chances = {f"p_{name}": chosen.probabilities[:, k] for k, name in enumerate(data.classes)}
+    predictions = pa.table(verdicts | {"fold": chosen.tested_in + 1} | chances)
+    write_table(predictions, folder / "predictions.csv", ORIGIN)
+
+    wrong = np.flatnonzero(~chosen.is_right)
+    wrong = wrong[np.argsort(-chosen.confidence[wrong], kind="stable")]
+    write_table(pa.table(verdicts).take(wrong), folder / "misclassified.csv", ORIGIN)
     if isinstance(data, Dataset):
         shown = wrong[:_MISTAKES_SHOWN]
         title = f"{len(wrong):,} of {len(data):,} samples were misclassified (true → predicted)"
         if len(wrong) > len(shown):
             title += f"; these are the {len(shown)} most confident"
-        draw_mistakes(folder / "misclassified.png", title, len(shown), _mistakes(data, best, shown))
+        draw_mistakes(
+            folder / "misclassified.png", title, len(shown), _mistakes(data, chosen, shown)
+        )
     else:  # a table has no pixels, and an earlier sheet would mislead
         (folder / "misclassified.png").unlink(missing_ok=True)
 
-    ranking = {
+    ranking: dict[str, Any] = {
         "rank": range(1, len(trials) + 1),
         "features": [trial.features for trial in trials],
         "classifier": [trial.classifier for trial in trials],
@@ -63,7 +73,10 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
         "accuracy": [trial.accuracy for trial in trials],
         "worst_fold": [min(trial.fold_accuracies) for trial in trials],
         "best_fold": [max(trial.fold_accuracies) for trial in trials],
+        "recommended": [trial is chosen for trial in trials],
     }
+    if chosen.auc is not None:
+        ranking["auc"] = [trial.auc for trial in trials]
     settings = {
         "tile": data.tile,
         "channels": data.columns.channels,

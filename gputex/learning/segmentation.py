@@ -300,8 +300,8 @@ def _for_segmenting(model: Model) -> Model:
         raise ValueError("this model learnt from volumes, so cannot segment; use `gputex predict`.")
     if model.segmenter is None:
         raise ValueError(
-            f"this model cannot segment: that needs at most {MAX_CLASSES} classes, each with "
-            f"{PATCH}×{PATCH} patches of data to train on."
+            "this model cannot segment: that needs training on images, not on a table, with at "
+            f"most {MAX_CLASSES} classes that each have {PATCH}×{PATCH} patches of data."
         )
     kind = model.segmenter.pixel_type if model.classifier else model.pixel_type
     return replace(model, classifier=None, pixel_type=kind)

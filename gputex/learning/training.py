@@ -1,4 +1,4 @@
-"""From class folders or painted strokes to a model: the work of ``gputex train``."""
+"""From class folders, a table or painted strokes to a model: the work of ``gputex train``."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -11,26 +11,32 @@ from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
 from gputex.descriptors import Features, Invariance, parse_features
 from gputex.descriptors.columns import Columns
+from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike
+from gputex.files.read import Reading
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.training_set import TrainingSet
 from gputex.learning.common.changes import Change, parse_changes
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.labelled import TILE, open_labelled
+from gputex.learning.data.samples import Samples
 from gputex.learning.data.scene import FileScene
 from gputex.learning.data.squares import scattered_squares
+from gputex.learning.data.stored import StoredSamples, is_table, load_table
 from gputex.learning.data.strokes import read_strokes
 from gputex.learning.model import Model
 from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
 from gputex.learning.segment.selftaught import from_strokes
 from gputex.learning.segment.supervised import from_squares, squares_wanted
 from gputex.pipeline import ranges
+from gputex.pipeline.channels import is_several, parse_channels
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.file_task import plan_files
 from gputex.pipeline.options import Options
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
+from gputex.texture.channel_ranges import FLOAT, GrayRanges
 from gputex.texture.ranges import Range
 
 
@@ -44,7 +50,7 @@ def train(
     augment: bool | str | Iterable[str] = False,
     seed: int = 0,
     **options: Any,
-) -> tuple[Model, Dataset]:
+) -> tuple[Model, Samples]:
     """Learn to classify and to segment from a folder of labelled images.
 
     If every class has one large image, it is learnt from tiles even without `tile`, and the model
@@ -54,10 +60,11 @@ def train(
     ----------
     folder : path
         Laid out as ``folder/class/image``, unless ``match`` or ``metadata`` gives a ``label``.
-        A ``group`` from these is never on both sides of a split.
+        A ``group`` from these is never on both sides of a split. Or a table from `extract`: the
+        model then reads images as the table's were read, and does not segment.
     features : str, Pattern, Feature or a sequence of these, optional
         By default a recipe that also learns from turned, rescaled and noisy copies, and that
-        ignores direction, contrast and colour unless they help.
+        ignores direction, contrast and colour unless they help. For a table, all of its features.
     classifier : {"kernel", "lda", "nearest"}
         Gaussian ridge regression, the nearest class mean, or the nearest sample.
     {tile}
@@ -74,7 +81,7 @@ def train(
     -------
     model : Model
         Its ``save`` method writes the file that ``gputex predict`` takes.
-    data : Dataset
+    data : Samples
         The ``(samples, columns)`` features in ``values``, their ``labels``, and the ``report``.
 
     See Also
@@ -89,6 +96,12 @@ def train(
     """
     check_method(classifier)
     changes = parse_changes(augment)
+    if is_table(folder):
+        of_pixels: dict[str, Any] = {"tile": tile, "augment": changes}
+        stored = load_table(folder, **options, **{k: v for k, v in of_pixels.items() if v})
+        model = _from_table(stored, features, classifier, seed)
+        stored.report.warn()
+        return model, stored
     if changes and options.get("volume"):
         raise ValueError("`augment=` changes 2-D images; leave it out with `volume=True`.")
     with open_labelled(folder, **options) as labelled:
@@ -122,6 +135,24 @@ def train(
     )
     data.report.warn()
     return model, data
+
+
+def _from_table(data: StoredSamples, features: Features | None, method: str, seed: int) -> Model:
+    made = data.settings
+    recipe = Recipe.of(features or data.columns[0].features, ndim=data.ndim)
+    fitted, columns = data.training_set(recipe).model(method, seed)
+    channel = parse_channels(made["channel"])
+    return Model(
+        data.classes,
+        str(columns[0].features),
+        fitted,
+        tile=data.tile,
+        channel=parse_channels(columns.channels) if is_several(channel) else channel,
+        reading={name: made.get(name) for name in Reading().recorded()},
+        has_objects=data.has("object"),
+        match=made["match"] if Annotations(made.get("match"), None).has_channels else None,
+        ranges=data.ranges if recipe.features.lacks_range(FLOAT) else GrayRanges(),
+    )
 
 
 def train_strokes(image: PathLike, strokes: PathLike, *, seed: int = 0, **options: Any) -> Model:

@@ -42,7 +42,7 @@ def rows(path):
 
 def test_evaluate_ranks_and_shows_the_mistakes(run):
     Path("photos/grain/0.png").rename("photos/weave/misfiled.png")
-    sets = "--features gray:levels=2 --features ulbp --classifier lda --classifier kernel"
+    sets = "--features ulbp --features gray:levels=2 --classifier lda --classifier kernel"
     status, out, _ = run(f"evaluate photos --tile 32 --folds 3 {sets}")
     assert status == 0
     assert "region" not in out
@@ -55,6 +55,8 @@ def test_evaluate_ranks_and_shows_the_mistakes(run):
     assert (confusion[0]["true \\ predicted"], confusion[2]["grain"]) == (f"'{ODD}", "4")
     for name in ("confusion", "misclassified"):
         Image.open(f"evaluation/{name}.png").verify()
+    assert [row["recommended"] for row in ranking].count("true") == 1
+    assert "auc" not in ranking[0]
     advice = out.partition("To train the best: gputex ")[2].splitlines()[0]
     assert run(advice)[0] == 0
 

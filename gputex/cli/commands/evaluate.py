@@ -1,27 +1,37 @@
 """``gputex evaluate``: which features and classifier suit these class folders."""
 
+from __future__ import annotations
+
 import shlex
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gputex.cli import messages, options, process
 
-_FOR_TRAIN = ["channel", "masks", "match", "metadata", "level", "mpp", "tissue"]
-_FOR_TRAIN += ["axes", "nodata", "max_pixels", "volume", "spacing", "keep"]
+if TYPE_CHECKING:
+    from gputex.learning.evaluation import Evaluation, Trial
+
+_NOT_FOR_TRAIN = {"classifiers", "folds", "device", "workers", "memory"}
 
 _DETAILS = """
-Files of a class that hold the same pixels, in whatever format and bit depth, stay on one side.
-Copies that were turned, cropped or recompressed do not: leave them out, or give them a group.
+Files of one class and size that hold the same picture stay on one side, whatever their format, bit
+depth, window or gamma. Copies that were turned, cropped, resized or saved as JPEG may not: leave
+them out, or give them a group.
 
 A class with one image is split into bands, and tiles that overlap the band under test are not
 trained on. Without --tile it is cut into tiles of up to 64×64. New images may score lower.
 
 Every setting is learnt again inside each fold. Rows are ranked by balanced accuracy, the mean over
-the classes. True classes are the rows of the confusion matrix. The sheet shows up to 48 mistakes,
-most confident first.
+the classes. The default, or the first --features with the first --classifier, is recommended unless
+another row beats it in a paired permutation test over the groups or images, at the 5% level for all
+the rows together.
+
+The other files are about the recommended row. predictions.csv has each sample's fold and its
+probabilities while it was held out; the AUC of two classes is taken over all of these. True classes
+are the rows of the confusion matrix. The sheet shows up to 48 mistakes, most confident first.
 """
 
 
@@ -67,9 +77,9 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     An image's class is its subfolder, or its label from --match or --metadata. A group from these,
     such as a patient, is never on both sides of a split.
 
-    It writes a ranked table, a confusion matrix and a sheet of the mistakes. The tiles of an image
-    are never on both sides of a split, unless it is the only image of its class: then the image
-    is split by region.
+    It writes a ranking, every held-out prediction, a confusion matrix and a sheet of the mistakes.
+    The tiles of an image are never on both sides of a split, unless it is the only image of its
+    class: then the image is split by region.
 
     \b
     Examples:
@@ -78,8 +88,6 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     """
     process.reuse_memory()
     process.start_a_worker()
-    from gputex.files.tables import read_description
-    from gputex.learning.data.stored import is_table
     from gputex.learning.evaluation import evaluate
     from gputex.learning.evaluation_files import claim_folder, save_evaluation
 
@@ -92,7 +100,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
         )
     found = evaluate(folder, progress=True, **options.given(chosen))
     save_evaluation(found, target, chosen["seed"])
-    data, best = found.data, found.trials[0]
+    data = found.data
 
     groups = f" and {len(set(data.origins.units.tolist())):,} groups" if data.has("group") else ""
     click.echo(
@@ -108,24 +116,59 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
             f"{which} has one image, so it is split by region: no pixel is on both sides, but new "
             "images may score lower."
         )
-    click.echo("\nrank  balanced  accuracy  classifier  features")
+    _print_ranking(found)
+    click.echo(f"\n{_verdict(found)}")
+    rank = found.rank_of(found.recommended)
+    which = "the default" if _is_default(found.recommended) else f"rank {rank}"
+    click.echo(
+        f"To train {'the best' if rank == 1 else which}: {_train_line(found, folder, chosen)}"
+    )
+    data.report.seconds = time.perf_counter() - started
+    return messages.close(data.report, "the ranking, predictions and mistakes for", output)
+
+
+def _print_ranking(found: Evaluation) -> None:
+    has_auc = found.baseline.auc is not None
+    click.echo(f"\nrank  balanced  accuracy{'    AUC' if has_auc else ''}  classifier  features")
     for rank, trial in enumerate(found.trials, 1):
         scores = f"{trial.balanced_accuracy:8.1%}  {trial.accuracy:8.1%}"
+        if has_auc:
+            scores += f"  {trial.auc:.3f}"
         name = "(default)" if trial.recipe.is_default else trial.features
         click.echo(f"{rank:4}  {scores}  {trial.classifier:10}  {name}")
 
-    wanted = {name: chosen[name] for name in _FOR_TRAIN}
-    if is_table(folder):
-        made = (read_description(folder) or {})["settings"]
-        wanted = {name: made.get(name) for name in _FOR_TRAIN} | options.given(wanted)
-    wanted |= {"tile": data.tile, "stride": None if data.stride == data.tile else data.stride}
-    wanted["features"] = None if best.recipe.is_default else best.features
-    wanted["classifier"] = None if best.classifier == "kernel" else best.classifier
-    arguments = options.as_words(wanted)
-    path = "FOLDER" if is_table(folder) else click.format_filename(folder)
+
+def _is_default(trial: Trial) -> bool:
+    return trial.recipe.is_default and trial.classifier == "kernel"
+
+
+def _verdict(found: Evaluation) -> str:
+    """Return a sentence on why a trial is recommended."""
+    baseline, chosen = found.baseline, found.recommended
+    name = "the default" if _is_default(baseline) else "the first choice"
+    if found.trials[0] is baseline:
+        return f"Nothing beats {name}."
+    rival = found.trials[0] if chosen is baseline else chosen
+    points = 100 * (rival.balanced_accuracy - baseline.balanced_accuracy)
+    rank, own_rank = found.rank_of(rival), found.rank_of(baseline)
+    lead = f"Rank {rank} leads {name} (rank {own_rank}) by {points:.1f} points"
+    if chosen is baseline:
+        return f"{lead}, which may be chance, so keep {name}."
+    return f"{lead}, which is beyond the noise."
+
+
+def _train_line(found: Evaluation, source: Path, chosen: dict[str, Any]) -> str:
+    """Return the command that trains the recommended trial on the same samples."""
+    from gputex.learning.data.dataset import Dataset
+
+    trial = found.recommended
+    wanted = {name: value for name, value in chosen.items() if name not in _NOT_FOR_TRAIN}
+    if isinstance(found.data, Dataset):  # the tile may have been chosen for the splits
+        wanted["tile"] = found.data.tile
+    wanted["features"] = None if trial.recipe.is_default else trial.features
+    wanted["classifier"] = None if trial.classifier == "kernel" else trial.classifier
+    wanted["seed"] = chosen["seed"] or None
+    path = click.format_filename(source)
     if path.startswith("-"):
         path = f"./{path}"
-    line = ["gputex", "train", path, *arguments, "-o", "model.gputex"]
-    click.echo(f"\nTo train the best: {shlex.join(line)}")
-    data.report.seconds = time.perf_counter() - started
-    return messages.close(data.report, "the ranking, confusion matrix and mistakes for", output)
+    return shlex.join(["gputex", "train", path, *options.as_words(wanted), "-o", "model.gputex"])

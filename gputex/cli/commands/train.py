@@ -1,4 +1,4 @@
-"""``gputex train``: class folders or painted strokes in, a model out."""
+"""``gputex train``: class folders, a table or painted strokes in, a model out."""
 
 import time
 from pathlib import Path
@@ -23,7 +23,7 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("source", metavar="FOLDER", type=click.Path(exists=True, path_type=Path))
+@click.argument("source", metavar="FOLDER|TABLE", type=click.Path(exists=True, path_type=Path))
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model.")
 @click.option(
     "--strokes",
@@ -31,7 +31,8 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
     help="Learn to segment from these strokes. Give the image in place of FOLDER.",
 )
 @click.option(
-    "--features", help="For predict: features joined by commas.  [default: the general recipe]"
+    "--features",
+    help="For predict: features joined by commas.  [default: the general recipe, or a table's own]",
 )
 @click.option("--classifier", type=options.CLASSIFIERS, help="For predict.  [default: kernel]")
 @options.tile
@@ -56,14 +57,16 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
 def command(
     source: Path, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any
 ) -> int:
-    """Train a model on a folder of labelled images, or on painted strokes.
+    """Train a model on labelled images, on their table, or on painted strokes.
 
     An image's class is its subfolder, or its label from --match or --metadata.
-    A model from folders serves both `gputex predict` and `gputex segment`.
+    A model from folders serves both `gputex predict` and `gputex segment`; one from a table of
+    `gputex extract` only predicts.
 
     \b
     Examples:
       gputex train photos/ -o model.gputex
+      gputex train features.parquet --metadata patients.csv -o model.gputex
       gputex train scene.tif --strokes strokes.png -o model.gputex
     """
     process.reuse_memory()

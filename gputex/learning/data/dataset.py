@@ -130,7 +130,7 @@ def load_dataset(
     options, pool = labelled.plan.options.with_tile(tile, labelled.stride), labelled.pool
     chosen = checked_features(features, options)
     plan = replace(labelled.plan, options=options).with_ranges(chosen, pool)
-    task = RowsTask(plan, chosen, tuple(extra), with_fingerprints=True)
+    task = RowsTask(plan, chosen, tuple(extra))
     columns = task.form.columns
     check = partial(check_count, width=columns.width, versions=versions)
     shapes = [shape for header in labelled.headers.values() for shape in header.shapes]
@@ -157,7 +157,7 @@ def load_dataset(
         tile=tile,
         stride=options.stride,
         ndim=labelled.reading.ndim,
-        fingerprints={name: each.fingerprint for name, each in stats.items() if each.fingerprint},
+        signatures=labelled.signatures,
         labelled=labelled,
         pixel_types={each.pixel_type for each in stats.values()},
     )

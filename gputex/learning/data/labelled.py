@@ -1,4 +1,4 @@
-"""The labelled images of a folder, as far as the files' names and headers tell."""
+"""The labelled images of a folder, as far as their names and a first look at them tell."""
 
 import math
 import os
@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median_low
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from gputex.core.pixels import is_8_bit
 from gputex.files.find import holds_images
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import Channel, Reading
+from gputex.learning.common.signatures import Signature
+from gputex.learning.data.headers import ImageHeader, read_header
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
@@ -34,14 +35,6 @@ _LAYOUT = (
     "put each class's images in a folder of its own, as in photos/wood/1.png, or give `match=` a "
     "group, or `metadata=` a column, that is named label."
 )
-
-
-class ImageHeader(NamedTuple):
-    shapes: list[tuple[int, ...]]
-    """The height and width of each page, or the sides of each volume."""
-    scales: list[tuple[float, float]]
-    dtype: np.dtype
-    is_colour: bool
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,12 @@ class LabelledImages:
 
     def shapes(self, path: str) -> list[tuple[int, ...]]:
         return self.headers[path].shapes if path in self.headers else []
+
+    @property
+    def signatures(self) -> dict[str, Signature]:
+        """The signature of each image that has one, by name."""
+        found = ((image.name, self.headers.get(image.path)) for image in self.plan.images)
+        return {name: header.signature for name, header in found if header and header.signature}
 
     @property
     def masks(self) -> str | None:
@@ -120,7 +119,8 @@ def open_labelled(
         listing, classes = _classes(folder, list_images(folder, options, pool), options)
         groups = like_groups((image.name for image in listing.images), listing.annotations.columns)
         plan = make_plan(options, replace(listing, warnings=(*listing.warnings, *groups)), pool)
-        found = pool.each(partial(_header, plan.reading), plan.images, 256)
+        assert plan.channels
+        found = pool.each(partial(read_header, plan.reading, plan.channels[0]), plan.images, 256)
         outcomes = {
             image.path: Failed(image.problem) if image.problem else header
             for image, header in zip(plan.images, found, strict=True)
@@ -204,16 +204,6 @@ def _check_class_folders(root: Path, classes: Container[str], masks: str | None)
             raise ValueError(
                 f"the class folder {printable(str(entry))} has no images; add some, or remove it."
             )
-
-
-def _header(reading: Reading, given: Input, worker: Worker) -> ImageHeader:
-    source = open_source(given.without_mask(), reading, worker)
-    image = source.image
-    if reading.volume:
-        count = len(volumes := source.volumes)
-        return ImageHeader([volumes.whole.shape] * count, [(1, 1)] * count, image[0].dtype, False)
-    shapes, scales = zip(*((page.shape, page.scale) for page in image), strict=True)
-    return ImageHeader(list(shapes), list(scales), image[0].dtype, image[0].is_colour)
 
 
 def _object_side(reading: Reading, image: Input, worker: Worker) -> int | None:

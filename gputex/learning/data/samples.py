@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gputex.descriptors.columns import Columns
 from gputex.learning.classify.splits import Origins, Split
+from gputex.learning.common.signatures import Signature, copy_pairs
 from gputex.pipeline import Report
 from gputex.pipeline.rows.form import EXTENT
 
@@ -41,8 +42,8 @@ class Samples:
     ndim: int
     """3 if the samples are volumes, or objects in them."""
     report: Report
-    fingerprints: dict[str, int]
-    """Each image's, by its name, where it is known. Copies of a picture share theirs."""
+    signatures: dict[str, Signature]
+    """Each image's, by its name, where it is known."""
 
     @classmethod
     def of(cls, keys: pa.Table, values: np.ndarray, report: Report, **more: Any) -> Self:
@@ -118,10 +119,18 @@ class Samples:
     @cached_property
     def originals(self) -> np.ndarray:
         """For each image, the first of its class with that picture: itself, if it is no copy."""
-        labels = self.labels[np.unique(self.images, return_index=True)[1]].tolist()
-        first: dict[tuple[int, object], int] = {}
-        keys = zip(labels, (self.fingerprints.get(name, name) for name in self.names), strict=True)
-        return np.array([first.setdefault(key, image) for image, key in enumerate(keys)])
+        comparable = defaultdict(list)
+        for label, image in np.unique([self.labels, self.images], axis=1).T.tolist():
+            if signature := self.signatures.get(self.names[image]):
+                comparable[label, signature.shape].append(image)
+        pairs = [
+            (images[first], images[second])
+            for images in comparable.values()
+            for first, second in copy_pairs([self.signatures[self.names[k]] for k in images])
+        ]
+        firsts, seconds = np.array(pairs, int).reshape(-1, 2).T
+        pictures = _linked(firsts, seconds, len(self.names))
+        return np.unique(pictures, return_index=True)[1][pictures]
 
     @cached_property
     def origins(self) -> Origins:
@@ -170,9 +179,13 @@ class Samples:
             return None
         named = self.keys["group"].is_valid().to_numpy()
         groups = _coded(self.keys["group"].drop_null())[1] + len(self.names)
-        size = len(self.names) + len(groups)
-        links = sparse.coo_array((np.ones(len(groups)), (images[named], groups)), (size, size))
-        return sparse.csgraph.connected_components(links, directed=False)[1][images]
+        return _linked(images[named], groups, len(self.names) + len(groups))[images]
+
+
+def _linked(firsts: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
+    """Return a number for each of so many things, which those linked by these pairs share."""
+    links = sparse.coo_array((np.ones(len(firsts)), (firsts, seconds)), (count, count))
+    return sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def check_count(samples: float, width: int, versions: int = 1) -> None:

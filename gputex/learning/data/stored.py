@@ -1,6 +1,8 @@
 """A table that ``extract`` wrote, as labelled samples."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +12,32 @@ from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike, printable
 from gputex.files.read.table_reader import read_table
 from gputex.files.tables import EXTENSIONS, read_description
+from gputex.learning.classify.recipe import Recipe
+from gputex.learning.classify.training_set import TrainingSet
 from gputex.learning.data.labelled import like_groups
 from gputex.learning.data.samples import KEY_COLUMNS, Samples, check_count
 from gputex.pipeline import Report
+from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.vectors import features_for
+
+_FOR_WORKERS = {"device", "workers", "memory", "progress"}
+
+
+@dataclass
+class StoredSamples(Samples):
+    """Samples that ``extract`` measured."""
+
+    settings: dict[str, Any]
+    """What the table records of how it was made."""
+    ranges: GrayRanges
+
+    def training_set(self, recipe: Recipe) -> TrainingSet:
+        """Return the samples with some of the table's features."""
+        held = self.columns[0].features
+        if missing := [each for each in recipe.features if each not in held]:
+            raise ValueError(f"the table has no {missing[0]}; choose `features=` from {held}.")
+        columns = recipe.among(self.columns)
+        return TrainingSet(recipe, columns, self.values_in(columns), self.origins)
 
 
 def is_table(path: PathLike) -> bool:
@@ -21,11 +45,15 @@ def is_table(path: PathLike) -> bool:
 
 
 def load_table(
-    path: PathLike, match: str | None = None, metadata: PathLike | None = None
-) -> Samples:
+    path: PathLike, match: str | None = None, metadata: PathLike | None = None, **options: Any
+) -> StoredSamples:
     """``match`` and ``metadata`` may give it a label and a group, in place of those it has."""
+    if unusable := options.keys() - _FOR_WORKERS:
+        name = min(unusable)
+        raise ValueError(f"the table's images have been measured already; leave out `{name}=`.")
     name, annotations = printable(str(path)), Annotations(match, metadata)
-    settings = (read_description(Path(path).expanduser()) or {}).get("settings", {})
+    description = read_description(Path(path).expanduser()) or {}
+    settings = description.get("settings", {})
     if "stride" not in settings:
         raise ValueError(f"{name} is not a table from gputex extract, or its settings are gone.")
     is_wide, ndim = bool(settings.get("wide")), 3 if settings.get("volume") else 2
@@ -53,7 +81,8 @@ def load_table(
     if "group" not in keys.column_names:
         columns_given = annotations.columns or Annotations(settings.get("match"), None).columns
         report.warnings += like_groups(names, columns_given)
-    data = Samples.of(
+    ranges = GrayRanges.of(settings.get("gray_ranges"))
+    data = StoredSamples.of(
         keys,
         values,
         report,
@@ -61,7 +90,9 @@ def load_table(
         tile=settings["tile"],
         stride=settings["stride"],
         ndim=ndim,
-        fingerprints={},
+        signatures={},
+        settings=settings,
+        ranges=ranges._replace(by_tile=description["format_version"] == 1),
     )
     if len(data.classes) < 2:
         raise ValueError(
