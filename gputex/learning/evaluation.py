@@ -22,7 +22,7 @@ from gputex.learning.common.executor import one_thread
 from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.samples import Samples
-from gputex.learning.data.stored import is_table, load_table
+from gputex.learning.data.stored import is_table, load_table, training_set_of
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
@@ -114,7 +114,7 @@ class Evaluation:
 
 
 def evaluate(
-    source: PathLike,
+    source: PathLike | None = None,
     features: Sequence[Features] = (),
     classifiers: Sequence[str] = (),
     *,
@@ -126,13 +126,14 @@ def evaluate(
     """Try each set of features with each classifier, on the same splits.
 
     ``source`` is a folder of images, with the ``options`` of ``extract``; or a table that that
-    wrote. If a class has one image, a tile is chosen to split it.
+    wrote; or None, with a ``manifest``. If a class has one image, a tile is chosen to split it.
+    While a column could be the group, ``group`` must name one or be ``"none"``.
     """
     features = [features] if isinstance(features, str) else features
     classifiers = [classifiers] if isinstance(classifiers, str) else classifiers
     for method in classifiers:
         check_method(method)
-    if is_table(source):
+    if source is not None and is_table(source):
         data, training_sets = _of_table(source, features, options)
     else:
         data, training_sets = _of_images(source, features, seed, progress=progress, **options)
@@ -150,7 +151,7 @@ def evaluate(
 
 
 def _of_images(
-    folder: PathLike,
+    folder: PathLike | None,
     features: Sequence[Features],
     seed: int,
     tile: int | None = None,
@@ -174,7 +175,7 @@ def _of_images(
         values = data.values_in(columns)
         return TrainingSet.with_copies(recipe, columns, values, data.origins, data, seed)
 
-    with open_labelled(folder, **options) as labelled:
+    with open_labelled(folder, needs_group=True, **options) as labelled:
         ndim = labelled.reading.ndim
         data = load_splittable(labelled, load, tile)
         return data, list(map(training_set, recipes_for(data.tile)))
@@ -187,10 +188,10 @@ def _of_table(
 
     By default, all the table's features are tried together, and a few also each alone.
     """
-    data = load_table(path, **options)
+    data = load_table(path, needs_group=True, **options)
     held = data.columns[0].features
     usual: list[Features] = [held, *held] if len(held) <= _MOST_ALONE else [held]
-    return data, list(map(data.training_set, _recipes(features or usual, data.ndim)))
+    return data, [training_set_of(data, each) for each in _recipes(features or usual, data.ndim)]
 
 
 def _recipes(features: Sequence[Features], ndim: int) -> list[Recipe]:

@@ -15,7 +15,7 @@ from gputex.learning.evaluation import Evaluation, Trial
 from gputex.plotting.evaluation import ORIGIN, Mistake, draw_confusion, draw_mistakes
 
 _MISTAKES_SHOWN = 48
-_SAMPLE_KEYS = ("path", "page", "y", "x", "object", "group", "label")
+_SAMPLE_KEYS = ("path", "page", "y", "x", "mask", "object", "group", "label")
 _RANKING = "ranking.csv"
 FILES = (
     _RANKING,
@@ -80,7 +80,8 @@ def save_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     settings = {
         "tile": data.tile,
         "channels": data.columns.channels,
-        "gray_ranges": data.report.gray_ranges or None,
+        "gray_ranges": data.ranges.ends or None,
+        "zeros": data.ranges.zeros or None,
         "folds": evaluation.folds,
         "seed": seed,
         "split_by_region": list(data.lone_images),

@@ -23,7 +23,7 @@ from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.ranges import Range
 from gputex.texture.vectors import features_for
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ORIGIN = "model"
 _HEADER = "gputex-model"
 _PARTS = {"classifier": Discriminant, "segmenter": Segmenter}
@@ -56,7 +56,10 @@ class Model:
     extra: dict[str, str] = field(default_factory=dict)
     """The features of the tints, if the classifier uses colour. Their columns come last."""
     ranges: GrayRanges = GrayRanges()  # noqa: RUF009
-    """What was chosen for the features that lack one. Format 1 took each tile's own."""
+    """The grey ranges and zeros that were chosen for the features that lack them.
+
+    Format 1 took each tile's own range, and formats before 3 have no zeros.
+    """
     value_ranges: tuple[Range | None, ...] = ()
     """The range of each channel's training pixels, where the classifier depends on brightness."""
 
@@ -191,8 +194,8 @@ def _read(archive: Any) -> Model:
         if header[name] is not None:
             keys = [key for key in archive.files if key.startswith(f"{name}.")]
             header[name] = kind(**header[name], **{k.partition(".")[2]: archive[k] for k in keys})
-    ends, by_tile = header["ranges"]
-    header["ranges"] = GrayRanges.of(ends)._replace(by_tile=bool(by_tile))
+    ends, by_tile, *zeros = header["ranges"]
+    header["ranges"] = GrayRanges.of(ends, *zeros)._replace(by_tile=bool(by_tile))
     header["value_ranges"] = GrayRanges.of(header.get("value_ranges")).ends
     header["channel"] = parse_channels(header["channel"])
     model = Model(**header)

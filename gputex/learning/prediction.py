@@ -29,7 +29,7 @@ _NAMED = 20
 
 
 @shared_parameters
-def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.Table, Report]:
+def predict(model: Model | PathLike, paths: Paths = (), **options: Any) -> tuple[pa.Table, Report]:
     """Return the class of each image or tile, and how sure the model is.
 
     Parameters
@@ -37,7 +37,7 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
     model : Model or path
         From `gputex.train`, or its file.
     paths : path or iterable of paths
-        Folders and files.
+        Folders and files. Leave them out with a ``manifest``.
     **options
         The options of `gputex.extract`. The tile, the channels and the way that files are read are
         the model's unless they are given.
@@ -63,10 +63,10 @@ def predict(model: Model | PathLike, paths: Paths, **options: Any) -> tuple[pa.T
         raise ValueError(
             "this model was trained on strokes, so it classifies pixels; use `gputex segment`."
         )
-    if model.has_objects and options.get("masks") is None:
-        raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
     options = {"tile": model.tile, "match": model.match, **model.read_with(options)}
     checked = Options.of(**options | {"wide": is_several(model.channel)})
+    if model.has_objects and not checked.has_masks:
+        raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
     chosen = checked_features(model.features, checked)
     extra = model.columns[len(model.columns) - len(model.extra) :]
     with ExitStack() as stack:

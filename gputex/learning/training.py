@@ -13,7 +13,6 @@ from gputex.descriptors import Features, Invariance, parse_features
 from gputex.descriptors.columns import Columns
 from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike
-from gputex.files.read import Reading
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.training_set import TrainingSet
@@ -23,16 +22,16 @@ from gputex.learning.data.labelled import TILE, open_labelled
 from gputex.learning.data.samples import Samples
 from gputex.learning.data.scene import FileScene
 from gputex.learning.data.squares import scattered_squares
-from gputex.learning.data.stored import StoredSamples, is_table, load_table
+from gputex.learning.data.stored import is_table, load_table, training_set_of
 from gputex.learning.data.strokes import read_strokes
 from gputex.learning.model import Model
 from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
 from gputex.learning.segment.selftaught import from_strokes
 from gputex.learning.segment.supervised import from_squares, squares_wanted
 from gputex.pipeline import ranges
-from gputex.pipeline.channels import is_several, parse_channels
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.file_task import plan_files
+from gputex.pipeline.listing import Listing
 from gputex.pipeline.options import Options
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
@@ -42,7 +41,7 @@ from gputex.texture.ranges import Range
 
 @shared_parameters
 def train(
-    folder: PathLike,
+    folder: PathLike | None = None,
     features: Features | None = None,
     *,
     classifier: str = "kernel",
@@ -58,10 +57,11 @@ def train(
 
     Parameters
     ----------
-    folder : path
+    folder : path, optional
         Laid out as ``folder/class/image``, unless ``match`` or ``metadata`` gives a ``label``.
         A ``group`` from these is never on both sides of a split. Or a table from `extract`: the
-        model then reads images as the table's were read, and does not segment.
+        model then reads images as the table's were read, and does not segment. Leave it out with
+        a ``manifest``.
     features : str, Pattern, Feature or a sequence of these, optional
         By default a recipe that also learns from turned, rescaled and noisy copies, and that
         ignores direction, contrast and colour unless they help. For a table, all of its features.
@@ -96,12 +96,19 @@ def train(
     """
     check_method(classifier)
     changes = parse_changes(augment)
-    if is_table(folder):
+    if folder is not None and is_table(folder):
         of_pixels: dict[str, Any] = {"tile": tile, "augment": changes}
-        stored = load_table(folder, **options, **{k: v for k, v in of_pixels.items() if v})
-        model = _from_table(stored, features, classifier, seed)
-        stored.report.warn()
-        return model, stored
+        data = load_table(folder, **options, **{k: v for k, v in of_pixels.items() if v})
+        recipe = Recipe.of(features or data.columns[0].features, ndim=data.ndim)
+        fitted, columns = training_set_of(data, recipe).model(classifier, seed)
+        model = _model(data, fitted, columns, data.tile)
+        if not data.pixel_types and Invariance.GAIN not in recipe.features.invariances:
+            data.report.warnings.append(
+                "The model depends on grey levels, but without the images it cannot check their "
+                "bit depth; predict only on images like the table's."
+            )
+        data.report.warn()
+        return model, data
     if changes and options.get("volume"):
         raise ValueError("`augment=` changes 2-D images; leave it out with `volume=True`.")
     with open_labelled(folder, **options) as labelled:
@@ -115,43 +122,35 @@ def train(
         fitted, columns = TrainingSet.with_copies(
             recipe, data.columns, data.values, data.origins, data, seed, changes
         ).model(classifier, seed)
-        segmenter = _segmenter(data, changes, seed)
-        value_ranges = _value_ranges(data, columns, fitted)
-    reads_levels = Invariance.GAIN not in columns[0].features.invariances
-    model = Model(
-        data.classes,
-        str(columns[0].features),
-        fitted,
-        segmenter,
-        tile,
-        labelled.channels if labelled.plan.options.wide else labelled.plan.options.channel,
-        min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
-        reading=labelled.reading.recorded(),
-        has_objects=bool(labelled.masks),
-        match=options["match"] if labelled.plan.listing.annotations.has_channels else None,
-        extra={str(m.channel): str(m.features) for m in columns[len(labelled.channels) :]},
-        ranges=data.ranges,
-        value_ranges=value_ranges,
-    )
+        model = _model(data, fitted, columns, tile, _segmenter(data, changes, seed))
     data.report.warn()
     return model, data
 
 
-def _from_table(data: StoredSamples, features: Features | None, method: str, seed: int) -> Model:
-    made = data.settings
-    recipe = Recipe.of(features or data.columns[0].features, ndim=data.ndim)
-    fitted, columns = data.training_set(recipe).model(method, seed)
-    channel = parse_channels(made["channel"])
+def _model(
+    data: Samples,
+    fitted: Discriminant,
+    columns: Columns,
+    tile: int | None,
+    segmenter: Segmenter | None = None,
+) -> Model:
+    """Return the model of a classifier of these columns, which reads images as for the samples."""
+    options, channels, features = data.plan.options, data.plan.channels, columns[0].features
+    reads_levels = Invariance.GAIN not in features.invariances
     return Model(
         data.classes,
-        str(columns[0].features),
+        str(features),
         fitted,
-        tile=data.tile,
-        channel=parse_channels(columns.channels) if is_several(channel) else channel,
-        reading={name: made.get(name) for name in Reading().recorded()},
-        has_objects=data.has("object"),
-        match=made["match"] if Annotations(made.get("match"), None).has_channels else None,
-        ranges=data.ranges if recipe.features.lacks_range(FLOAT) else GrayRanges(),
+        segmenter,
+        tile,
+        channels if options.wide else options.channel,
+        min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
+        reading=options.reading.recorded(),
+        has_objects=options.has_masks,
+        match=options.match if Annotations(options.match).has_channels else None,
+        extra={str(m.channel): str(m.features) for m in columns[len(channels) :]},
+        ranges=data.ranges if features.lacks_range(FLOAT) else GrayRanges(zeros=data.ranges.zeros),
+        value_ranges=_value_ranges(data, columns, fitted),
     )
 
 
@@ -187,18 +186,22 @@ def _segmenter(data: Dataset, changes: list[Change], seed: int) -> Segmenter | N
 
 
 def _value_ranges(
-    data: Dataset, columns: Columns, classifier: Discriminant
+    data: Samples, columns: Columns, classifier: Discriminant
 ) -> tuple[Range | None, ...]:
     """Return the training pixels' range in each chosen channel whose brightness counts."""
     blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
     sees = used & columns.each_column(lambda _, feature: blind not in feature.invariances)
-    channels = data.labelled.channels
+    channels = data.plan.channels
     sways = [sees[columns.places_of(Columns([each]))].any() for each in columns[: len(channels)]]
     if not any(sways):
         return ()
     found = data.ranges.ends
     if not (found and all(found)):
-        used = data.labelled.plan.listing.only(data.inputs, "with no rows")
-        plan = replace(data.labelled.plan, listing=used)
-        found = ranges.channel_ranges(plan.sample(data.labelled.pool, deep_only=False))
-    return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=True))
+        names = set(data.names)
+        images = [image for image in data.plan.images if image.name in names]
+        if data.plan.options.has_masks:  # a table does not say where its masks are
+            images = [image for image in images if image.mask]
+        plan = replace(data.plan, listing=Listing(images))
+        with data.pool as pool:
+            found = ranges.channel_ranges(plan.sample(pool, deep_only=False)) if images else ()
+    return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=False))

@@ -12,6 +12,7 @@ def no_workers(monkeypatch):
     """Training, evaluating and predicting read their files in this process."""
     in_this_process = partial(open_pool, in_this_process=True)
     monkeypatch.setattr("gputex.learning.data.labelled.open_pool", in_this_process)
+    monkeypatch.setattr("gputex.learning.data.stored.open_pool", in_this_process)
     monkeypatch.setattr("gputex.learning.prediction.open_pool", in_this_process)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gputex
 from gputex.learning.classify.recipe import RECIPE
 from gputex.learning.model import load_model
 from gputex.learning.prediction import predict
@@ -82,6 +83,37 @@ def test_models_of_format_2_still_give_their_results(tmp_path):
     assert agree.mean() > 0.99
 
 
+def test_a_model_of_format_3_still_gives_its_results(tmp_path):
+    """It learnt from pixels that go negative, and stores their zero. Never make it again."""
+    np.save(tmp_path / "a.npy", read_labels(STORED / "mosaic.png").astype(np.int16) * 4 - 1000)
+    expected = json.loads((STORED / "format-3.json").read_text())
+    model = load_model(STORED / "format-3.gputex")
+    assert list(model.ranges.zeros) == expected["zeros"]
+    table, _ = predict(model, tmp_path / "a.npy", workers=1)
+    assert table["predicted"].to_pylist() == expected["predicted"]
+    assert table["confidence"].to_pylist() == pytest.approx(expected["confidence"], abs=1e-6)
+    segment(model, tmp_path / "a.npy", tmp_path / "classes.png")
+    agree = read_labels(tmp_path / "classes.png") == read_labels(STORED / "format-3.png")
+    assert agree.mean() > 0.99
+
+
+def test_a_model_keeps_the_zero_of_its_training_images(tmp_path):
+    """New images have another low end, which must not change what the features mean."""
+    for seed in range(4):
+        for name in ("grain", "weave"):
+            (tmp_path / "in" / name).mkdir(parents=True, exist_ok=True)
+            np.save(tmp_path / f"in/{name}/{seed}.npy", textures(32, seed)[name] * 4.0 - 1000)
+    model, data = train(tmp_path / "in", "oltp", workers=1)
+    model.save(tmp_path / "model")
+    [zero] = load_model(tmp_path / "model").ranges.zeros
+    new = textures(32, 9)["grain"] * 2.0 - 300
+    np.save(tmp_path / "new.npy", new)
+    table, _ = predict(tmp_path / "model", tmp_path / "new.npy", workers=1)
+    chances = model.classifier.probabilities(gputex.features(new[None], f"oltp:zero={zero}"))
+    assert (zero < -500, data.ranges.zeros) == (True, (zero,))
+    assert table["confidence"].to_pylist() == pytest.approx(chances.max(axis=1))
+
+
 def test_augment_may_be_true_and_a_model_may_be_its_file(photos, tmp_path):
     model, _ = train(photos, "riu2", classifier="nearest", augment=True, workers=1)
     assert len(model.classifier.prototypes) == 12 * 5
@@ -117,7 +149,7 @@ def test_damage_anywhere_is_reported_or_harmless(model, saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3, "novelty": 1}, "newer gputex.*upgrade"),
+        ({"format_version": 4, "novelty": 1}, "newer gputex.*upgrade"),
         ({"version": "9.0", "features": "gabor"}, "newer gputex.*upgrade"),
         ({"features": "oltp"}, "damaged"),
         ({"classes": ["a", "b"]}, "damaged"),

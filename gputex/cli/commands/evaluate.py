@@ -36,7 +36,9 @@ are the rows of the confusion matrix. The sheet shows up to 48 mistakes, most co
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("folder", metavar="FOLDER|TABLE", type=click.Path(exists=True, path_type=Path))
+@click.argument(
+    "folder", required=False, metavar="[FOLDER|TABLE]", type=click.Path(exists=True, path_type=Path)
+)
 @click.option(
     "-o",
     "--output",
@@ -65,17 +67,19 @@ are the rows of the confusion matrix. The sheet shows up to 48 mistakes, most co
 @options.learnt_channels
 @options.wide
 @options.objects
+@options.manifest
 @options.annotations
 @options.seed
 @options.devices
 @options.workers
 @options.reading_volumes
 @options.overwrite
-def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
+def command(folder: Path | None, output: Path, overwrite: bool, **chosen: Any) -> int:
     """Cross-validate features and classifiers on labelled images, or on their table.
 
-    An image's class is its subfolder, or its label from --match or --metadata. A group from these,
-    such as a patient, is never on both sides of a split.
+    An image's class is its subfolder, or its label from --match, --metadata or --manifest. A
+    group from these, such as a patient, is never on both sides of a split. While a column could be
+    the group, say which with --group COLUMN, or give --group none.
 
     It writes a ranking, every held-out prediction, a confusion matrix and a sheet of the mistakes.
     The tiles of an image are never on both sides of a split, unless it is the only image of its
@@ -84,7 +88,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     \b
     Examples:
       gputex evaluate photos/ --tile 64
-      gputex evaluate features.parquet --metadata patients.csv
+      gputex evaluate features.parquet --metadata clinic.csv --label outcome --group patient
     """
     process.reuse_memory()
     process.start_a_worker()
@@ -93,7 +97,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
 
     started = time.perf_counter()
     target = claim_folder(output, overwrite, [folder, *options.side_files(chosen)])
-    if target.resolve().is_relative_to(folder.resolve()):
+    if folder and target.resolve().is_relative_to(folder.resolve()):
         raise click.UsageError(
             f"{click.format_filename(output)} would become a class of "
             f"{click.format_filename(folder)}; give -o a folder outside it."
@@ -157,7 +161,7 @@ def _verdict(found: Evaluation) -> str:
     return f"{lead}, which is beyond the noise."
 
 
-def _train_line(found: Evaluation, source: Path, chosen: dict[str, Any]) -> str:
+def _train_line(found: Evaluation, source: Path | None, chosen: dict[str, Any]) -> str:
     """Return the command that trains the recommended trial on the same samples."""
     from gputex.learning.data.dataset import Dataset
 
@@ -168,7 +172,8 @@ def _train_line(found: Evaluation, source: Path, chosen: dict[str, Any]) -> str:
     wanted["features"] = None if trial.recipe.is_default else trial.features
     wanted["classifier"] = None if trial.classifier == "kernel" else trial.classifier
     wanted["seed"] = chosen["seed"] or None
-    path = click.format_filename(source)
-    if path.startswith("-"):
-        path = f"./{path}"
-    return shlex.join(["gputex", "train", path, *options.as_words(wanted), "-o", "model.gputex"])
+    words = options.as_words(wanted)
+    if source is not None:
+        path = click.format_filename(source)
+        words.insert(0, f"./{path}" if path.startswith("-") else path)
+    return shlex.join(["gputex", "train", *words, "-o", "model.gputex"])

@@ -12,7 +12,7 @@ _ORIGIN = "predictions"
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=click.Path(path_type=Path))
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option(
     "-o",
     "--output",
@@ -29,6 +29,7 @@ _ORIGIN = "predictions"
 @options.stride
 @click.option("--channel", metavar="N|NAME", help="[default: as in training]")
 @options.objects
+@options.manifest
 @options.annotations
 @options.devices
 @options.workers
@@ -43,6 +44,7 @@ def command(
     Example:
       gputex predict model.gputex new/ -o predictions.csv
     """
+    options.check_inputs(paths, chosen)
     process.start_a_worker()
     from pyarrow import compute
 

@@ -9,7 +9,7 @@ import click
 from gputex.cli import messages, options, process
 
 _FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "wide", "workers", "memory"}
-_FOR_FOLDERS |= {"match", "metadata"}
+_FOR_FOLDERS |= {"match", "metadata", "manifest", "key", "label", "group"}
 
 _DETAILS = """
 --augment rotate adds two random angles, scale the factors 3/4 and 4/3, and noise an SNR of 3 to
@@ -23,7 +23,9 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
 
 
 @click.command(epilog=_DETAILS)
-@click.argument("source", metavar="FOLDER|TABLE", type=click.Path(exists=True, path_type=Path))
+@click.argument(
+    "source", required=False, metavar="[FOLDER|TABLE]", type=click.Path(exists=True, path_type=Path)
+)
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model.")
 @click.option(
     "--strokes",
@@ -48,6 +50,7 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
 @options.learnt_channels
 @options.wide
 @options.objects
+@options.manifest
 @options.annotations
 @options.seed
 @options.device
@@ -55,11 +58,11 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
 @options.reading_volumes
 @options.overwrite
 def command(
-    source: Path, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any
+    source: Path | None, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any
 ) -> int:
     """Train a model on labelled images, on their table, or on painted strokes.
 
-    An image's class is its subfolder, or its label from --match or --metadata.
+    An image's class is its subfolder, or its label from --match, --metadata or --manifest.
     A model from folders serves both `gputex predict` and `gputex segment`; one from a table of
     `gputex extract` only predicts.
 
@@ -79,7 +82,7 @@ def command(
     started, chosen = time.perf_counter(), options.given(chosen)
     target = claim(output, ORIGIN, overwrite, [source, strokes, *options.side_files(chosen)])
     if strokes:
-        if source.is_dir():
+        if source is None or source.is_dir():
             raise click.UsageError("With --strokes, give the image that they were painted on.")
         if unusable := chosen.keys() & _FOR_FOLDERS:
             name = min(unusable)

@@ -14,8 +14,9 @@ from gputex.descriptors.columns import Columns, Measure
 from gputex.files.read import Channel, ImageError
 from gputex.learning.common.tiles import SampleTiles
 from gputex.learning.data.cuts import Cut, read_cut
+from gputex.learning.data.headers import ImageHeader
 from gputex.learning.data.labelled import LabelledImages, unusable_class
-from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count
+from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count, coded
 from gputex.learning.data.workers import PoolExecutor
 from gputex.pipeline import extraction
 from gputex.pipeline.inputs import Input
@@ -24,7 +25,6 @@ from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.rows.parts import tile_grid
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.workers.pool import Failed
-from gputex.texture.channel_ranges import GrayRanges
 
 _PIXELS_AT_ONCE = 1 << 24
 _OBJECTS_AT_ONCE = 2048
@@ -37,18 +37,15 @@ class Dataset(Samples):
     """Samples that were measured from images. It is a ``SampleSource``."""
 
     labelled: LabelledImages
-    pixel_types: set[str]
 
-    @cached_property
-    def inputs(self) -> list[Input]:
-        """The image that each of ``names`` stands for."""
-        by_name = {image.name: image for image in self.labelled.plan.images}
-        return [by_name[name] for name in self.names]
+    def header_of(self, image: int) -> ImageHeader:
+        """Return the header of one of ``names``."""
+        return self.labelled.headers[self.names[image]]
 
-    @property
-    def ranges(self) -> GrayRanges:
-        """The grey ranges that were chosen for the features, if they needed any."""
-        return GrayRanges(self.report.gray_ranges)
+    def input_of(self, row: int) -> Input:
+        """Return the image of a sample, with its mask."""
+        mask = self.keys["mask"][row].as_py() if self.plan.options.has_masks else None
+        return self._inputs[self.names[self.images[row]], mask]
 
     @property
     def side(self) -> int:
@@ -63,22 +60,20 @@ class Dataset(Samples):
     def as_read(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Return these samples' ``(n, 2)`` full-resolution points in the pixels that are read."""
         pages = zip(self.images[rows].tolist(), self.places[rows, 0].tolist(), strict=True)
-        scales = [
-            self.labelled.headers[self.inputs[image].path].scales[page] for image, page in pages
-        ]
+        scales = [self.header_of(image).scales[page] for image, page in pages]
         return np.rint(points / scales).astype(int)
 
     def cut(self, rows: np.ndarray, corners: np.ndarray, side: int | None) -> Cut:
         """Squares for these samples of one page, in which only the samples' objects count."""
         objects = self._objects[rows] if self.has("object") else None
         return Cut(
-            self.inputs[self.images[rows[0]]], int(self.places[rows[0], 0]), corners, side, objects
+            self.input_of(int(rows[0])), int(self.places[rows[0], 0]), corners, side, objects
         )
 
     def by_page(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Return these samples in order, in a run for each page."""
+        """Return these samples in order, in a run for each page and mask."""
         rows = np.sort(rows)
-        pages = np.column_stack([self.images[rows], self.places[rows, 0]])
+        pages = np.column_stack([self.images[rows], self._masks[rows], self.places[rows, 0]])
         return np.split(rows, np.flatnonzero(np.diff(pages, axis=0).any(axis=1)) + 1)
 
     def stacks(
@@ -104,6 +99,16 @@ class Dataset(Samples):
                 if isinstance(found, Failed):
                     raise ImageError(cut.image.path, found.reason)
                 yield found
+
+    @cached_property
+    def _inputs(self) -> dict[tuple[str, str | None], Input]:
+        return {(image.name, image.mask_name): image for image in self.plan.images}
+
+    @cached_property
+    def _masks(self) -> np.ndarray:
+        """A number for each sample's mask."""
+        has_masks = self.plan.options.has_masks
+        return coded(self.keys["mask"])[1] if has_masks else np.zeros(len(self), int)
 
     @cached_property
     def _objects(self) -> np.ndarray:
@@ -133,7 +138,7 @@ def load_dataset(
     task = RowsTask(plan, chosen, tuple(extra))
     columns = task.form.columns
     check = partial(check_count, width=columns.width, versions=versions)
-    shapes = [shape for header in labelled.headers.values() for shape in header.shapes]
+    shapes = [shape for image in plan.images for shape in labelled.shapes(image.name)]
     count = sum(math.prod(tile_grid(shape, options)) for shape in shapes)
     if not task.form.has_extents:
         check(count)
@@ -156,8 +161,11 @@ def load_dataset(
         columns=columns,
         tile=tile,
         stride=options.stride,
-        ndim=labelled.reading.ndim,
-        signatures=labelled.signatures,
+        plan=plan,
+        pool=pool,
+        signatures={
+            name: each.signature for name, each in labelled.headers.items() if each.signature
+        },
         labelled=labelled,
         pixel_types={each.pixel_type for each in stats.values()},
     )
@@ -172,7 +180,7 @@ def load_splittable(
 ) -> Dataset:
     """Return ``load(tile)``, where a class of one image brings a tile, so that it can be split."""
     if (
-        labelled.masks
+        labelled.plan.options.has_masks
         or labelled.reading.volume
         or "group" in labelled.plan.listing.annotations.columns
     ):
@@ -181,8 +189,7 @@ def load_splittable(
     if tile or not data.lone_images:
         return data
     # Copies and unusable files show only now.
-    paths = [data.inputs[data.names.index(name)].path for name in data.lone_images.values()]
-    return load(labelled.tile_for_splitting(paths))
+    return load(labelled.tile_for_splitting(data.lone_images.values()))
 
 
 def feature_matrix(batch: pa.RecordBatch, columns: Columns) -> np.ndarray:

@@ -1,6 +1,8 @@
 """A first look at each training image, in a worker: its shapes, its type and its signature."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from gputex.files.read.grid import Turn
 from gputex.learning.common.signatures import Signature, signature_of
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import Source, open_source
+from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
 
 _SIGNED_SIDE = 1024
@@ -25,8 +28,14 @@ class ImageHeader(NamedTuple):
     signature: Signature | None
 
 
-def read_header(reading: Reading, channel: Channel, given: Input, worker: Worker) -> ImageHeader:
-    """Return the header of an image, with the signature of one of its channels."""
+def read_headers(
+    pool: Pool, images: Sequence[Input], reading: Reading, channel: Channel
+) -> Iterable[ImageHeader | Failed]:
+    """Return the header of each image in turn, with the signature of one of its channels."""
+    return pool.each(partial(_header, reading, channel), images, 256) if images else ()
+
+
+def _header(reading: Reading, channel: Channel, given: Input, worker: Worker) -> ImageHeader:
     source = open_source(given.without_mask(), reading, worker)
     image, signature = source.image, None
     with suppress(ImageError):  # the rows may not need these pixels; if they do, they tell why

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,8 +17,8 @@ from gputex.core.pixels import is_8_bit
 from gputex.files.find import holds_images
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import Channel, Reading
-from gputex.learning.common.signatures import Signature
-from gputex.learning.data.headers import ImageHeader, read_header
+from gputex.learning.data.groups import check_groups
+from gputex.learning.data.headers import ImageHeader, read_headers
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
@@ -33,44 +33,34 @@ TILE = 64
 _MASKS_MEASURED = 8
 _LAYOUT = (
     "put each class's images in a folder of its own, as in photos/wood/1.png, or give `match=` a "
-    "group, or `metadata=` a column, that is named label."
+    "group, or `metadata=` a column, that is named label, or choose a column with `label=`."
 )
 
 
 @dataclass(frozen=True)
 class LabelledImages:
     folder: PathLike
+    """The folder, or the manifest."""
     plan: Plan
     """The plan for the images that have a class, or objects that do. It has no tile or ranges."""
     stride: int | None
     classes: dict[str, list[Input]]
     headers: dict[str, ImageHeader]
-    """The header of each file that opens, by path. The others are reported with the features."""
+    """The header of each file that opens, by name. The others are reported with the features."""
     pool: Pool
     object_side: int | None = None
     """The side of a square with a typical object's area, or the least of a typical 3-D box."""
 
     @property
     def channels(self) -> tuple[Channel, ...]:
-        assert self.plan.channels
         return self.plan.channels
 
     @property
     def reading(self) -> Reading:
         return self.plan.reading
 
-    def shapes(self, path: str) -> list[tuple[int, ...]]:
-        return self.headers[path].shapes if path in self.headers else []
-
-    @property
-    def signatures(self) -> dict[str, Signature]:
-        """The signature of each image that has one, by name."""
-        found = ((image.name, self.headers.get(image.path)) for image in self.plan.images)
-        return {name: header.signature for name, header in found if header and header.signature}
-
-    @property
-    def masks(self) -> str | None:
-        return self.plan.options.masks
+    def shapes(self, name: str) -> list[tuple[int, ...]]:
+        return self.headers[name].shapes if name in self.headers else []
 
     @property
     def mixes_depths(self) -> bool:
@@ -90,52 +80,62 @@ class LabelledImages:
         if sides := list(filter(None, [tile, self.object_side])):
             return min(sides)
         return min(
-            median_low(min(shape) for image in images for shape in self.shapes(image.path))
+            median_low(min(shape) for image in images for shape in self.shapes(image.name))
             for images in self.classes.values()
         )
 
     @property
     def lone_images(self) -> list[str]:
-        """The paths of the images that are alone in their class, and can be cut into tiles."""
-        alone = [images[0].path for images in self.classes.values() if len(images) == 1]
-        return [] if self.masks or self.reading.volume else alone
+        """The names of the images that are alone in their class, and can be cut into tiles."""
+        alone = [images[0].name for images in self.classes.values() if len(images) == 1]
+        return [] if self.plan.options.has_masks or self.reading.volume else alone
 
-    def tile_for_splitting(self, paths: Iterable[str]) -> int | None:
+    def tile_for_splitting(self, names: Iterable[str]) -> int | None:
         """A tile that cuts each of these images in two or more, if there are any."""
-        shapes = [shape for path in paths for shape in self.shapes(path)[:1]]
+        shapes = [shape for name in names for shape in self.shapes(name)[:1]]
         return min((min(*shape, max(shape) // 2, TILE) for shape in shapes), default=None)
 
 
 @contextmanager
 def open_labelled(
-    folder: PathLike, stride: int | None = None, **keywords: object
+    folder: PathLike | None,
+    stride: int | None = None,
+    needs_group: bool = False,
+    **keywords: object,
 ) -> Iterator[LabelledImages]:
     """Look over the images and their classes, and keep the workers running.
 
-    ``keywords`` are those of ``Options``. The tile is chosen later, from what is seen here.
+    ``keywords`` are those of ``Options``. The tile is chosen later, from what is seen here. With
+    ``needs_group``, a column that could be the group is refused, and not just warned of.
     """
     options = Options.of(**keywords).side_by_side()
+    source = options.manifest.name if options.manifest else folder
+    if source is None:
+        raise ValueError("Give a folder of labelled images, their table, or a `manifest=`.")
     with open_pool(options) as pool:
-        listing, classes = _classes(folder, list_images(folder, options, pool), options)
-        groups = like_groups((image.name for image in listing.images), listing.annotations.columns)
-        plan = make_plan(options, replace(listing, warnings=(*listing.warnings, *groups)), pool)
-        assert plan.channels
-        found = pool.each(partial(read_header, plan.reading, plan.channels[0]), plan.images, 256)
-        outcomes = {
-            image.path: Failed(image.problem) if image.problem else header
-            for image, header in zip(plan.images, found, strict=True)
+        listing = list_images(() if folder is None else folder, options, pool)
+        listing, classes = _classes(source, listing, options)
+        warnings = (*listing.warnings, *_check_groups(listing, needs_group))
+        plan = make_plan(options, replace(listing, warnings=warnings), pool)
+        # An image may be listed with several masks.
+        images = list({image.name: image for image in plan.images}.values())
+        found = read_headers(pool, images, plan.reading, plan.channels[0])
+        outcomes = dict(zip((image.name for image in images), found, strict=True))
+        headers = {
+            image.name: header
+            for image in plan.images
+            if isinstance(header := outcomes[image.name], ImageHeader) and not image.problem
         }
-        headers = {path: each for path, each in outcomes.items() if isinstance(each, ImageHeader)}
-        for name, images in classes.items():
-            first = outcomes[images[0].path]
-            if isinstance(first, Failed) and not any(image.path in headers for image in images):
-                raise unusable_class(name, images[0].name, first.reason)
+        for name, own in classes.items():
+            first = Failed(own[0].problem) if own[0].problem else outcomes[own[0].name]
+            if isinstance(first, Failed) and not any(image.name in headers for image in own):
+                raise unusable_class(name, own[0].name, first.reason)
         side = None
-        if options.masks:
+        if options.has_masks:
             sides = pool.each(partial(_object_side, plan.reading), plan.spread(_MASKS_MEASURED))
             known = [each for each in sides if isinstance(each, int)]
             side = median_low(known) if known else None
-        yield LabelledImages(folder, plan, stride, classes, headers, pool, side)
+        yield LabelledImages(source, plan, stride, classes, headers, pool, side)
 
 
 def unusable_class(name: str, image: str, reason: str) -> ValueError:
@@ -143,27 +143,16 @@ def unusable_class(name: str, image: str, reason: str) -> ValueError:
     return ValueError(f"no image of the class {name!r} can be used; {image}: {reason}")
 
 
-def like_groups(names: Iterable[str], columns: Sequence[str]) -> list[str]:
-    """What to say if no column is the group, but another may be, or the classes' subfolders."""
-    if "group" in columns:
+def _check_groups(listing: Listing, must_be_stated: bool) -> list[str]:
+    annotations = listing.annotations
+    if "group" in annotations.columns or annotations.has_no_group:
         return []
-    if unused := [column for column in columns if column != "label"]:
-        return [
-            f"Only the columns label and group are used, not {', '.join(unused)}. Call a specimen, "
-            "patient or slide group, to keep it on one side of every split."
-        ]
-    if columns:
-        return []
-    folders = Counter("/".join(parts[:2]) for name in names if len(parts := name.split("/")) > 2)
-    if max(folders.values(), default=0) < 2 or len(folders) == len(
-        {f.split("/")[0] for f in folders}
-    ):
-        return []
-    return [
-        f"Subfolders such as {folders.most_common(1)[0][0]} look like groups. If each is one "
-        "specimen, patient or slide, keep it on one side of every split with "
-        "`match='/(?P<group>[^/]+)/'`."
-    ]
+    rows = (
+        (image.name, row if "label" in annotations.columns else row | {"label": image.label or ""})
+        for image in listing.images
+        for row in annotations.rows_of(image.name, image.mask_name)
+    )
+    return check_groups(rows, must_be_stated)
 
 
 def _classes(
@@ -175,12 +164,16 @@ def _classes(
     images, classes = [], defaultdict(list)
     for image in listing.images:
         labels = (
-            listing.annotations.labels_of(image.name, listing.root) if is_named else {image.label}
+            listing.annotations.labels_of(image.name, image.mask_name)
+            if is_named
+            else {image.label}
         )
         for label in filter(None, labels):
             classes[label].append(image)
         if any(labels):
             images.append(image)
+    if options.manifest and not is_named:
+        raise ValueError(f"{shown} has no column label; add one, or choose one with `label=`.")
     if not (is_named or holds_images(str(root))):
         raise ValueError(f"{shown} is a file, not a folder of classes; {_LAYOUT}")
     if not classes:

@@ -14,11 +14,14 @@ from gputex.descriptors.columns import Columns
 from gputex.learning.classify.splits import Origins, Split
 from gputex.learning.common.signatures import Signature, copy_pairs
 from gputex.pipeline import Report
+from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows.form import EXTENT
+from gputex.pipeline.workers.pool import Pool
+from gputex.texture.channel_ranges import GrayRanges
 
 MAX_BYTES = 4_000_000_000
 """The most that the features of all samples, and of their changed copies, may take."""
-KEY_COLUMNS = ("path", "page", "y", "x", "label", "object", "group", *EXTENT)
+KEY_COLUMNS = ("path", "page", "y", "x", "label", "mask", "object", "group", *EXTENT)
 
 
 @dataclass
@@ -39,8 +42,10 @@ class Samples:
     """The columns of ``KEY_COLUMNS`` that the rows have."""
     tile: int | None
     stride: int | None
-    ndim: int
-    """3 if the samples are volumes, or objects in them."""
+    plan: Plan
+    """How the images were read, and the grey ranges and zeros that were chosen for them."""
+    pool: Pool
+    pixel_types: set[str]
     report: Report
     signatures: dict[str, Signature]
     """Each image's, by its name, where it is known."""
@@ -48,7 +53,7 @@ class Samples:
     @classmethod
     def of(cls, keys: pa.Table, values: np.ndarray, report: Report, **more: Any) -> Self:
         """Rows with no label or no data are left out, which the report tells."""
-        every, images = _coded(keys["path"])
+        every, images = coded(keys["path"])
         is_labelled = keys["label"].is_valid().to_numpy()
         keep = is_labelled & np.isfinite(values).any(axis=1)
         labelled, used = (
@@ -66,7 +71,7 @@ class Samples:
             )
         if not keep.all():
             keys, values = keys.filter(keep), values[keep]
-        (classes, labels), (names, images) = _coded(keys["label"]), _coded(keys["path"])
+        (classes, labels), (names, images) = coded(keys["label"]), coded(keys["path"])
         report.rows, spellings = len(labels), defaultdict(list)
         for name in classes:
             spellings[name.casefold()].append(name)
@@ -87,6 +92,15 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def ndim(self) -> int:
+        """3 if the samples are volumes, or objects in them."""
+        return self.plan.reading.ndim
+
+    @property
+    def ranges(self) -> GrayRanges:
+        return self.plan.ranges
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -178,7 +192,7 @@ class Samples:
         if not self.has("group"):
             return None
         named = self.keys["group"].is_valid().to_numpy()
-        groups = _coded(self.keys["group"].drop_null())[1] + len(self.names)
+        groups = coded(self.keys["group"].drop_null())[1] + len(self.names)
         return _linked(images[named], groups, len(self.names) + len(groups))[images]
 
 
@@ -198,7 +212,7 @@ def check_count(samples: float, width: int, versions: int = 1) -> None:
         )
 
 
-def _coded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+def coded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct texts in order, and each row's number among them."""
     texts = sorted(column.unique().to_pylist())
     return texts, compute.index_in(column, pa.array(texts, pa.string())).to_numpy().astype(int)

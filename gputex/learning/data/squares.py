@@ -38,7 +38,7 @@ def _centres(
     data: Dataset, rows: np.ndarray, count: int, side: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return about so many points on the page of these samples, and the sample that each is for."""
-    shape = data.labelled.shapes(data.inputs[data.images[rows[0]]].path)[data.places[rows[0], 0]]
+    shape = data.header_of(data.images[rows[0]]).shapes[data.places[rows[0], 0]]
     if not data.has("area"):
         centres = np.unique(scatter(shape, count, side, rng), axis=0)
         return rows[:1].repeat(len(centres)), centres

@@ -1,0 +1,55 @@
+"""Noticing that images may belong to groups, such as patients, that the user has not named."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from gputex.files.sheets import Row
+
+
+def check_groups(rows: Iterable[tuple[str, Row]], must_be_stated: bool) -> list[str]:
+    """Refuse, or else warn of, what could be the group, given each image's name and columns."""
+    labelled = [(name, row) for name, row in rows if "label" in row]
+    if not (columns := _possible_groups(labelled)):
+        return _subfolder_warning(labelled)
+    choices = " or ".join(f"`group={column!r}`" for column in columns)
+    question = (
+        f"Several images share their {' or '.join(columns)}. If that is a specimen, patient or "
+        f"slide, keep it on one side of every split with {choices}; if not, pass `group='none'`."
+    )
+    if must_be_stated:
+        raise ValueError(question)
+    return [question]
+
+
+def _possible_groups(rows: list[tuple[str, Row]]) -> list[str]:
+    """Return the columns that vary, have a value in several images, and are not the label."""
+    cells = defaultdict(set)
+    for name, row in rows:
+        for column, value in row.items():
+            cells[column].add((value, name, row["label"]))
+    possible = []
+    for column, found in cells.items():
+        values = {value for value, _, _ in found}
+        is_shared = len({(value, name) for value, name, _ in found}) > len(values)
+        pairs = {(value, label) for value, _, label in found}
+        is_label = len(pairs) == len(values) == len({label for _, label in pairs})
+        if len(values) > 1 and is_shared and not is_label:
+            possible.append(column)
+    return possible
+
+
+def _subfolder_warning(rows: list[tuple[str, Row]]) -> list[str]:
+    """Return a warning if the images' folders, or their subfolders, could be the groups."""
+    for depth, pattern in [(2, "/(?P<group>[^/]+)/"), (1, "(?P<group>[^/]+)/")]:
+        folders = [
+            (name, {"folder": "/".join(parts[:depth]), "label": row["label"]})
+            for name, row in rows
+            if len(parts := name.split("/")) > depth
+        ]
+        if _possible_groups(folders):
+            largest = Counter(row["folder"] for _, row in folders).most_common(1)[0][0]
+            return [
+                f"Subfolders such as {largest} look like groups. If each is one specimen, patient "
+                f"or slide, keep it on one side of every split with `match='{pattern}'`."
+            ]
+    return []

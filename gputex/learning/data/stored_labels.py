@@ -1,0 +1,109 @@
+"""The labels and groups of a table's rows: from its own columns, or from newer annotations."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gputex.files.annotations import NO_GROUP, Annotations, check_names
+from gputex.files.keyed_rows import KeyedRows, chosen_column
+from gputex.files.manifest import Manifest
+from gputex.files.paths import PathLike
+from gputex.files.sheets import Sheet, column_name
+from gputex.learning.data.groups import check_groups
+from gputex.learning.data.samples import KEY_COLUMNS
+from gputex.pipeline import Report
+
+_NOT_CARRIED = ("path", "mask", "channel")
+
+
+class _TableAsManifest(Manifest):
+    """Some columns of a table, by which the rows of metadata can find its images."""
+
+    def __init__(self, keys: pa.Table, columns: list[str]) -> None:
+        KeyedRows.__init__(self, Sheet("the table", list(map(column_name, columns)), []), [])
+        self.has_masks = "mask" in keys.column_names
+        for row in _distinct(keys, ["path", "mask", *columns]):
+            values = {column_name(name): row[name] for name in columns if name in row}
+            self.add((row["path"], row.get("mask", "")), row["path"], values)
+
+
+def labelled_keys(
+    keys: pa.Table,
+    root: str,
+    needs_group: bool,
+    *,
+    match: str | None = None,
+    metadata: PathLike | None = None,
+    key: str | None = None,
+    label: str | None = None,
+    group: str | None = None,
+) -> tuple[pa.Table, Report]:
+    """Return the ``KEY_COLUMNS`` of a table's rows, and a report on their annotations.
+
+    A column of ``match`` or ``metadata`` takes the place of the table's own of that name.
+    """
+    own = {column_name(name): name for name in _carried(keys)}
+    joining = [own[name] for name in map(column_name, (key or "").split(",")) if name in own]
+    roles = {role: name for role, name in [("label", label), ("group", group)] if name is not None}
+    is_annotated = match is not None or metadata is not None
+    annotations = Annotations(
+        match,
+        metadata,
+        manifest=_TableAsManifest(keys, joining) if joining else None,
+        key=key,
+        root=root,
+        **{
+            role: name
+            for role, name in roles.items()
+            if is_annotated and column_name(name) not in own
+        },
+    )
+    report = Report(len(keys["path"].unique()), key=annotations.recorded()["key"])
+    if is_annotated:
+        keys, report.warnings = _annotated(keys, annotations)
+    has_no_group = column_name(roles.get("group", "")) == NO_GROUP
+    if has_no_group:
+        del roles["group"]
+        keys = keys.select([name for name in keys.column_names if name != "group"])
+    columns = dict(zip(keys.column_names, keys.columns, strict=True))
+    for role, name in roles.items():
+        columns[role] = keys[chosen_column(role, name, _carried(keys), "the table")]
+    keys = pa.table(columns)
+    if not has_no_group and "group" not in columns:
+        rows = _distinct(keys, ["path", *_carried(keys)])
+        report.warnings += check_groups(((row.pop("path"), row) for row in rows), needs_group)
+    return keys.select([name for name in KEY_COLUMNS if name in columns]), report
+
+
+def _carried(keys: pa.Table) -> list[str]:
+    """Return the names of the columns that hold the user's own text."""
+    texts = [field.name for field in keys.schema if pa.types.is_string(field.type)]
+    return [name for name in texts if name not in _NOT_CARRIED]
+
+
+def _distinct(keys: pa.Table, names: list[str]) -> list[dict[str, Any]]:
+    """Return the distinct rows of those columns that a table has, without their empty cells."""
+    grouped = keys.group_by(
+        [name for name in names if name in keys.column_names], use_threads=False
+    )
+    rows = grouped.aggregate([]).to_pylist()
+    return [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+
+
+def _annotated(keys: pa.Table, annotations: Annotations) -> tuple[pa.Table, list[str]]:
+    """Return the table with the annotations' columns, and the warnings about these."""
+    if annotations.by_object and "object" not in keys.column_names:
+        raise ValueError("the metadata has a row for each object, but the table has none.")
+    masks = keys["mask"].to_pylist() if "mask" in keys.column_names else [None] * len(keys)
+    objects = keys["object"].to_numpy() if annotations.by_object else np.zeros(len(keys), int)
+    samples = list(zip(keys["path"].to_pylist(), masks, objects.tolist(), strict=True))
+    rows = {sample: annotations.of(*sample) for sample in dict.fromkeys(samples)}
+    warnings = annotations.check(dict.fromkeys((name, mask) for name, mask, _ in rows))
+    warnings += annotations.check_objects((name, mask, [number]) for name, mask, number in rows)
+    check_names(annotations.columns, set(keys.column_names) - set(_carried(keys)))
+    new = {column_name(name) for name in annotations.columns}
+    keys = keys.drop_columns([name for name in _carried(keys) if column_name(name) in new])
+    for name in annotations.columns:
+        keys = keys.append_column(name, pa.array([rows[s].get(name) for s in samples], pa.string()))
+    return keys, warnings
