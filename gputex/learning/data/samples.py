@@ -12,12 +12,16 @@ from scipy import sparse
 
 from gputex.descriptors.columns import Columns
 from gputex.learning.classify.splits import Origins, Split
+from gputex.learning.common.signatures import Signature, copy_pairs
 from gputex.pipeline import Report
+from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows.form import EXTENT
+from gputex.pipeline.workers.pool import Pool
+from gputex.texture.channel_ranges import GrayRanges
 
 MAX_BYTES = 4_000_000_000
 """The most that the features of all samples, and of their changed copies, may take."""
-KEY_COLUMNS = ("path", "page", "y", "x", "label", "object", "group", *EXTENT)
+KEY_COLUMNS = ("path", "page", "y", "x", "label", "mask", "object", "group", *EXTENT)
 
 
 @dataclass
@@ -38,16 +42,18 @@ class Samples:
     """The columns of ``KEY_COLUMNS`` that the rows have."""
     tile: int | None
     stride: int | None
-    ndim: int
-    """3 if the samples are volumes, or objects in them."""
+    plan: Plan
+    """How the images were read, and the grey ranges and zeros that were chosen for them."""
+    pool: Pool
+    pixel_types: set[str]
     report: Report
-    fingerprints: dict[str, int]
-    """Each image's, by its name, where it is known. Copies of a picture share theirs."""
+    signatures: dict[str, Signature]
+    """Each image's, by its name, where it is known."""
 
     @classmethod
     def of(cls, keys: pa.Table, values: np.ndarray, report: Report, **more: Any) -> Self:
         """Rows with no label or no data are left out, which the report tells."""
-        every, images = _coded(keys["path"])
+        every, images = coded(keys["path"])
         is_labelled = keys["label"].is_valid().to_numpy()
         keep = is_labelled & np.isfinite(values).any(axis=1)
         labelled, used = (
@@ -65,7 +71,7 @@ class Samples:
             )
         if not keep.all():
             keys, values = keys.filter(keep), values[keep]
-        (classes, labels), (names, images) = _coded(keys["label"]), _coded(keys["path"])
+        (classes, labels), (names, images) = coded(keys["label"]), coded(keys["path"])
         report.rows, spellings = len(labels), defaultdict(list)
         for name in classes:
             spellings[name.casefold()].append(name)
@@ -86,6 +92,15 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def ndim(self) -> int:
+        """3 if the samples are volumes, or objects in them."""
+        return self.plan.reading.ndim
+
+    @property
+    def ranges(self) -> GrayRanges:
+        return self.plan.ranges
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -118,10 +133,18 @@ class Samples:
     @cached_property
     def originals(self) -> np.ndarray:
         """For each image, the first of its class with that picture: itself, if it is no copy."""
-        labels = self.labels[np.unique(self.images, return_index=True)[1]].tolist()
-        first: dict[tuple[int, object], int] = {}
-        keys = zip(labels, (self.fingerprints.get(name, name) for name in self.names), strict=True)
-        return np.array([first.setdefault(key, image) for image, key in enumerate(keys)])
+        comparable = defaultdict(list)
+        for label, image in np.unique([self.labels, self.images], axis=1).T.tolist():
+            if signature := self.signatures.get(self.names[image]):
+                comparable[label, signature.shape].append(image)
+        pairs = [
+            (images[first], images[second])
+            for images in comparable.values()
+            for first, second in copy_pairs([self.signatures[self.names[k]] for k in images])
+        ]
+        firsts, seconds = np.array(pairs, int).reshape(-1, 2).T
+        pictures = _linked(firsts, seconds, len(self.names))
+        return np.unique(pictures, return_index=True)[1][pictures]
 
     @cached_property
     def origins(self) -> Origins:
@@ -169,10 +192,14 @@ class Samples:
         if not self.has("group"):
             return None
         named = self.keys["group"].is_valid().to_numpy()
-        groups = _coded(self.keys["group"].drop_null())[1] + len(self.names)
-        size = len(self.names) + len(groups)
-        links = sparse.coo_array((np.ones(len(groups)), (images[named], groups)), (size, size))
-        return sparse.csgraph.connected_components(links, directed=False)[1][images]
+        groups = coded(self.keys["group"].drop_null())[1] + len(self.names)
+        return _linked(images[named], groups, len(self.names) + len(groups))[images]
+
+
+def _linked(firsts: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
+    """Return a number for each of so many things, which those linked by these pairs share."""
+    links = sparse.coo_array((np.ones(len(firsts)), (firsts, seconds)), (count, count))
+    return sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def check_count(samples: float, width: int, versions: int = 1) -> None:
@@ -185,7 +212,7 @@ def check_count(samples: float, width: int, versions: int = 1) -> None:
         )
 
 
-def _coded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+def coded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct texts in order, and each row's number among them."""
     texts = sorted(column.unique().to_pylist())
     return texts, compute.index_in(column, pa.array(texts, pa.string())).to_numpy().astype(int)
