@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +52,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def print_columns(columns: Mapping[str, Sequence[str | None]]) -> None:
+    """Print columns of text under their names, each as wide as it needs."""
+    texts = [[safe(cell or "-") for cell in (name, *cells)] for name, cells in columns.items()]
+    widths = [max(map(len, column)) for column in texts]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*texts, strict=True))
+    click.echo("\n".join(lines))
+
+
 def close(report: Report, wrote: str, output: Path) -> int:
     """Name the failed files, print the closing line, and return the exit status."""
     failed = len(report.failures)
@@ -66,6 +74,8 @@ def close(report: Report, wrote: str, output: Path) -> int:
     ]
     if report.unchanged:
         notes.append(f"{report.unchanged:,} unchanged and not computed again")
+    if report.key:
+        notes.append(f"the metadata's key is {safe(report.key)}")
     if passed := report.passed_over:
         kinds = ", ".join(f"{kind}: {count:,}" for kind, count in sorted(passed.items()))
         notes.append(f"{passed.total():,} passed over ({kinds})")

@@ -62,10 +62,10 @@ def _unchanged(
 ) -> tuple[int, PixelStats] | None:
     """Return a file's number of pages and its statistics, if it is read and binned as it was."""
     image = open_source(given, plan.reading, worker).image
-    if given.mask or image.convention or plan.ranges.ends:
+    if given.mask or image.convention or plan.ranges.ends or plan.ranges.zeros:
         return None
     for page in [image[0]] if image.uniform else image:
         is_binned = lacks_range and not is_8_bit(page.dtype)
-        if is_binned or page.may_lack_data or (page.z, page.t) != (None, None):
+        if is_binned or page.calibration or page.may_lack_data or (page.z, page.t) != (None, None):
             return None
     return len(image), PixelStats(pixel_type(page.dtype))
