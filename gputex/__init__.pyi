@@ -14,6 +14,7 @@ from .descriptors import (
     ULBPF as ULBPF,
     ULBPM as ULBPM,
     FirstOrder as FirstOrder,
+    Shape as Shape,
     Spectrum as Spectrum,
 )
 from .learning.classify.estimators import TextureClassifier as TextureClassifier
@@ -43,6 +44,7 @@ from .texture.distances import g_statistic as g_statistic
 from .texture.maps import feature_map as feature_map
 from .texture.ranges import gray_range as gray_range
 from .texture.regions import region_features as region_features
+from .texture.responses import filter_names as filter_names, filtered as filtered
 from .texture.vectors import feature_names as feature_names, features as features
 
 __version__: str

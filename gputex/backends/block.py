@@ -51,6 +51,8 @@ class Block:
     objects: Objects | None = None
     """If given, there is one tile, and a result is wanted for each of these."""
     stats: dict[Any, Any] = field(default_factory=dict)  # what several patterns need of the tiles
+    known: Array | None = None
+    """Where the pixels hold data, which a filter reads even outside the mask. None is all."""
 
     @property
     def count(self) -> int:
@@ -62,12 +64,13 @@ class Block:
 
     def changed(self, change: Callable[[Array], Array]) -> "Block":
         """Return a block with one change made to the pixels and to their masks."""
-        mask, outline = self.mask, self.outline
+        mask, outline, known = self.mask, self.outline, self.known
         return Block(
             change(self.pixels),
             None if mask is None else change(mask),
             None if outline is None else change(outline),
             self.ceiling,
+            known=None if known is None else change(known),
         )
 
     def shape(self, reach: int) -> tuple[int, ...]:

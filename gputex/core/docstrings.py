@@ -64,6 +64,14 @@ _SHARED = inspect.cleandoc("""
     keep : (float, float), optional
         Count only the values in this closed range. ``gldzm`` still measures its distances in the
         whole mask.
+    filter : str or a sequence of str
+        Filters, such as ``"none,log:sigma=1+2,wavelet:name=coif1"``, where ``none`` is the pixels
+        as they are. Each choice of the values joined by ``+`` gives a response. ``gputex list``
+        shows them all. A filter reads the pixels round a mask too, and `keep` judges the
+        unfiltered values.
+    spacing : float or a sequence of float, optional
+        The millimetres between pixels, as ``(z, y, x)`` or ``(y, x)``. The lengths of filters and
+        of ``shape`` are then millimetres, and else pixels. Nothing is resampled.
     average : bool
         Give the mean of the four directions, or else each apart.
     full : bool

@@ -8,6 +8,7 @@ import numpy as np
 from gputex.backends import Counting
 from gputex.backends.block import Block
 from gputex.core.arrays import Array
+from gputex.filters import Spacing
 from gputex.patterns import Pattern
 from gputex.patterns.rules import Invariance
 from gputex.patterns.spec import Spec
@@ -48,6 +49,10 @@ class Feature(Spec):
         """The feature that stands for it where the tiles are volumes."""
         if 3 not in self.dimensions:
             raise ValueError(f"{self} is defined only in two dimensions; take it slice by slice.")
+        return self
+
+    def with_spacing(self, spacing: Spacing) -> "Feature":
+        """The feature that stands for it where the pixels are so many millimetres apart."""
         return self
 
     def takes_objects(self, ndim: int) -> bool:

@@ -17,7 +17,7 @@ class IBSI(FirstOrder, name="ibsi"):
     """All of IBSI's first-order and texture features, in the order of its manual.
 
     136 columns: ``firstorder``, 25 of ``glcm``, ``glrlm``, ``glszm``, ``gldzm``, ``ngtdm`` and
-    ``ngldm``. Levels count from 1 in all. There are no shape features, and no filters.
+    ``ngldm``. Levels count from 1 in all. ``shape`` is a feature of its own.
 
     Parameters
     ----------

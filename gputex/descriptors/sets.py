@@ -1,8 +1,9 @@
 """Several features as one vector: their text form, their columns and their values."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
-from itertools import accumulate
 from operator import and_
 from typing import Any, TypeAlias
 
@@ -15,11 +16,18 @@ from gputex.descriptors import formulas
 from gputex.descriptors.feature import Feature, Invariance
 from gputex.descriptors.histogram import Histogram
 from gputex.descriptors.planes import ThreePlanes
+from gputex.descriptors.responses import OfResponse, Outside, by_response, filter_of, plain
+from gputex.descriptors.shape import Shape
+from gputex.filters import KINDS, UNFILTERED, Bank, Box, Filter, Spacing
 from gputex.patterns.spec import Spec, UnknownNameError, parse, split
 
 Features: TypeAlias = str | Spec | Sequence[str | Spec]
 """Text such as ``"oltp,glcm:levels=32"``, a pattern or feature, or a sequence of either."""
+Ranges: TypeAlias = Mapping[Filter, tuple[float, float]]
+"""A grey range for each of some responses."""
 DEFAULT_FEATURES = "oltp,ulbpm"
+OF_RESPONSES = "firstorder"
+"""What a classifier measures of responses, unless it is told."""
 _ELSEWHERE = {
     "haralick": "glcm",
     "graycomatrix": "glcm",
@@ -30,14 +38,18 @@ _ELSEWHERE = {
     "grey": "gray",
     "gldm": "ngldm",
     "radiomics": "ibsi",
+    "morphology": "shape",
 }
 
 
 class FeatureSet(tuple[Feature, ...]):
-    """Features whose columns lie side by side. ``str`` gives their shortest text."""
+    """Features whose columns lie side by side. ``str`` gives their shortest text.
+
+    Some may be taken of the responses of filters. The text of those is that of ``filters``.
+    """
 
     def __str__(self) -> str:
-        return ",".join(map(str, self))
+        return ",".join(map(str, self.unfiltered))
 
     def __hash__(self) -> int:
         return self._hash
@@ -53,11 +65,12 @@ class FeatureSet(tuple[Feature, ...]):
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Each column's name. Options show only where a feature's name occurs twice."""
-        kinds, names = [feature.name for feature in self], []
+        kinds, names = Counter((filter_of(each), each.name) for each in self), []
         for feature in self:
-            prefix = feature.name if kinds.count(feature.name) == 1 else str(feature)
+            response = filter_of(feature)
+            prefix = feature.name if kinds[response, feature.name] == 1 else str(plain(feature))
             prefix = prefix.replace(":", "_").replace("=", "").replace("+", "_")
-            names += [f"{prefix}_{ending}" for ending in feature.columns]
+            names += [f"{response.prefix}{prefix}_{ending}" for ending in feature.columns]
         return tuple(names)
 
     @cached_property
@@ -79,16 +92,17 @@ class FeatureSet(tuple[Feature, ...]):
 
     @cached_property
     def cost(self) -> float:
-        return sum(feature.cost for feature in self)
+        return sum(feature.cost for feature in self) + self.filters.cost(self._ndim)
 
     @cached_property
     def kernels(self) -> int:
         """Features of one kind share theirs."""
-        return sum({feature.name: feature.kernels for feature in self}.values())
+        own = sum({feature.name: feature.kernels for feature in self}.values())
+        return own + self.filters.kernels(self._ndim)
 
     @cached_property
     def scratch(self) -> int:
-        return sum(feature.scratch for feature in self)
+        return sum(feature.scratch for feature in self.unfiltered)
 
     def working_bytes(self, ndim: int) -> int:
         """Return the most memory that any of them takes for each pixel of one large tile."""
@@ -98,19 +112,18 @@ class FeatureSet(tuple[Feature, ...]):
         """A value for each feature, repeated for each of its columns."""
         return np.repeat(list(values), [feature.length for feature in self])
 
-    def compute(self, counting: Counting, block: Block, border: str = "valid") -> Array:
-        """``(tiles, columns)`` float64."""
+    def compute(
+        self, counting: Counting, block: Block, border: str = "valid", box: Box | None = None
+    ) -> Array:
+        """``(tiles, columns)`` float64, of the whole tiles or of a box in each."""
         if len(self.jobs) == 1:
-            return self.jobs[0].compute(counting, block, border)
+            [([(job, _)], response)] = by_response(self.jobs, block, box)
+            return job.compute(counting, response, border)
         out = counting.xp.empty((block.count, self.width))
-        for job, columns in zip(self.jobs, self.job_columns, strict=True):
-            job.write(counting, block, border, out[:, columns])
+        for jobs, response in by_response(self.jobs, block, box):
+            for job, columns in jobs:
+                job.write(counting, response, border, out[:, columns])
         return out
-
-    @cached_property
-    def job_columns(self) -> list[slice]:
-        ends = list(accumulate(job.length for job in self.jobs))
-        return list(map(slice, [0, *ends], ends))
 
     @cached_property
     def jobs(self) -> list[Feature]:
@@ -123,6 +136,99 @@ class FeatureSet(tuple[Feature, ...]):
             else:
                 jobs.append(feature)
         return jobs
+
+    def through(self, bank: Bank, ndim: int) -> "FeatureSet":
+        """Return these features of each response in turn. ``shape`` stays with the first."""
+        found: list[Feature] = []
+        for response in bank:
+            for feature in self:
+                if isinstance(feature, Shape):
+                    found += [feature] if response == bank[0] else []
+                else:
+                    found.append(_of(feature, response, ndim))
+        return FeatureSet(found)
+
+    @cached_property
+    def filters(self) -> Bank:
+        """The filters whose responses are measured, with ``none`` for the pixels themselves."""
+        return Bank(dict.fromkeys(filter_of(f) for f in self if not isinstance(f, Shape)))
+
+    @cached_property
+    def _of_responses(self) -> list[OfResponse]:
+        return [feature for feature in self if isinstance(feature, OfResponse)]
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self._of_responses)
+
+    @property
+    def has_shape(self) -> bool:
+        return any(isinstance(feature, Shape) for feature in self)
+
+    @property
+    def spacing(self) -> Spacing:
+        """What the filters take for the size of a pixel."""
+        return self._of_responses[0].spacing if self.is_filtered else None
+
+    @property
+    def _ndim(self) -> int:
+        return self._of_responses[0].ndim if self.is_filtered else 2
+
+    def with_spacing(self, spacing: Spacing) -> "FeatureSet":
+        """Return the features for pixels that are so many millimetres apart."""
+        return _with_spacing(self, spacing)
+
+    def margins(self, ndim: int, has_gaps: bool = True) -> tuple[int, ...]:
+        """Return how many pixels round a box its filters may read, along each axis."""
+        return (
+            self.filters.margins(ndim, self.spacing, has_gaps) if self.is_filtered else (0,) * ndim
+        )
+
+    def check_filters(self, sides: Sequence[int]) -> None:
+        """Refuse a filter that is wider than an image, or in millimetres with no spacing."""
+        if self.is_filtered:
+            self.filters.check(sides, self.spacing)
+
+    @property
+    def unfiltered(self) -> "FeatureSet":
+        """The features that each response has, and ``shape``."""
+        return (
+            FeatureSet(map(plain, self.of_response(self.filters[0]))) if self.is_filtered else self
+        )
+
+    def of_response(self, response: Filter) -> "FeatureSet":
+        """Return the features of one response, and ``shape``."""
+        return FeatureSet(f for f in self if filter_of(f) == response or isinstance(f, Shape))
+
+    @cached_property
+    def open_responses(self) -> Bank:
+        """The filters for whose responses a feature would have to guess a grey range."""
+        lacking = (f.filter for f in self._of_responses if f.of.lacks_range(np.dtype(float)))
+        return Bank(dict.fromkeys(lacking))
+
+    def with_response_ranges(self, ranges: Ranges) -> "FeatureSet":
+        """Return the features of responses with these ends, for any that they lack."""
+        return self._changed(
+            lambda feature, of: (
+                feature.with_range(ranges[of]) if of in ranges and of != UNFILTERED else feature
+            )
+        )
+
+    def watching(self, ranges: Ranges) -> "FeatureSet":
+        """Return these features, and then the two columns of `Outside` for each range."""
+        more = (
+            OfResponse(Outside(*ends), of, self._ndim, self.spacing) for of, ends in ranges.items()
+        )
+        return FeatureSet([*self, *more])
+
+    def _changed(self, change: Callable[[Feature, Filter], Feature]) -> "FeatureSet":
+        """Return the set with a change to each plain feature, which is given with its filter."""
+        return FeatureSet(
+            replace(f, of=change(f.of, f.filter))
+            if isinstance(f, OfResponse)
+            else change(f, UNFILTERED)
+            for f in self
+        )
 
     def in_volumes(self) -> "FeatureSet":
         """Return the features that stand for these in volumes, under the same text."""
@@ -143,11 +249,11 @@ class FeatureSet(tuple[Feature, ...]):
     @property
     def has_own_range(self) -> bool:
         """Whether any bins a tile by the tile's own range."""
-        return self.with_own_range((0, 1)) != self
+        return any(f.with_own_range((0, 1)) != f for f in self.unfiltered)
 
-    def with_own_range(self, ends: tuple[float, float]) -> "FeatureSet":
+    def with_own_range(self, ends: Ranges) -> "FeatureSet":
         """Return the features with ``range=tile`` settled, for pieces of a tile with these ends."""
-        return FeatureSet(feature.with_own_range(ends) for feature in self)
+        return self._changed(lambda feature, response: feature.with_own_range(ends[response]))
 
     @cached_property
     def lacks_zero(self) -> bool:
@@ -160,10 +266,10 @@ class FeatureSet(tuple[Feature, ...]):
 
     def stored(self) -> str:
         """The text to store, which must give these features back."""
-        for feature in self:
+        for feature in self.unfiltered:
             try:
                 flat = feature.of if isinstance(feature, ThreePlanes) else feature
-                is_named = parse_features(str(feature)) == (flat,)
+                is_named = isinstance(flat, Shape) or parse_features(str(feature)) == (flat,)
             except UnknownNameError:
                 is_named = False
             if not is_named:
@@ -172,6 +278,10 @@ class FeatureSet(tuple[Feature, ...]):
                     'declare it as in: class Mine(Pattern, name="mine").'
                 )
         return str(self)
+
+
+def _of(feature: Feature, response: Filter, ndim: int) -> Feature:
+    return feature if response == UNFILTERED else OfResponse(feature, response, ndim)
 
 
 def parse_features(features: Features) -> FeatureSet:
@@ -192,6 +302,11 @@ def parse_features(features: Features) -> FeatureSet:
 def _parse(text: str) -> Spec:
     name, _ = split(text)
     if name not in Spec.registry:
+        if name in KINDS:
+            raise UnknownNameError(
+                f"{name} is a filter, not a feature; give it as `filter=`, with features of its "
+                "responses such as firstorder."
+            )
         column = formulas.our_name(name)
         if ours := _ELSEWHERE.get(name) or (column and f"glcm:only={column}"):
             raise UnknownNameError(f"unknown feature {name!r}; our name for it is {ours}.")
@@ -217,6 +332,11 @@ def _lacks_range(chosen: FeatureSet, dtype: np.dtype) -> bool:
 @lru_cache(maxsize=256)
 def _with_range(chosen: FeatureSet, ends: tuple[float, float] | None) -> FeatureSet:
     return FeatureSet(feature.with_range(ends) for feature in chosen)
+
+
+@lru_cache(maxsize=256)
+def _with_spacing(chosen: FeatureSet, spacing: Spacing) -> FeatureSet:
+    return FeatureSet(feature.with_spacing(spacing) for feature in chosen)
 
 
 @lru_cache(maxsize=256)

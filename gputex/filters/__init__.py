@@ -2,7 +2,8 @@
 
 from gputex.filters.bank import KINDS, Bank, Filters, parse_filters
 from gputex.filters.base import UNFILTERED, Filter
+from gputex.filters.field import Box, grown, relative, whole
 from gputex.filters.lengths import Spacing, checked_spacing
 
-__all__ = ["KINDS", "UNFILTERED", "Bank", "Filter", "Filters", "Spacing"]
-__all__ += ["checked_spacing", "parse_filters"]
+__all__ = ["KINDS", "UNFILTERED", "Bank", "Box", "Filter", "Filters", "Spacing"]
+__all__ += ["checked_spacing", "grown", "parse_filters", "relative", "whole"]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from gputex.core.arrays import Array, namespace
 from gputex.filters import gaps
-from gputex.filters.base import Filter, Unfiltered
+from gputex.filters.base import UNFILTERED, Filter, Unfiltered
 from gputex.filters.field import Box, Field, grown, relative, whole
 from gputex.filters.gabor import Gabor
 from gputex.filters.laws import Laws
@@ -26,6 +26,7 @@ KINDS: dict[str, type[Filter]] = {
     each.kind: each for each in (Unfiltered, Mean, LoG, Laws, Gabor, Wavelet)
 }
 MAX_RESPONSES = 4096
+_SHARED_KERNELS = 10
 _ELSEWHERE = {"original": "none", "laplacian": "log", "swt": "wavelet"}
 
 
@@ -53,6 +54,11 @@ class Bank(tuple[Filter, ...]):
     def cost(self, ndim: int) -> float:
         """Return the rough work for a pixel, where a 3×3 pattern is 1."""
         return sum(each.cost(ndim) for each in self)
+
+    def kernels(self, ndim: int) -> int:
+        """Return about how many kernels it compiles on a card: one for each width and axis."""
+        widths = {each.margins(ndim, (1,) * ndim) for each in self if each != UNFILTERED}
+        return _SHARED_KERNELS + ndim * len(widths) if widths else 0
 
     def responses(
         self, pixels: Array, valid: Array | None, spacing: Spacing, box: Box | None = None

@@ -19,6 +19,8 @@ class Filter:
     example: ClassVar[str]
     needs: ClassVar[tuple[str, ...]] = ()
     """The options that have no default."""
+    working_bytes: ClassVar[int] = 64
+    """The memory that each pixel takes on the way."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)

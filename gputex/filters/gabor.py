@@ -47,6 +47,7 @@ class Gabor(Filter):
     kind: ClassVar[str] = "gabor"
     example: ClassVar[str] = "gabor:wavelength=4+8:angles=8"
     needs: ClassVar[tuple[str, ...]] = ("wavelength",)
+    working_bytes: ClassVar[int] = 112
 
     sigma: Length | None = option(length, default=None)
     wavelength: Length = option(length, default=None)

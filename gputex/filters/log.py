@@ -13,7 +13,7 @@ from gputex.patterns.spec import option
 
 
 class LoG(Filter):
-    """The Laplacian of a Gaussian, which answers to blobs and edges of about its size.
+    """The Laplacian of a Gaussian, which finds blobs and edges of about its size.
 
     It is sampled at the pixels, cut at 4σ, and not multiplied by σ². Derivatives are taken per
     pixel; where voxels are not cubes, per the length of their shortest side. A σ of under 0.8

@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from gputex.core.colours import Channel
 from gputex.core.errors import UnusableError
 from gputex.core.pixels import is_8_bit, pixel_type
+from gputex.descriptors import FeatureSet
+from gputex.filters import Filter
 from gputex.texture.ranges import Range, Sample, percentile_range
 
 Binned = TypeVar("Binned", bound=Any)
@@ -43,20 +45,37 @@ class GrayRanges(NamedTuple):
     """Deeper pixels take each tile's own range, as in models of format 1."""
     zeros: tuple[float | None, ...] = ()
     """For each channel; None for one that does not go negative."""
+    responses: tuple[dict[str, Range], ...] = ()
+    """For each channel, the range of each filter's response, by the filter's text."""
 
     @classmethod
-    def of(cls, stored_ends: Any, stored_zeros: Any = ()) -> "GrayRanges":
-        """From the ends and the zeros as JSON gives them back."""
+    def of(
+        cls, stored_ends: Any, stored_zeros: Any = (), stored_responses: Any = ()
+    ) -> "GrayRanges":
+        """From the ends, the zeros and the responses' ends as JSON gives them back."""
         ends = tuple(each and (float(each[0]), float(each[1])) for each in stored_ends or ())
         zeros = tuple(None if each is None else float(each) for each in stored_zeros or ())
-        return cls(ends, zeros=zeros)
+        responses = tuple(
+            {text: (float(low), float(high)) for text, (low, high) in each.items()}
+            for each in stored_responses or ()
+        )
+        return cls(ends, zeros=zeros, responses=responses)
 
     def of_channel(self, channel: int) -> Range | None:
         """The range of the ``channel``-th of the run's channels, if it has one."""
         return self.ends[channel] if channel < len(self.ends) else None
 
+    def of_responses(self, chosen: FeatureSet, channel: int = 0) -> dict[Filter, Range]:
+        """Return the ranges of a channel's responses, where some features leave them open."""
+        stored = self.responses[channel] if channel < len(self.responses) else {}
+        if any(str(each) not in stored for each in chosen.open_responses):
+            raise UnusableError("has a channel whose responses have no grey range.")
+        return {each: stored[str(each)] for each in chosen.open_responses}
+
     def fill(self, what: Binned, dtype: np.dtype, channel: int = 0) -> Binned:
         """The pattern or features for the ``channel``-th of the run's channels."""
+        if isinstance(what, FeatureSet) and what.open_responses:
+            what = cast(Binned, what.with_response_ranges(self.of_responses(what, channel)))
         zero = self.zeros[channel] if channel < len(self.zeros) else None
         if zero is not None and can_be_negative(dtype):
             what = what.with_zero(zero)
@@ -85,6 +104,11 @@ class GrayRanges(NamedTuple):
                 spans.append(f"{ends[0]:.7g} to {ends[1]:.7g}{which}")
         if spans:
             text = f"Grey levels are binned from {', '.join(spans)} ({how})."
+            logging.getLogger("gputex").warning(text)
+        if every := [pair for ranges in self.responses for pair in ranges.items()]:
+            first, (low, high) = every[0]
+            more = f", and {len(every) - 1:,} more by ranges of their own" if every[1:] else ""
+            text = f"The response of {first} is binned from {low:.7g} to {high:.7g}{more} ({how})."
             logging.getLogger("gputex").warning(text)
         zeros = []
         for channel, zero in zip(listed or range(len(self.zeros)), self.zeros, strict=False):

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -15,12 +15,19 @@ from gputex.backends.block import Block
 from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
 from gputex.core.pixels import Pixels, tile_view
-from gputex.core.slices import batches, even_share, read_mirrored
+from gputex.core.slices import batches, even_share, mirror_source, read_mirrored
 from gputex.descriptors import Feature, FeatureSet
+from gputex.descriptors.responses import Placed, by_response, filter_of
+from gputex.descriptors.sets import Ranges
+from gputex.filters import Box, Filter, grown, relative
+from gputex.texture.stack import with_data
 
 Result = TypeVar("Result")
 Reader = Callable[[slice, slice], Pixels]
-"""Gives the grey pixels of a rectangle of an image, on the host or on a card."""
+"""Gives the grey pixels of a rectangle of an image, on the host or on a card.
+
+Filters read all of them that are in their outline, if they have one, and else those that are valid.
+"""
 Rectangle = tuple[slice, slice]
 
 MAX_WINDOW = 1024
@@ -44,6 +51,8 @@ class MapPlan:
         whole_number("step", self.step)
         if whole_number("window", self.window, self.features.min_side) > MAX_WINDOW:
             raise ValueError(f"`window=` must be at most {MAX_WINDOW}, not {self.window}.")
+        if self.features.has_shape:
+            raise ValueError("shape measures objects, and so has no map; leave it out.")
         if self.window > min(self.size):
             raise ValueError(
                 f"a window of {self.window} is larger than the image, which is {self.size[0]} high "
@@ -83,7 +92,8 @@ class MapPlan:
     @property
     def work(self) -> int:
         """The work of the whole map, in labels of a 3×3 pattern."""
-        return math.prod(self.shape) * VALUE_WORK
+        filtering = math.prod(self.size) * self.features.filters.cost(2)
+        return math.prod(self.shape) * VALUE_WORK + int(filtering)
 
     @property
     def kernels(self) -> int:
@@ -128,27 +138,29 @@ class MapJob:
         height, length = (span.stop - span.start for span in part)
         budget = PIECE_VALUES[backend.name.partition(":")[0]]
         positions = budget // max(
-            max(features.width, 32) * min(plan.step, 4) ** 2, plan.step**2 // 8
+            max(features.unfiltered.width, 32) * min(plan.step, 4) ** 2, plan.step**2 // 8
         )
-        least = -(-2 * plan.window // plan.step)  # keeps the overlap of pieces in proportion
+        overlap = plan.window + 2 * max(features.margins(2, has_gaps=False))
+        least = -(-2 * overlap // plan.step)  # keeps the overlap of pieces in proportion
         wide = even_share(length, max(2 * math.isqrt(positions), least))
         tall = even_share(height, max(positions // wide, least))
 
         def fill(columns: slice, rows: slice) -> None:
             piece = rows, columns
-            block = Block(*read_mirrored(self._read, plan.under(piece), plan.size))
+            under = plan.under(piece)
             ys, xs = (
                 slice(a.start - b.start, a.stop - b.start) for a, b in zip(piece, part, strict=True)
             )
-            start = 0
-            for feature in features:
-                values = feature.slide(backend.counting, block, plan.window, plan.step)
-                if values is None:
-                    values = self._window_by_window(block, feature)
-                if backend.xp is not np:  # narrower values cross to the host sooner
-                    values = values.astype(out.dtype, copy=False)
-                backend.store(out[ys, xs, start : start + feature.length], values)
-                start += feature.length
+            source = tuple(map(mirror_source, under, plan.size))
+            for placed, response in self._responses(features, source):
+                block = _mirrored(response, under, plan.size)
+                for feature, bands in placed:
+                    values = feature.slide(backend.counting, block, plan.window, plan.step)
+                    if values is None:
+                        values = self._window_by_window(block, feature)
+                    if backend.xp is not np:  # narrower values cross to the host sooner
+                        values = values.astype(out.dtype, copy=False)
+                    backend.store(out[ys, xs, bands], values)
             done((ys.stop - ys.start) * (xs.stop - xs.start))
 
         def fill_piece(piece: Rectangle) -> None:
@@ -160,22 +172,32 @@ class MapJob:
             backend.each(fill_piece, plan.cut(part, tall, wide))
         return out
 
-    def extent(self, part: Rectangle | None = None) -> tuple[float, float]:
-        """The least and greatest finite, unmasked pixel of the image, or of a rectangle of it."""
-        ends = [math.inf, -math.inf]
+    def extent(self, part: Rectangle | None = None) -> Ranges:
+        """Each response's least and greatest finite, unmasked value, in a rectangle or in all."""
+        features, found = self.plan.features, []
+        response_at = features.each_column(map(filter_of, features))
         part = part or (slice(0, self.plan.size[0]), slice(0, self.plan.size[1]))
         with self.backend:
-            for rectangle in self.plan.cut(part, 1024, 4096):
-                block = Block(*self._read(*rectangle))
-                low, high = tile_stats.raw_extent(self.backend.counting, block)
-                ends = [min(ends[0], float(low[0])), max(ends[1], float(high[0]))]
-        return ends[0], ends[1]
+            for rectangle in self.plan.cut(part, 1024, 1024 if features.is_filtered else 4096):
+                for [(_, bands), *_], block in self._responses(features, rectangle):
+                    low, high = tile_stats.raw_extent(self.backend.counting, block)
+                    found.append({response_at[bands.start]: (float(low[0]), float(high[0]))})
+        return joint_extent(found)
 
-    def _read(self, rows: slice, columns: slice) -> tuple[Array, Array | None]:
+    def _responses(self, features: FeatureSet, box: Box) -> Iterator[tuple[Placed, Block]]:
+        """Yield the features of each response, with that response in a rectangle of the image."""
+        outer = grown(box, features.margins(2), self.plan.size)
         with self._reading:
-            pixels, mask, _ = self.read(rows, columns)
-        put = self.backend.put
-        return put(pixels)[None], None if mask is None else put(mask).astype(bool)[None]
+            pixels = self.read(*outer)
+
+        def put(mask: Array) -> Array:
+            return None if mask is None else self.backend.put(mask).astype(bool)[None]
+
+        block = Block(self.backend.put(pixels.values)[None], put(pixels.valid))
+        if not features.is_filtered:
+            return by_response(features, block)
+        block.known = put(with_data(pixels))
+        return by_response(features, block, relative(box, outer))
 
     def _window_by_window(self, block: Block, feature: Feature) -> Array:
         """Cuts out the windows as tiles."""
@@ -190,3 +212,18 @@ class MapJob:
             tiles = Block(pixels[where], None if mask is None else mask[where])
             out[some] = feature.compute(counting, tiles, "valid")
         return out.reshape(rows, columns, -1)
+
+
+def joint_extent(extents: Iterable[Ranges]) -> Ranges:
+    """Return the extent of each response, from those of its parts."""
+    joint: dict[Filter, tuple[float, float]] = {}
+    for extent in extents:
+        for response, (low, high) in extent.items():
+            least, most = joint.get(response, (low, high))
+            joint[response] = min(least, low), max(most, high)
+    return joint
+
+
+def _mirrored(block: Block, window: Rectangle, size: tuple[int, ...]) -> Block:
+    """Return a window that may pass the image's edges, from the block of its ``mirror_source``."""
+    return Block(*read_mirrored(lambda *_: [block.pixels, block.mask], window, size))

@@ -1,6 +1,7 @@
 """Dense maps: the features of the window round every pixel."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,15 @@ from gputex.core.arrays import Array, on_gpu
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import Pixels, to_gray
 from gputex.core.slices import mirror_source
-from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
+from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
+from gputex.descriptors.sets import Ranges
+from gputex.filters import Filters, grown
 from gputex.texture.lazy import is_lazy, with_channels
-from gputex.texture.map_job import MapJob, MapPlan, Reader, Rectangle
-from gputex.texture.ranges import Range, check_range
+from gputex.texture.map_job import MapJob, MapPlan, Reader, Rectangle, joint_extent
+from gputex.texture.ranges import check_range, check_responses
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import like
+from gputex.texture.vectors import features_for
 
 
 @shared_parameters
@@ -28,6 +32,8 @@ def feature_map(
     step: int = 1,
     mask: Any = None,
     channel_axis: int | None = None,
+    filter: Filters | None = None,
+    spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
@@ -36,6 +42,7 @@ def feature_map(
     Position ``(i, j)`` holds what `features` gives for the window whose top left is pixel
     ``(i * step - window // 2, j * step - window // 2)``. The image is mirrored about its edge
     pixels, and its grey levels are binned once: ``range=tile`` means the whole image's range.
+    Filters too run on the whole image, and the windows are those of their responses.
 
     Parameters
     ----------
@@ -46,7 +53,7 @@ def feature_map(
         The side of the window, up to 1,024.
     step : int
         The distance between positions.
-    {mask, channel_axis, device, threads}
+    {mask, channel_axis, filter, spacing, device, threads}
 
     Returns
     -------
@@ -66,10 +73,10 @@ def feature_map(
     >>> gputex.feature_map(bands, "riu2", step=10).shape
     (4, 4, 5, 10)
     """
-    chosen = parse_features(features)
+    chosen = features_for(features, 2, filter, spacing)
     if is_lazy(image):
         image, mask = with_channels(image, mask, channel_axis)
-        _check(Stack(np.empty((0, 1, 1), image.dtype)), chosen)
+        _check(Stack(np.empty((0, *image.shape[-3:]), image.dtype)[..., :1], None, -1), chosen)
         return _lazy_map(
             image, mask, MapPlan(image.shape[-3:-1], chosen, window, step), device, threads
         )
@@ -92,6 +99,8 @@ def feature_map(
 def _check(stack: Stack, chosen: FeatureSet) -> None:
     for feature in chosen:
         check_range(stack, feature)
+    check_responses(stack, chosen)
+    for feature in chosen:
         feature.check(stack.dtype)
 
 
@@ -103,7 +112,10 @@ def _reader(stack: Stack, top: int = 0, left: int = 0, index: tuple[int, ...] = 
             *index, rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
         ]
         pixels = to_gray(stack.pixels[where], -1) if stack.is_colour else stack.pixels[where]
-        return Pixels(pixels, None if stack.mask is None else stack.mask[where])
+        if stack.mask is None:
+            return Pixels(pixels)
+        known = np.broadcast_to(True, pixels.shape) if stack.known is None else stack.known[where]
+        return Pixels(pixels, stack.mask[where], known)
 
     return read
 
@@ -120,8 +132,9 @@ def _lazy_map(image: Any, mask: Any, plan: MapPlan, device: str, threads: int | 
         return da.stack([_lazy_map(each, kept, plan, device, threads) for each, kept in pairs])
 
     def task(function: Any, pixels: Rectangle, *more: Any) -> Any:
-        kept = None if mask is None else mask[(*pixels, 0)]
-        return dask.delayed(partial(function, plan, pixels))(image[pixels], kept, *more)
+        read = grown(pixels, plan.features.margins(2), plan.size)
+        kept = None if mask is None else mask[(*read, 0)]
+        return dask.delayed(partial(function, plan, read))(image[read], kept, *more)
 
     def chunk(part: Rectangle) -> Any:
         rows, columns = map(mirror_source, plan.under(part), plan.size)
@@ -133,16 +146,18 @@ def _lazy_map(image: Any, mask: Any, plan: MapPlan, device: str, threads: int | 
     if plan.features.has_own_range:
         every_pixel = slice(0, plan.size[0]), slice(0, plan.size[1])
         blocks = plan.cut(every_pixel, *image.chunksize[:2])
-        extents = dask.delayed([task(_extent, block) for block in blocks])
+        extents = dask.delayed([task(_extent, block, block) for block in blocks])
     side = math.isqrt(2**24 // plan.shape[2])  # at most 128 MiB a chunk
     tall, wide = (min(side, -(-length // plan.step)) for length in image.chunksize[:2])
     bands = plan.cut(plan.whole, tall, plan.shape[1])
     return da.block([[[chunk(part)] for part in plan.cut(band, tall, wide)] for band in bands])
 
 
-def _extent(plan: MapPlan, where: Rectangle, pixels: Array, mask: Array | None) -> Range:
+def _extent(
+    plan: MapPlan, where: Rectangle, pixels: Array, mask: Array | None, part: Rectangle
+) -> Ranges:
     read = _reader(Stack(pixels, mask, -1), where[0].start, where[1].start)
-    return plan.run(lambda backend: MapJob(plan, read, backend).extent(where), "cpu", 1)
+    return plan.run(lambda backend: MapJob(plan, read, backend).extent(part), "cpu", 1)
 
 
 def _chunk(
@@ -151,11 +166,11 @@ def _chunk(
     pixels: Array,
     mask: Array | None,
     part: Rectangle,
-    extents: list[Range] | None,
+    extents: list[Ranges] | None,
     device: str,
     threads: int,
 ) -> np.ndarray:
     chosen, read = plan.features, _reader(Stack(pixels, mask, -1), where[0].start, where[1].start)
     if extents:
-        chosen = chosen.with_own_range((min(e[0] for e in extents), max(e[1] for e in extents)))
+        chosen = chosen.with_own_range(joint_extent(extents))
     return plan.run(lambda on: MapJob(plan, read, on).compute(chosen, part), device, threads)

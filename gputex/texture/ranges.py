@@ -1,14 +1,20 @@
 """One robust grey range for a data set, from a fixed sample of its pixels."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends import select
 from gputex.core.arrays import to_host
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import Pixels, to_gray
-from gputex.core.slices import chunks, spread_evenly
+from gputex.core.slices import batches, chunks, spread_evenly
+from gputex.descriptors import FeatureSet
+from gputex.filters import Bank, Filter, Spacing
 from gputex.texture.lazy import is_lazy, with_channels
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_array, is_picture
@@ -20,6 +26,8 @@ MOST_OUTSIDE = 0.01
 """If a larger share of the pixels falls outside a range that was chosen, users are told."""
 _PERCENTILES = (0.1, 99.9)
 _CHUNKS = 64
+_FILTERED_SIDE = {2: 256, 3: 64}  # of the boxes in which responses are sampled
+_FILTERED_AT_ONCE = 1 << 14  # pixels of small tiles
 
 
 class Sample(NamedTuple):
@@ -137,6 +145,53 @@ def check_range(stack: Stack, what: Any) -> None:
         "with the ends that gputex.gray_range gives for all your images, or "
         f"{what.with_range(None)} for each tile's own."
     )
+
+
+def check_responses(stack: Stack, chosen: FeatureSet) -> None:
+    """Refuse filters that do not fit the tiles, and responses whose grey range is left open."""
+    chosen.check_filters(stack.sides)
+    if not chosen.open_responses:
+        return
+    first = Bank(chosen.open_responses[:1])
+    what = next(feature for feature in chosen.unfiltered if feature.lacks_range(np.dtype(float)))
+    samples = response_samples(stack, first, chosen.spacing, SAMPLE_VALUES // 16)
+    low, high = (float(f"{end:.4g}") for end in percentile_range(samples[first[0]]))
+    raise ValueError(
+        f"{what} needs a grey range for the response of {first}, which here runs from about "
+        f"{low:g} to {high:g}; use {what.with_range((low, max(high, np.nextafter(low, np.inf))))} "
+        f"for all the responses, {what.with_range(None)} for each tile's and response's own, or "
+        "gputex.TextureFeatures, which chooses one for each response."
+    )
+
+
+def response_samples(
+    stack: Stack, bank: Bank, spacing: Spacing, most: int
+) -> dict[Filter, list[Sample]]:
+    """Return about so many counted values of all the responses together, from all over a stack.
+
+    They are computed on the CPU, so that a chosen range does not depend on the device.
+    """
+    found: dict[Filter, list[Sample]] = defaultdict(list)
+    side = _FILTERED_SIDE[stack.ndim]
+    spans = [
+        [slice(start, min(start + side, span.stop)) for start in range(span.start, span.stop, side)]
+        for span in stack.bounds(1)
+    ]
+    runs = batches(stack.count, _FILTERED_AT_ONCE // math.prod(stack.sides))
+    parts, wanted = list(product(runs, product(*spans))), max(1, _CHUNKS * most // SAMPLE_VALUES)
+    margins, cpu = bank.margins(stack.ndim, spacing), select("cpu", threads=1)
+    each, seen = max(most // (len(bank) * min(wanted, len(parts) or 1)), 256), 0
+    for number in np.random.default_rng(0).permutation(len(parts)):
+        tiles, box = parts[number]
+        part, inner = stack.around(box, margins)
+        block, seen = part.block(cpu, tiles), seen + 1
+        counted = None if block.mask is None else block.mask[:, *inner]
+        if counted is None or counted.any():
+            for index, response in bank.responses(block.pixels, block.known, spacing, inner):
+                found[bank[index]].append(Sample.of(Pixels(response, counted).counted(), each))
+        if len(found[bank[0]]) == wanted:
+            break
+    return {of: [sample.times(len(parts) / seen) for sample in found[of]] for of in bank}
 
 
 def sampled_pixels(stack: Stack) -> Iterator[tuple[Pixels, float]]:

@@ -15,7 +15,9 @@ from gputex.core.docstrings import shared_parameters
 from gputex.core.objects import Runs, whole_labels
 from gputex.core.slices import batches
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
-from gputex.texture.ranges import check_range
+from gputex.descriptors.responses import Placed, by_response
+from gputex.filters import Filters
+from gputex.texture.ranges import check_range, check_responses
 from gputex.texture.stack import Stack
 from gputex.texture.tensors import as_labels, like
 from gputex.texture.vectors import features_for
@@ -38,13 +40,15 @@ def region_features(
     channel_axis: int | None = None,
     ndim: int = 2,
     keep: Sequence[float] | None = None,
+    filter: Filters | None = None,
+    spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> RegionFeatures:
     """A feature vector for each object of a label image.
 
     An object's row is ``features(image, mask=regions == id)``: NaN if it is too thin to hold a
-    whole neighbourhood.
+    whole neighbourhood. Filters run once, on the box round all the objects.
 
     Parameters
     ----------
@@ -52,7 +56,7 @@ def region_features(
         As the tiles of `features`.
     regions : array_like of whole numbers, in the image's shape
         0 is background, and each other value is an object.
-    {features, mask, channel_axis, ndim, keep, device, threads}
+    {features, mask, channel_axis, ndim, keep, filter, spacing, device, threads}
 
     Returns
     -------
@@ -72,7 +76,8 @@ def region_features(
     >>> ids, values.shape
     (array([2, 7]), (2, 10))
     """
-    chosen, stack = features_for(features, ndim), Stack(image, mask, channel_axis, ndim, keep)
+    chosen = features_for(features, ndim, filter, spacing)
+    stack = Stack(image, mask, channel_axis, ndim, keep)
     labels = whole_labels(to_host(as_labels(regions)))
     if labels is None:
         raise ValueError("the regions hold fractions; pass whole numbers, with 0 for background.")
@@ -83,6 +88,7 @@ def region_features(
         )
     for feature in chosen:
         check_range(stack, feature)
+    check_responses(stack, chosen)
     runs = Runs.of(labels)
     if problem := runs.problem():
         raise ValueError(f"the label image {problem}")
@@ -94,49 +100,58 @@ def region_features(
 def object_features(
     backend: Backend, stack: Stack, labels: np.ndarray, runs: Runs, chosen: FeatureSet
 ) -> Array:
-    """``(objects, columns)`` in the backend's memory, for arguments that have been checked."""
-    ids, (corners, sizes), counting = runs.ids, runs.boxes(), backend.counting
-    if len(ids):  # only the box round all the objects goes to the backend
+    """``(objects, columns)`` in the backend's memory, for arguments that have been checked.
+
+    The labels of several tiles are one tall image, in which no two tiles share a number.
+    """
+    ids, (corners, sizes), counting, inner = runs.ids, runs.boxes(), backend.counting, None
+    if len(ids) and stack.count == 1:  # only the box round all the objects goes to the backend
         first = corners.min(0)
         box = tuple(map(slice, first.tolist(), (corners + sizes).max(0).tolist()))
-        stack, labels, corners = stack.within(box), labels[box], corners - first
+        stack, inner = stack.around(box, chosen.margins(stack.ndim, stack.may_lack_data))
+        labels, corners = labels[box], corners - first
     with backend:
         values = backend.xp.empty((len(ids), chosen.width))
         if not len(ids):
             return values
-        whole = stack.block(backend, slice(0, 1))
         at_once = (
             counting.takes_objects and ids[-1] < 2**31 and min(labels.shape) > 2 * chosen.reach
         )
         regions = backend.put(labels.astype(np.int32, order="C", copy=False) if at_once else labels)
         shapes = _rounded(np.maximum(sizes, chosen.min_side))
-        jobs = list(zip(chosen.jobs, chosen.job_columns, strict=True))
-        together = [each for each in jobs if at_once and each[0].takes_objects(labels.ndim)]
-        by_boxes = [each for each in jobs if each not in together]
+        scratch = chosen.scratch
 
-        def measure_together(batch: slice) -> None:
+        def measure_together(jobs: Placed, whole: Block, batch: slice) -> None:
             boxes = ids[batch], corners[batch], sizes[batch], shapes[batch].prod(1)
             block = replace(whole, objects=Objects(regions, *boxes), stats={})
-            for job, columns in together:
+            for job, columns in jobs:
                 job.write(counting, block, "valid", values[batch, columns])
 
-        def measure_boxes(shape: tuple[int, ...], members: np.ndarray, batch: slice) -> None:
+        def measure_boxes(
+            jobs: Placed, whole: Block, shape: tuple[int, ...], members: np.ndarray, batch: slice
+        ) -> None:
             some = members[batch]
             block = _cut(backend, whole, regions, ids[some], corners[some], shape)
             rows = backend.put(some)
-            for job, columns in by_boxes:
+            for job, columns in jobs:
                 values[rows, columns] = job.compute(counting, block, "valid")
 
-        if together:
-            # Histograms hold twice their result on the way, and start as one batch.
-            budget = max(4 * counting.batch_bytes, 2 * values.nbytes)
-            for batch in batches(len(ids), budget // (8 * chosen.scratch)):
-                backend.fit(measure_together, batch)
-        if by_boxes:
-            for shape, members in _groups(shapes):
-                item_bytes = max(16 * math.prod(shape), 8 * (chosen.width + chosen.scratch))
-                for batch in batches(len(members), counting.batch_bytes // item_bytes):
-                    backend.fit(partial(measure_boxes, shape, members), batch)
+        tiles = stack.block(backend, slice(0, stack.count))
+        for jobs, response in by_response(chosen.jobs, tiles, inner):
+            whole = replace(response, known=None).changed(lambda a: a.reshape(1, *labels.shape))
+            together = [each for each in jobs if at_once and each[0].takes_objects(labels.ndim)]
+            by_boxes = [each for each in jobs if each not in together]
+            if together:
+                # Histograms hold twice their result on the way, and start as one batch.
+                budget = max(4 * counting.batch_bytes, 2 * values.nbytes)
+                for batch in batches(len(ids), budget // (8 * scratch)):
+                    backend.fit(partial(measure_together, together, whole), batch)
+            if by_boxes:
+                width = sum(job.length for job, _ in jobs)
+                for shape, members in _groups(shapes):
+                    item_bytes = max(16 * math.prod(shape), 8 * (width + scratch))
+                    for batch in batches(len(members), counting.batch_bytes // item_bytes):
+                        backend.fit(partial(measure_boxes, by_boxes, whole, shape, members), batch)
     return values
 
 

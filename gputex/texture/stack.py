@@ -21,6 +21,7 @@ from gputex.core.pixels import (
     to_gray,
 )
 from gputex.core.slices import bounding_box
+from gputex.filters import Bank, Box, grown, relative, whole
 from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
 
 Result = TypeVar("Result")
@@ -41,6 +42,8 @@ class Stack:
     ) -> None:
         self.ndim, self.keep = check_ndim(ndim), None if keep is None else kept_range(keep)
         self.outline: Array = None
+        self.known: Array = None
+        """Where the pixels hold data, if a masked array or a file says that some do not."""
         self.ceiling = self.keep[1] if self.keep else math.inf
         if is_picture(tiles):  # they say themselves what their channels are
             tiles, channel_axis = of_pictures(tiles), None
@@ -55,13 +58,15 @@ class Stack:
         if hasattr(tiles, "mask") and np.ma.is_masked(tiles):
             hidden = arrange(tiles.mask, None, channel_axis, ndim)[0]
             hidden = hidden.any(-1) if self.is_colour else hidden
-            self.mask = ~hidden if self.mask is None else np.logical_and(~hidden, self.mask)
+            self.known = ~hidden
+            self.mask = self.known if self.mask is None else np.logical_and(self.known, self.mask)
 
     @classmethod
-    def of_tiles(cls, tiles: Pixels, ceiling: float = math.inf) -> Self:
+    def of_tiles(cls, tiles: Pixels, ceiling: float = math.inf, known: Array = None) -> Self:
         """Return ``(n, H, W)`` or ``(n, D, H, W)`` grey tiles as a stack, however narrow they are.
 
-        Values above the ``ceiling`` have been dropped from them.
+        Values above the ``ceiling`` have been dropped from them. Filters read the pixels that are
+        ``known``: by default those that were valid before any were dropped.
         """
         check_type(tiles.values)
         stack = cls.__new__(cls)
@@ -73,7 +78,13 @@ class Stack:
         )
         stack.count, stack.front, stack.ndim = stack.shape[0], stack.shape[:1], len(stack.shape) - 1
         stack.is_colour, stack.keep, stack.ceiling = False, None, ceiling
+        stack.known = with_data(tiles) if known is None else known
         return stack
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The shape of one tile."""
+        return self.shape[-self.ndim :]
 
     def _fit(self, mask: Array) -> Array:
         try:
@@ -91,7 +102,7 @@ class Stack:
         side = 2 * reach + 1 if border == "valid" else reach + 1
         if border != "valid" and self.ndim == 3 and reach:
             raise ValueError("the border of a volume is not mirrored; leave `border=` out.")
-        if min(sides := self.shape[-self.ndim :]) < side:
+        if min(sides := self.sides) < side:
             raise ValueError(
                 f"tiles of {'×'.join(map(str, sides))} are too small for {what}; "
                 f"use at least {'×'.join([str(side)] * self.ndim)}."
@@ -100,20 +111,30 @@ class Stack:
     def within(self, box: tuple[slice, ...]) -> Self:
         """Return the stack of one box of every tile."""
         part, where = copy.copy(self), (*[slice(None)] * len(self.front), *box)
-        part.pixels, part.mask = self.pixels[where], None if self.mask is None else self.mask[where]
-        part.outline = None if self.outline is None else self.outline[where]
+        masks = self.mask, self.outline, self.known
+        cut = {id(each): None if each is None else each[where] for each in masks}  # one may be two
+        part.mask, part.outline, part.known = (cut[id(each)] for each in masks)
+        part.pixels = self.pixels[where]
         part.shape = part.pixels.shape[: len(self.shape)]
         return part
 
-    def cropped(self, least: int) -> Self:
-        """Return the stack cut down to what a mask on the host holds, with sides of ``least``."""
+    def around(self, box: Box, margins: Sequence[int]) -> tuple[Self, Box]:
+        """Return the stack of a box with a margin, and where the box lies in it."""
+        outer = grown(box, margins, self.sides)
+        return self.within(outer), relative(box, outer)
+
+    def bounds(self, least: int) -> Box:
+        """Return the box that holds all that a mask on the host does, with sides of ``least``."""
         if self.mask is None or on_gpu(self.mask) or not self.count:
-            return self
+            return whole(self.sides)
         masks = unbroadcast(self.mask if self.outline is None else self.outline)
-        sides = self.shape[-self.ndim :]
         masks = masks.reshape(-1, *masks.shape[-self.ndim :])
-        joint = np.broadcast_to(masks[0] if len(masks) == 1 else masks.any(0), sides)
-        return self.within(bounding_box(joint, least))
+        joint = np.broadcast_to(masks[0] if len(masks) == 1 else masks.any(0), self.sides)
+        return bounding_box(joint, least)
+
+    @property
+    def may_lack_data(self) -> bool:
+        return self.known is not None or self.dtype.kind == "f"
 
     def has_gaps(self) -> bool:
         """Whether there is a mask, or a NaN."""
@@ -143,11 +164,13 @@ class Stack:
         pixels = backend.put(self._take(self.pixels, batch))
         if self.is_colour:
             pixels = to_gray(pixels, -1)
-        mask = None if self.mask is None else self._masks(backend, self.mask, batch)
-        outline = None if self.outline is None else self._masks(backend, self.outline, batch)
+        masks = self.mask, self.outline, self.known
+        distinct = {id(each): each for each in masks if each is not None}
+        put = {key: self._masks(backend, each, batch) for key, each in distinct.items()}
+        mask, outline, known = (put.get(id(each)) for each in masks)
         if self.keep:
             pixels, mask, outline = Pixels(pixels, mask, outline).keeping(self.keep)
-        return Block(pixels, mask, outline, self.ceiling)
+        return Block(pixels, mask, outline, self.ceiling, known=known)
 
     def _masks(self, backend: Backend, masks: Array, batch: slice) -> Array:
         """Return some tiles' masks in the backend's memory. One for all tiles is copied once."""
@@ -165,6 +188,14 @@ class Stack:
             return array.reshape(self.count, *array.shape[axes:])[batch]
         with backend_of(array) as own:
             return array[own.xp.unravel_index(own.xp.arange(batch.start, batch.stop), self.front)]
+
+    def scratch_for(self, bank: Bank, backend: Backend) -> int:
+        """Return the 8-byte values that filtering a tile is to count for, in the size of a batch.
+
+        A CPU's batch must fit its cache. A card's must be large, and is halved if it does not fit.
+        """
+        copies = max(each.working_bytes for each in bank) // 8 if backend.xp is np else 1
+        return copies * math.prod(self.sides)
 
     def apply(
         self,
@@ -189,6 +220,11 @@ class Stack:
         with backend:
             out = backend.gather(compute, (self.count, *shape), dtype, item_bytes, to_host)
             return like(out.reshape(self.front + shape), self.source)
+
+
+def with_data(pixels: Pixels) -> Array:
+    """Return where pixels were valid before any values were dropped, or None for everywhere."""
+    return pixels.valid if pixels.outline is None else pixels.outline
 
 
 def check_ndim(ndim: int) -> int:

@@ -10,23 +10,27 @@ from gputex.backends import Backend
 from gputex.core.arrays import Array
 from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
+from gputex.filters import Filters, checked_spacing, parse_filters
 from gputex.texture.lazy import over_chunks
-from gputex.texture.ranges import check_range
+from gputex.texture.ranges import check_range, check_responses
 from gputex.texture.stack import Stack, check_ndim
 
 
 @shared_parameters
-def feature_names(features: Features = DEFAULT_FEATURES, *, ndim: int = 2) -> list[str]:
+def feature_names(
+    features: Features = DEFAULT_FEATURES, *, filter: Filters | None = None, ndim: int = 2
+) -> list[str]:
     """The name of each column of `features`.
 
     Parameters
     ----------
-    {features, ndim}
+    {features, filter, ndim}
 
     Returns
     -------
     list of str
-        One for each column. Options show only where a feature's name occurs twice.
+        One for each column. Options show only where a feature's name occurs twice. The
+        columns of a response start with its filter.
 
     Examples
     --------
@@ -34,8 +38,10 @@ def feature_names(features: Features = DEFAULT_FEATURES, *, ndim: int = 2) -> li
     ['oltp_24', 'ulbpm_asm']
     >>> gputex.feature_names("riu2,riu2:radius=2")[9:11]
     ['riu2_09', 'riu2_radius2_00']
+    >>> gputex.feature_names("firstorder", filter="none,log:sigma=2")[::41]
+    ['firstorder_mean', 'log_sigma2_firstorder_mean']
     """
-    return list(features_for(features, ndim).names)
+    return list(features_for(features, ndim, filter).names)
 
 
 @over_chunks
@@ -49,17 +55,19 @@ def features(
     channel_axis: int | None = None,
     ndim: int = 2,
     keep: Sequence[float] | None = None,
+    filter: Filters | None = None,
+    spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> Array:
     """A feature vector for each tile.
 
     A pattern's name gives its histogram, as fractions that sum to 1. In a volume, that joins the
-    histograms of the three orthogonal planes.
+    histograms of the three orthogonal planes. With `filter`, each response is measured in turn.
 
     Parameters
     ----------
-    {tiles, features, mask, border, channel_axis, ndim, keep, device, threads}
+    {tiles, features, mask, border, channel_axis, ndim, keep, filter, spacing, device, threads}
 
     Returns
     -------
@@ -77,22 +85,35 @@ def features(
     >>> gputex.features(np.zeros((10, 8, 8, 8), np.int16), "ibsi:width=25", ndim=3).shape
     (10, 136)
     """
-    chosen, stack = features_for(features, ndim), Stack(tiles, mask, channel_axis, ndim, keep)
+    chosen = features_for(features, ndim, filter, spacing)
+    stack = Stack(tiles, mask, channel_axis, ndim, keep)
     for feature in chosen:
         stack.check_size(feature.reach, feature, border)
         check_range(stack, feature)
+    check_responses(stack, chosen)
     job = partial(tile_features, stack=stack, chosen=chosen, border=border)
     return stack.run(job, device, threads, chosen.cost, chosen.kernels)
 
 
-def features_for(features: Features, ndim: int) -> FeatureSet:
-    """Features for tiles of so many axes."""
+def features_for(
+    features: Features, ndim: int, filter: Filters | None = None, spacing: Any = None
+) -> FeatureSet:
+    """Features for tiles of so many axes, of the responses to some filters."""
     chosen = parse_features(features)
-    return chosen.in_volumes() if check_ndim(ndim) == 3 else chosen
+    if check_ndim(ndim) == 3:
+        chosen = chosen.in_volumes()
+    if filter is not None:
+        chosen = chosen.through(parse_filters(filter, ndim), ndim)
+    return chosen if spacing is None else chosen.with_spacing(checked_spacing(spacing, ndim))
 
 
 def tile_features(backend: Backend, stack: Stack, chosen: FeatureSet, border: str = "valid") -> Any:
     """Return the features of a stack, for arguments that have been checked."""
-    stack = stack.cropped(chosen.min_side) if stack.ndim == 3 else stack
-    compute = partial(chosen.compute, border=border)
-    return stack.apply(backend, compute, (chosen.width,), np.float64, chosen.scratch)
+    box, scratch = None, chosen.scratch
+    if stack.ndim == 3 or (chosen.is_filtered and border == "valid"):
+        margins = chosen.margins(stack.ndim, stack.may_lack_data)
+        stack, box = stack.around(stack.bounds(chosen.min_side), margins)
+    if chosen.is_filtered:
+        scratch += stack.scratch_for(chosen.filters, backend)
+    compute = partial(chosen.compute, border=border, box=box)
+    return stack.apply(backend, compute, (chosen.width,), np.float64, scratch)

@@ -8,6 +8,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.ndimage
 
 from gputex.backends.cuda import card, probe
 from gputex.pipeline.workers import processes
@@ -89,6 +90,13 @@ def lazy_cupyx():
     return module
 
 
+def ndimage():
+    """What the filters use of ``cupyx.scipy.ndimage``."""
+    module = ModuleType("cupyx.scipy.ndimage")
+    module.convolve1d = arrays.on_device(scipy.ndimage.convolve1d)
+    return module
+
+
 def from_dlpack(tensor):
     return tensor.__dlpack__()
 
@@ -142,6 +150,7 @@ def installed():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
         patch.setitem(sys.modules, "cupyx", lazy_cupyx())
+        patch.setitem(sys.modules, "cupyx.scipy.ndimage", ndimage())
         patch.setattr(probe, "driver_version", lambda: 13000)
         patch.setattr(probe, "_started", probe.Started())
         patch.setattr(card, "_cards", _cards)

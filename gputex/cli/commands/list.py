@@ -6,12 +6,13 @@ import click
 @click.command()
 @click.argument("feature", required=False)
 def command(feature: str | None) -> None:
-    """Show every feature, or the options and columns of one.
+    """Show every feature and filter, or the options and columns of one.
 
     \b
     Examples:
       gputex list
       gputex list glcm:levels=32:full=true
+      gputex list gabor
     """
     from gputex.descriptors import listing
 

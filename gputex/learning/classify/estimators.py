@@ -1,5 +1,6 @@
 """The default classifier, for scikit-learn."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from gputex.backends import settled
 from gputex.core.docstrings import shared_parameters
-from gputex.descriptors import Features
+from gputex.descriptors import OF_RESPONSES, Features, FeatureSet
 from gputex.descriptors.columns import Columns
+from gputex.filters import Filters
 from gputex.learning.classify.fitting import fit_discriminants
 from gputex.learning.classify.images import ImageArrays, as_images
 from gputex.learning.classify.recipe import Recipe
@@ -22,6 +24,7 @@ from gputex.learning.classify.transformer import TextureFeatures, fitted_ranges
 from gputex.learning.common.features import features_of, has_tints
 from gputex.learning.common.measuring import tiles_for
 from gputex.texture.tensors import as_host_array
+from gputex.texture.vectors import features_for
 
 _ROWS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -57,7 +60,9 @@ class TextureClassifier(Classifier):
         As for `TextureFeatures`. The default recipe takes three channels as red, green and blue.
     ndim : {2, 3}
         With 3, X holds volumes. The default recipe is then taken in three planes, with no copies.
-    {device}
+    {filter}
+        With no `features`, the responses are measured by ``firstorder``.
+    {spacing, device}
 
     Attributes
     ----------
@@ -76,6 +81,10 @@ class TextureClassifier(Classifier):
     ['weave']
     """
 
+    # What version 0.2 pickled has neither.
+    filter: Filters | None = None
+    spacing: float | Sequence[float] | None = None
+
     def __init__(
         self,
         features: Features | None = None,
@@ -84,6 +93,8 @@ class TextureClassifier(Classifier):
         precomputed: bool = False,
         channel_axis: int | None = None,
         ndim: int = 2,
+        filter: Filters | None = None,
+        spacing: float | Sequence[float] | None = None,
         device: str = "auto",
     ) -> None:
         self.features = features
@@ -91,6 +102,8 @@ class TextureClassifier(Classifier):
         self.precomputed = precomputed
         self.channel_axis = channel_axis
         self.ndim = ndim
+        self.filter = filter
+        self.spacing = spacing
         self.device = device
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -111,12 +124,12 @@ class TextureClassifier(Classifier):
         origins = Origins(labels, images, in_order)
         if not self.precomputed:
             return self._fit_images(X, origins)
-        if self.features is None:
+        if (chosen := self._chosen()) is None:
             [self.discriminant_] = fit_discriminants(
                 X, origins, np.zeros(X.shape[1]), [self.method]
             )
             return self
-        recipe = Recipe.of(self.features, ndim=self.ndim)
+        recipe = Recipe.of(chosen, ndim=self.ndim)
         if X.shape[1] != recipe.features.width:
             raise ValueError(
                 f"these features have {recipe.features.width:,} columns, but X has the shape "
@@ -135,9 +148,16 @@ class TextureClassifier(Classifier):
             values = self._rows(as_images(X))
         return self.discriminant_.probabilities(values)
 
+    def _chosen(self) -> FeatureSet | None:
+        """Return the features that were asked for, or None for the default recipe."""
+        if self.features is None and self.filter is None:
+            return None
+        features = OF_RESPONSES if self.features is None else self.features
+        return features_for(features, self.ndim, self.filter, self.spacing)
+
     def _fit_images(self, images: Any, origins: Origins) -> Self:
         source = ImageArrays(images, self.channel_axis, self.ndim, self.device)
-        recipe = Recipe.of(self.features, ndim=self.ndim)
+        recipe = Recipe.of(self._chosen(), ndim=self.ndim)
         if recipe.is_default:
             recipe = Recipe.of(None, *source.least_side_and_colour(), self.ndim)
         self.transformer_ = TextureFeatures(

@@ -40,7 +40,7 @@ class ImageArrays:
         sides, is_colour = [], self.ndim == 2
         for _, batch, axis in alike_images(self.images, self.channel_axis, self.ndim):
             stack = Stack(batch, None, axis, self.ndim)
-            sides.append(min((stack.cropped(1) if self.ndim == 3 else stack).shape[-self.ndim :]))
+            sides.append(min((stack.within(stack.bounds(1)) if self.ndim == 3 else stack).sides))
             is_colour = is_colour and stack.is_colour and stack.pixels.shape[-1] >= 3
         return min(sides), is_colour
 

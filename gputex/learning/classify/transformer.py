@@ -13,11 +13,12 @@ from gputex.core.docstrings import shared_parameters
 from gputex.core.errors import ReportWarning, UnusableError
 from gputex.core.pixels import is_8_bit
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
+from gputex.filters import Filters
 from gputex.learning.classify.images import alike_images, as_images
 from gputex.texture import ranges
 from gputex.texture.channel_ranges import GrayRanges, can_be_negative, sampled_zero
 from gputex.texture.stack import Stack
-from gputex.texture.vectors import feature_names, features, features_for
+from gputex.texture.vectors import features, features_for
 
 
 @shared_parameters
@@ -33,12 +34,14 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     channel_axis : int, optional
         The axis of colours, counted in the batch or in one image: 1 and 0 both suit
         ``(n, C, H, W)``. Grey images in a list stay as they are. Alpha is as in `features`.
-    {ndim, keep, device, threads}
+    {ndim, keep, filter, spacing, device, threads}
 
     Attributes
     ----------
     gray_range_ : (float, float) or None
         The range that `fit` chose, if a feature lacked one and the images are not 8-bit.
+    response_ranges_ : dict
+        The range that `fit` chose for the response of each filter, if a feature lacked one.
     zero_ : float or None
         The ``zero`` that `fit` chose, if an ``oltp`` lacked one and the pixels go negative: their
         0.1th percentile, whatever `keep` is. Unsigned images never take it.
@@ -54,6 +57,10 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     (2, 38)
     """
 
+    # What version 0.2 pickled has neither.
+    filter: Filters | None = None
+    spacing: float | Sequence[float] | None = None
+
     def __init__(
         self,
         features: Features = DEFAULT_FEATURES,
@@ -61,6 +68,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         channel_axis: int | None = None,
         ndim: int = 2,
         keep: Sequence[float] | None = None,
+        filter: Filters | None = None,
+        spacing: float | Sequence[float] | None = None,
         device: str = "auto",
         threads: int | None = None,
     ) -> None:
@@ -68,18 +77,24 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         self.channel_axis = channel_axis
         self.ndim = ndim
         self.keep = keep
+        self.filter = filter
+        self.spacing = spacing
         self.device = device
         self.threads = threads
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose one grey range and one zero for all the images, if a feature needs them."""
-        chosen = features_for(self.features, self.ndim)
-        if chosen.lacks_range() or chosen.lacks_zero:
+        chosen = self._chosen()
+        if chosen.lacks_range() or chosen.lacks_zero or chosen.open_responses:
             X = as_images(X)
         self.n_features_out_ = chosen.width
         self.gray_range_ = self._range_of(X, chosen) if chosen.lacks_range() else None
         self.zero_ = self._zero_of(X) if chosen.lacks_zero else None
+        self.response_ranges_ = self._response_ranges(X, chosen) if chosen.open_responses else {}
         return self
+
+    def _chosen(self) -> FeatureSet:
+        return features_for(self.features, self.ndim, self.filter, self.spacing)
 
     def _stacks(self, X: Any, keep: Sequence[float] | None) -> Iterator[tuple[Stack, int]]:
         """Yield the images as stacks, each with how many of its values to sample."""
@@ -100,6 +115,17 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
             )
         return ranges.percentile_range(samples) if False in depths else None
 
+    def _response_ranges(self, X: Any, chosen: FeatureSet) -> dict[str, ranges.Range]:
+        bank = chosen.open_responses
+        samples = {response: list[ranges.Sample]() for response in bank}
+        for stack, most in self._stacks(X, self.keep):
+            chosen.check_filters(stack.sides)
+            for response, more in ranges.response_samples(
+                stack, bank, chosen.spacing, most
+            ).items():
+                samples[response] += more
+        return {str(response): ranges.percentile_range(some) for response, some in samples.items()}
+
     def _zero_of(self, X: Any) -> float | None:
         samples = list[ranges.Sample]()
         for stack, most in self._stacks(X, keep=None):
@@ -119,14 +145,15 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         return self._features_of(as_images(X))
 
     def _features_of(self, X: Any) -> np.ndarray:
-        chosen = features_for(self.features, self.ndim)
+        chosen = self._chosen()
         ends: Any = getattr(self, "gray_range_", None)
         out, tally = np.empty((len(X), chosen.width)), np.zeros(2)
         for rows, images, axis in alike_images(X, self.channel_axis, self.ndim):
             stack, binned = Stack(images, None, axis, self.ndim, self.keep), chosen
             if hasattr(self, "gray_range_"):
                 try:
-                    binned = fitted_ranges(self).fill(chosen, stack.dtype)
+                    fitted = fitted_ranges(self)
+                    binned = fitted.fill(chosen, stack.dtype).watching(fitted.of_responses(chosen))
                 except UnusableError as error:
                     raise ValueError(f"X {error}") from None
             if ends:
@@ -134,14 +161,16 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
                     tally += np.multiply(ranges.count_outside(pixels, ends), weight)
             options: dict[str, Any] = {"device": self.device, "threads": self.threads}
             options |= {"ndim": self.ndim, "keep": self.keep}
-            out[rows] = to_host(features(images, binned, channel_axis=axis, **options))
+            values = to_host(features(images, binned, channel_axis=axis, **options))
+            out[rows] = values[:, : chosen.width]
+            tally += values[:, chosen.width :].reshape(-1, 2).sum(0)
         for text in ranges.outside_warning(*tally):
             warnings.warn(text, ReportWarning, stacklevel=4)
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each column."""
-        return np.array(feature_names(self.features, ndim=self.ndim), object)
+        return np.array(self._chosen().names, object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,6 +181,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
 
 def fitted_ranges(fitted: TextureFeatures) -> GrayRanges:
-    """Return what ``fit`` chose. A transformer that version 0.2 pickled has no zero."""
+    """Return what ``fit`` chose. A transformer that version 0.2 pickled has only a range."""
     ends = fitted.gray_range_
-    return GrayRanges((ends,) if ends else (), zeros=(getattr(fitted, "zero_", None),))
+    zero, responses = getattr(fitted, "zero_", None), getattr(fitted, "response_ranges_", {})
+    return GrayRanges((ends,) if ends else (), zeros=(zero,), responses=(responses,))
