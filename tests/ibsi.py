@@ -7,17 +7,19 @@ import numpy as np
 
 SIZES = {"stat": 18, "ih": 23, "glcm": 25, "glrlm": 16, "glszm": 16, "gldzm": 16, "ngtdm": 5}
 STARTS = dict(zip([*SIZES, "ngldm"], np.cumsum([0, *SIZES.values()]), strict=True))
-ROWS = {"digital_phantom": 313, "config_A": 177, "config_C": 177}
+ROWS = {"digital_phantom": 313, "config_A": 177, "config_C": 177, "config_D": 177}
 
 
 def check(data, dataset, measure):
-    """Compare every reference value of ``digital_phantom``, ``config_A`` or ``config_C``.
+    """Compare every reference value of ``digital_phantom``, ``config_A``, ``_C`` or ``_D``.
 
     ``measure(volume, merge)`` gives the 136 values of ``ibsi``: one row if ``volume`` is true, and
     else a row for each slice, with NaN or no row for those that are empty.
     """
-    with (data / "volumes/ibsi_reference.csv").open(encoding="utf-8") as file:
+    name = "ibsi_more.csv" if dataset == "config_D" else "ibsi_reference.csv"
+    with (data / "volumes" / name).open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["dataset"] == dataset]
+    rows = [row for row in rows if row["family"] != "morph"]
     assert len(rows) == ROWS[dataset]
     found, seen, wrong = {}, defaultdict(int), []
     for row in rows:

@@ -116,6 +116,12 @@ _reading = _together(
     click.option(
         "--nodata", metavar="VALUE|none", help="What means no data.  [default: as the file says]"
     ),
+    click.option(
+        "--normalize",
+        type=float,
+        metavar="S",
+        help="First turn each whole image into S * (x - mean) / deviation.",
+    ),
     click.option("--keep", metavar="LOW:HIGH", help="Count only the values in this closed range."),
     click.option(
         "--max-pixels",
@@ -128,10 +134,16 @@ _reading = _together(
 
 def _volumes(hidden: bool) -> Decorator:
     whole = "Measure each stack of slices in 3-D."
-    cubes = "Resample volumes to cubic voxels of this many millimetres."
+    sides = "Resample volumes to voxels of this many millimetres; or some axes, as in x=2,y=2."
+    how = "How --spacing finds the image's values.  [default: linear]"
+    far = "After --keep, drop the values over K standard deviations from their row's mean."
     return _together(
         click.option("--volume", is_flag=True, default=None, hidden=hidden, help=whole),
-        click.option("--spacing", type=float, metavar="MM", hidden=hidden, help=cubes),
+        click.option("--spacing", metavar="MM", hidden=hidden, help=sides),
+        click.option(
+            "--interpolation", type=click.Choice(["linear", "cubic"]), hidden=hidden, help=how
+        ),
+        click.option("--outliers", type=float, metavar="K", hidden=hidden, help=far),
     )
 
 

@@ -114,8 +114,13 @@ class Options:
 
 
 def check_flat(keywords: dict[str, Any]) -> None:
-    """Refuse the options for volumes, in a job that has no use for them."""
-    for name in ("volume", "spacing"):
+    """Refuse the options for volumes and for rows, in a job that has no use for them."""
+    if keywords.get("outliers") is not None:
+        raise ValueError(
+            "`outliers=` judges each object, tile or image of a table by its own mean, so it is "
+            "for extract, evaluate, predict and training on class folders; here, use `keep=`."
+        )
+    for name in ("volume", "spacing", "interpolation"):
         if keywords.get(name) not in (None, False):
             raise ValueError(
                 f"this job works on 2-D images; `{name}=` is for extract, evaluate, predict and "

@@ -13,6 +13,7 @@ from gputex.files.read import Channel, Image, ImageError, Page, Reading, open_im
 from gputex.files.read.errors import ChoiceError
 from gputex.files.read.joined import join_channels
 from gputex.files.read.labels import placed_in
+from gputex.files.read.normalized import NormalizedImage
 from gputex.files.read.placement import placed_by_coordinates
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.volumes import Volumes
@@ -26,6 +27,8 @@ class Source:
 
     def __init__(self, image: Input, reading: Reading) -> None:
         self.image = _open(image, reading)
+        if reading.normalize:
+            self.image = NormalizedImage.like(self.image)
         self.masks: Image | None = None
         self._files = [self.image]
         self._page: tuple[int, Page] | None = None

@@ -14,6 +14,7 @@ from gputex.files.read.errors import ChoiceError
 from gputex.files.read.grid import Turn
 from gputex.files.read.labels import LabelBox, box_at, check_grid
 from gputex.pipeline import resampling
+from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.resampling import Axis
 
 Box = tuple[slice, ...]
@@ -124,28 +125,37 @@ class Volumes:
                     resampling.resample(pixels, axes, self._is_whole(volume, channel))
                     for pixels, channel in zip(found, chosen, strict=True)
                 ]
-            found = [pixels.within(inside).keeping(self.reading.keep) for pixels in found]
+            found = [self._counted(pixels.within(inside)) for pixels in found]
             extents = [self._extent(pixels, axes) for pixels in found] if number else []
             yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents)
 
+    def _counted(self, pixels: Pixels) -> Pixels:
+        """Return an object's voxels without those that ``keep`` and then ``outliers`` drop."""
+        kept = pixels.keeping(self.reading.keep)
+        return without_outliers(kept.at(None), self.reading.outliers).at(0)
+
     def _new_axes(self) -> list[Axis]:
-        image, new = self.image, self.reading.spacing
-        if new is None:
-            return [Axis(np.arange(length)) for length in self.shape]
-        sizes = (image.slice_step or 0, *(image.pixel_size_of(0) or (0,)))
-        if not all(0 < size < math.inf for size in sizes):
+        image, axes = self.image, [Axis(np.arange(length)) for length in self.shape]
+        sides = zip(self.turn.order, self.reading.voxel_sides, strict=True)
+        if not (wanted := {axis: new for axis, new in sides if new}):
+            return axes
+        sizes = (image.slice_step or 0, *(image.pixel_size_of(0) or (0, 0)))
+        if not all(0 < sizes[axis] < math.inf for axis in wanted):
             reason = "does not say how large its voxels are; leave out `spacing=`."
             raise ChoiceError(image.path, reason)
         if image.grid and image.grid.is_sheared:
             raise ImageError(image.path, "has tilted slices; resample it upright first.")
         # Formats differ in the digits that they keep, and must give the same voxels.
         spacing = [float(str(np.float32(size / 1e3))) for size in sizes]
-        pairs = list(zip(self.shape, spacing, strict=True))
-        if not 1 < (longest := max(length * old / new for length, old in pairs)) <= _LONGEST_SIDE:
-            sides = "×".join(f"{old:.4g}" for old in spacing[::-1])
+        longest = max(self.shape[axis] * spacing[axis] / new for axis, new in wanted.items())
+        if not 1 < longest <= _LONGEST_SIDE:
+            voxel = "×".join(f"{old:.4g}" for old in spacing[::-1] if old)
             fix = "larger" if longest > 1 else "smaller"
-            raise ChoiceError(image.path, f"has voxels of {sides} mm; give a {fix} `spacing=`.")
-        return [Axis.of(length, old, new) for length, old in pairs]
+            raise ChoiceError(image.path, f"has voxels of {voxel} mm; give a {fix} `spacing=`.")
+        is_cubic = self.reading.interpolation == "cubic"
+        for axis, new in wanted.items():
+            axes[axis] = Axis.of(self.shape[axis], spacing[axis], new, is_cubic)
+        return axes
 
     def _labelled(self, volume: int) -> tuple[LabelBox, list[Place]]:
         """The last mask stays, since all times may share it."""
@@ -184,6 +194,8 @@ class Volumes:
         """Whether all its values are whole numbers. Converters often store those as floats."""
         if self.first.type_of(channel).kind != "f":
             return True
+        if self.reading.normalize:
+            return False
         if (volume, channel) not in self._whole:
             slices = (self.image[k].read(channel).counted() for k in self.pages[volume].tolist())
             self._whole[volume, channel] = all((each == np.rint(each)).all() for each in slices)

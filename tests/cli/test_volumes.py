@@ -383,6 +383,7 @@ def test_the_estimators_take_stacks_and_lists_of_volumes():
             "--spacing 2 --keep=-1000:400",
             "width=25:low=-1000",
         ),
+        ("config_D", "dicom", "ct_mask.nii.gz", "--spacing 2 --outliers 3", "levels=32:range=tile"),
     ],
 )
 def test_ibsi_reference_values(gputex, data, dataset, image, mask, options, bins):

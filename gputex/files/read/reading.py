@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
@@ -32,11 +32,24 @@ class Reading(NamedTuple):
         Count only the tissue of a slide, which is found on a low level. Glass is not decoded.
     volume : bool
         Measure each stack of slices in 3-D: a row for each volume, or for each of its objects.
-    spacing : float, optional
-        Resample volumes trilinearly to cubic voxels of this side, in millimetres.
+    spacing : float, str or dict, optional
+        Resample volumes to cubic voxels of this side, in millimetres. With ``"x=2,y=2"`` or
+        ``{"x": 2, "y": 2}``, only those axes change. They are the patient's if the scan has a
+        position: x runs to the left, y to the back and z to the head.
+    interpolation : {"linear", "cubic"}, optional
+        How ``spacing`` finds the image's values: trilinearly by default, or by a cubic spline with
+        the edge repeated. Masks are always trilinear. Whole numbers are rounded, and stay within
+        their type. Voxels with no data are left out of the spline's weighted mean.
+    normalize : float, optional
+        First turn each channel of each whole image into ``normalize * (x - mean) / deviation``.
+        The mean and the (population) deviation are those of all pixels that have data, whatever
+        the mask, and of all the slices of a volume together. ``keep`` judges the new values.
     keep : (float, float) or str, optional
         Count only the values in this closed range. ``gldzm`` still measures its distances in the
         whole mask.
+    outliers : float, optional
+        After ``keep``, drop the values that lie over so many (population) standard deviations from
+        the mean of their own row: the object, or else the tile, image or volume.
     pixel_size : float, optional
         The side of a pixel at full resolution in micrometres, for files that do not give theirs.
     """
@@ -48,8 +61,11 @@ class Reading(NamedTuple):
     mpp: float | None = None
     tissue: bool = False
     volume: bool = False
-    spacing: float | None = None
+    spacing: float | str | None = None
+    interpolation: str | None = None
+    normalize: float | None = None
     keep: tuple[float, float] | None = None
+    outliers: float | None = None
     pixel_size: float | None = None
 
     @classmethod
@@ -60,21 +76,30 @@ class Reading(NamedTuple):
             raise ValueError("`level=` and `mpp=` both choose the magnification; give only one.")
         if given.spacing is not None and not given.volume:
             raise ValueError("`spacing=` resamples volumes; give `volume=True` too.")
+        if given.interpolation not in (None, "linear", "cubic"):
+            raise ValueError(
+                f"`interpolation=` must be linear or cubic, not {given.interpolation!r}."
+            )
+        if given.interpolation == "cubic" and given.spacing is None:
+            raise ValueError("`interpolation=` is how volumes are resampled; give `spacing=` too.")
         for name in ("level", "mpp", "tissue"):
             if given.volume and getattr(given, name):
                 raise ValueError(f"`{name}=` is for slides; leave it out with `volume=True`.")
-        size = given.pixel_size
+        size, scale, most = given.pixel_size, given.normalize, given.outliers
         return given._replace(
             axes=None if given.axes is None else _axes(given.axes),
             nodata=None if given.nodata is None else _nodata(given.nodata),
             max_pixels=whole_number("max_pixels", given.max_pixels),
             level=None if given.level is None else whole_number("level", given.level, 0) or None,
-            mpp=None if given.mpp is None else _length("mpp", given.mpp, "micrometres"),
+            mpp=None if given.mpp is None else _positive("mpp", given.mpp, "micrometres"),
             tissue=bool(given.tissue),
             volume=bool(given.volume),
-            spacing=None if given.spacing is None else _length("spacing", given.spacing),
+            spacing=None if given.spacing is None else _spacing(given.spacing),
+            interpolation="cubic" if given.interpolation == "cubic" else None,
+            normalize=None if scale is None else _positive("normalize", scale),
+            outliers=None if most is None else _positive("outliers", most, "standard deviations"),
             keep=None if given.keep is None else kept_range(given.keep),
-            pixel_size=None if size is None else _length("pixel_size", size, "micrometres"),
+            pixel_size=None if size is None else _positive("pixel_size", size, "micrometres"),
         )
 
     def for_labels(self) -> Self:
@@ -87,7 +112,16 @@ class Reading(NamedTuple):
         chosen = {name: getattr(self, name) for name in ("axes", "nodata", "level", "mpp")}
         chosen |= {"tissue": self.tissue or None, "volume": self.volume or None}
         keep = self.keep and ":".join(repr(end).removesuffix(".0") for end in self.keep)
-        return chosen | {"spacing": self.spacing, "keep": keep, "pixel_size": self.pixel_size}
+        chosen |= {"spacing": self.spacing, "keep": keep, "pixel_size": self.pixel_size}
+        prepared = ("interpolation", "normalize", "outliers")
+        return chosen | {name: getattr(self, name) for name in prepared}
+
+    @property
+    def voxel_sides(self) -> tuple[float | None, ...]:
+        """The new side of a voxel along z, y and x, or None where it stays."""
+        if isinstance(self.spacing, str):
+            return tuple(map(_sides_by_axis(self.spacing).get, "zyx"))
+        return (self.spacing,) * 3
 
     @property
     def ndim(self) -> int:
@@ -130,7 +164,36 @@ def _nodata(given: Any) -> float | Literal["none"]:
     return "none" if math.isnan(value) else value  # NaN never counts anyway
 
 
-def _length(name: str, given: Any, unit: str = "millimetres") -> float:
-    if not (isinstance(given, Real) and 0 < float(given) < math.inf):
-        raise ValueError(f"`{name}=` must be a number of {unit} above 0, not {given!r}.")
+def _spacing(given: Any) -> float | str:
+    """Return one side for all three axes, or else text such as ``x=2,y=2``."""
+    try:
+        sides = _sides_by_axis(given)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "`spacing=` must be a number of millimetres above 0, or name its axes as in x=2,y=2; "
+            f"not {given!r}."
+        ) from None
+    if len(sides) == 3 and len({*sides.values()}) == 1:
+        return sides["x"]
+    return ",".join(f"{axis}={sides[axis]!r}".removesuffix(".0") for axis in sorted(sides))
+
+
+def _sides_by_axis(given: Any) -> dict[str, float]:
+    pairs: list[Any]
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    elif isinstance(given, str) and "=" in given:
+        pairs = [part.split("=") for part in given.split(",")]
+    else:
+        pairs = [(axis, given) for axis in "xyz"]
+    sides = {str(axis).strip().lower(): _positive("spacing", float(side)) for axis, side in pairs}
+    if not 0 < len(sides) == len(pairs) or not {*sides} <= {*"xyz"}:
+        raise ValueError("an axis is unknown or comes twice.")
+    return sides
+
+
+def _positive(name: str, given: Any, unit: str = "") -> float:
+    if isinstance(given, bool) or not (isinstance(given, Real) and 0 < float(given) < math.inf):
+        number = f"a number of {unit}" if unit else "a number"
+        raise ValueError(f"`{name}=` must be {number} above 0, not {given!r}.")
     return float(given)

@@ -39,6 +39,20 @@ class View(Page):
         return slice(*rows.indices(self.shape[0])[:2]), slice(*columns.indices(self.shape[1])[:2])
 
 
+class SameChannels(View):
+    """A view of the size and the channels of its base, which ``read_channels`` alters."""
+
+    def __init__(self, base: Page) -> None:
+        super().__init__(base, base.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.base.dtype
+
+    def type_of(self, channel: Channel) -> np.dtype:
+        return self.base.type_of(channel)
+
+
 class Shrunk(View):
     """Each pixel is the mean of the area that it covers, and counts if all of that does."""
 
@@ -135,11 +149,11 @@ class Stretched(View):
         return bands[0] if len(bands) == 1 else np.concatenate(bands)
 
 
-class Within(View):
+class Within(SameChannels):
     """A page that has no data where a mask of its size is 0. Such blocks are never decoded."""
 
     def __init__(self, base: Page, mask: Callable[[], Page]) -> None:
-        super().__init__(base, base.shape)
+        super().__init__(base)
         self.mask = mask
 
     @property
@@ -158,11 +172,11 @@ class Within(View):
         return found if inside.all() else [pixels.within(inside) for pixels in found]
 
 
-class Kept(View):
+class Kept(SameChannels):
     """A page that has no data where its values lie outside a closed range."""
 
     def __init__(self, base: Page, ends: tuple[float, float]) -> None:
-        super().__init__(base, base.shape)
+        super().__init__(base)
         self.ends = ends
 
     @property

@@ -10,6 +10,7 @@ from gputex.files.read import Channel, Page, Pixels, Reading
 from gputex.files.read.raster import Raster
 from gputex.learning.common.tiles import SampleTiles, Tiles
 from gputex.pipeline.inputs import Input
+from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.workers.worker import Worker
 
@@ -36,6 +37,15 @@ def read_cut(
     source = open_source(cut.image, reading, worker)
     if reading.volume:
         return _middle_slices(source, channels, cut, worker)
+    return [
+        SampleTiles(rows, [without_outliers(pixels, reading.outliers) for pixels in tiles])
+        for rows, tiles in _flat_samples(source, channels, cut, worker)
+    ]
+
+
+def _flat_samples(
+    source: Source, channels: Sequence[Channel], cut: Cut, worker: Worker
+) -> list[SampleTiles]:
     page, mask, every = source.page(cut.page), source.mask(cut.page), np.arange(len(cut.corners))
     area = len(cut.corners) * cut.side**2 if cut.side else page.shape[0] * page.shape[1]
     held = area * len(channels) * page.type_of(channels[0]).itemsize

@@ -9,6 +9,7 @@ from gputex.core.objects import Runs
 from gputex.core.pixels import Pixels, pixel_type, tile_view
 from gputex.descriptors.columns import Measure
 from gputex.files.read import ALL, ImageError, Page, views
+from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.rows.batch import Batch, as_one_image
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
 from gputex.pipeline.rows.one_bin import bins_by_width, count_in_one_bin
@@ -109,6 +110,7 @@ class Reader:
             self.form.channel_numbers(page), found, measures, strict=True
         ):
             tiles = pixels.changed(lambda plane: self._tiles(plane, wanted))
+            tiles = without_outliers(tiles, self.form.plan.reading.outliers, regions)
             keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
             if self.form.has_extents:
                 keys = keys if wanted is None else keys[wanted.ravel()]

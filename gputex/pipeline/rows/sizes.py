@@ -26,7 +26,8 @@ def measured_size(source: Source, index: int) -> dict[str, float]:
         return _rounded(zip(MPP, size, strict=True))
     sides = [side / 1e3 for side in (image.slice_step or 0, *size)]
     if reading.volume:
-        sides = [reading.spacing or sides[axis] for axis in source.volumes.turn.order]
+        pairs = zip(reading.voxel_sides, source.volumes.turn.order, strict=True)
+        sides = [new or sides[axis] for new, axis in pairs]
     return _rounded(zip(SPACING, sides, strict=True))
 
 
