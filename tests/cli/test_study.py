@@ -277,3 +277,18 @@ def test_an_image_with_several_masks_stays_on_one_side(gputex):
 def test_a_command_with_no_images_says_how_to_give_them(gputex, line):
     status, _, said = gputex(line)
     assert (status, "--manifest" in said) == (2, True)
+
+
+@pytest.mark.parametrize("wide", ["", "--wide"])
+def test_a_tables_model_joins_the_files_of_channels_again(gputex, wide):
+    for k in range(8):
+        for name, plane in zip(("dapi", "gfp"), deep_channels(k), strict=False):
+            write(f"in/{k % 2}/{k}_{name}.tif", plane)
+    options = r"--match '_(?P<channel>[a-z]+)\.' --features oltp,glcm:levels=8"
+    assert gputex(f"extract in {options} {wide} -o t.csv --workers 1")[0] == 0
+    found = []
+    for source in (f"in {options}", "t.csv"):
+        assert gputex(f"train {source} -o m.gputex")[0] == 0
+        assert gputex("predict m.gputex in -o p.parquet")[0] == 0
+        found.append(table("p.parquet"))
+    assert (found[0], len(found[1]["path"])) == (found[1], 8)

@@ -88,7 +88,7 @@ def command(folder: Path | None, output: Path, overwrite: bool, **chosen: Any) -
     \b
     Examples:
       gputex evaluate photos/ --tile 64
-      gputex evaluate features.parquet --metadata clinic.csv --label outcome --group patient
+      gputex evaluate tumours.csv --label outcome --group patient
     """
     process.reuse_memory()
     process.start_a_worker()
