@@ -4,11 +4,9 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
-from pathlib import Path
 
 from gputex.files.find import Found
-from gputex.files.paths import printable
-from gputex.files.read import dicom
+from gputex.files.read import slices
 from gputex.files.read.errors import errors_of
 from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
@@ -28,30 +26,17 @@ def with_series(images: Iterable[Found], pool: Pool) -> Iterator[Found]:
         yield from _joined(waiting.popitem()[1], pool)
 
 
-def own_folder(image: Found) -> str | None:
-    """The folder of a series that is the only one in it."""
-    return str(Path(image.path).parent) if image.fills_folder else None
-
-
-def mask_names(image: Found) -> list[tuple[str, str]]:
-    """The names, and their paths, that a series' mask may follow: its folder's and first file's."""
-    path, home = Path(image.path), image.name
-    if home.endswith(printable(path.name)):
-        home = posixpath.dirname(home)
-    file = posixpath.join(home, printable(path.name)), image.path
-    folder = f"{home or printable(path.parent.name)}.dcm", str(path.parent)
-    return [folder, file] if own_folder(image) else [file, folder]
-
-
 def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
     """A series is named by its folder or, if that holds several or is the top, its first file."""
-    if len(files) == 1 or not find_spec("SimpleITK"):  # the first will name the missing extra
+    if len(files) == 1 or not find_spec("pydicom"):  # the first will name the missing extra
         yield files[0]
         return
     with pool:  # a damaged header may crash the decoder
-        headers = list(pool.each(_slice_of, [file.path for file in files], 64))
+        headers = list(pool.each(_slices_of, [file.path for file in files], 64))
     damaged = [f.path for f, each in zip(files, headers, strict=True) if isinstance(each, Failed)]
-    stacks = dicom.group([each for each in headers if isinstance(each, dicom.Slice)], damaged)
+    stacks = slices.group(
+        (s for each in headers if not isinstance(each, Failed) for s in each), damaged
+    )
     by_first = {paths[0]: tuple(paths) for paths in stacks if len(paths) > 1}
     joined = {path for paths in by_first.values() for path in paths}
     for file in files:
@@ -64,6 +49,8 @@ def _joined(files: list[Found], pool: Pool) -> Iterator[Found]:
             yield file._replace(name=name, series=(by_first[file.path],), fills_folder=True)
 
 
-def _slice_of(path: str, _: Worker) -> dicom.Slice | None:
+def _slices_of(path: str, _: Worker) -> list[slices.Slice]:
+    from gputex.files.read import dicom  # only now is pydicom loaded
+
     with errors_of(path):
-        return dicom.slice_of(path)
+        return dicom.slices_to_join(path)
