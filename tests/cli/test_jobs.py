@@ -98,7 +98,7 @@ def test_a_table_scores_as_its_images_do(gputex):
     Path("in").rename("gone")
     status, out, _ = gputex("evaluate t.csv")
     assert (status, Path("evaluation/ranking.csv").read_text()) == (0, direct)
-    assert "gputex train FOLDER --metadata m.csv --tile 16" in out
+    assert "gputex train t.csv --features riu2" in out
     assert not Path("evaluation/misclassified.png").exists()
     for more, cause in [("--tile 8", "leave out --tile"), ("--features oltp", "has no oltp")]:
         assert cause in gputex(f"evaluate t.csv {more}")[2]
@@ -188,7 +188,7 @@ def test_a_column_that_may_be_the_group_is_pointed_out(gputex, source):
     for name, is_said in (("patient", True), ("group", False)):
         match = f"--match '^(?P<label>[a-z]+)_(?P<{name}>.)'"
         status, _, said = gputex(f"evaluate {source} {match} {QUICK}")
-        assert (status, "are used, not patient" in said) == (0, is_said)
+        assert (status, "--group patient" in said) == (2 * is_said, is_said)
 
 
 @pytest.mark.usefixtures("gputex")

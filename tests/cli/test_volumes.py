@@ -351,7 +351,7 @@ def test_evaluate_takes_volumes_and_their_table(gputex):
     assert "rough/0.nii.gz" in Path("evaluation/misclassified.csv").read_text()
     assert gputex("extract in --volume --masks in --features riu2 -o t.parquet")[0] == 0
     status, said, _ = gputex("evaluate t.parquet -o again --classifier lda --folds 2")
-    assert (status, " --volume" in said) == (0, True)
+    assert (status, "gputex train t.parquet --features riu2" in said) == (0, True)
     assert json.loads(Path("again/ranking.csv.gputex.json").read_text())["settings"]["folds"] == 2
 
 
