@@ -96,6 +96,7 @@ _NRRD_END = re.compile(rb"\n\r?\n")
 _METAIMAGE_END = re.compile(rb"ElementDataFile\s*=\s*LOCAL\s*?\n", re.IGNORECASE)
 _DATA_FILE = re.compile(r"^[ \t]*(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
 _NUMBERED_FILES = re.compile(r"([^%]*%\d{0,2}d[^%]*?)\s+(-?\d+)\s+(-?\d+)\s+(-?[1-9]\d*)(?:\s+\d)?")
+_SEGMENT_NAME = re.compile(r"^Segment\d+_Name:=", re.MULTILINE)
 _MOST_DATA_FILES = 1 << 16
 # NIfTI's and Analyze's headers start with their own length, in either order of bytes.
 _PAIR_STARTS = [n.to_bytes(4, order) for n in (348, 540) for order in ("little", "big")]
@@ -103,7 +104,7 @@ _DICOM_HEAD_BYTES = 1024
 # The classes of DICOM object that are not pictures. The last: indexes, reports, plans and so on.
 _DICOM_CLASSES = re.compile(
     rb"(?:\x02\0\x02\0|\x08\0\x16\0)(?:UI.\0|.\0\0\0)"
-    rb"1\.2\.840\.10008\.(?:5\.1\.4\.1\.1\.(?:(?P<RTSTRUCT>481\.3)|(?P<SEG>66\.[47])"
+    rb"1\.2\.840\.10008\.(?:5\.1\.4\.1\.1\.(?:(?P<rtstruct>481\.3)|(?P<dicom_seg>66\.[47])"
     rb"|4\.2|(?:9|11|66|88|104)(?:\.\d+)*|481\.[4-9])|1\.3\.10)(?![\d.])",
     re.DOTALL,
 )
@@ -224,11 +225,29 @@ def identify(file: BinaryIO, path: str) -> str:
     raise UnusableError(f"is not a {NAMES} image." if head else "is empty.")
 
 
+def region_format(path: str) -> str | None:
+    """Return the module that reads a file of named regions, or None for any other file."""
+    extension = extension_of(path)
+    if extension in (".geojson", ".json"):
+        return "geojson"
+    is_nrrd = extension in FORMATS["nrrd"].extensions.split()
+    if extension in EXTENSIONS and not is_nrrd and extension not in DICOM_EXTENSIONS:
+        return None
+    with suppress(OSError):  # opening it as a label image will give the reason
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                if is_nrrd:
+                    return "seg_nrrd" if _SEGMENT_NAME.search(text_header(file)) else None
+                match = _DICOM_CLASSES.search(file.read(_DICOM_HEAD_BYTES))
+                return match and match.lastgroup
+    return None
+
+
 def _check_dicom(file: BinaryIO) -> None:
     """Refuse the kinds of DICOM file that hold no picture."""
     match = _DICOM_CLASSES.search(file.read(_DICOM_HEAD_BYTES))
     file.seek(0)
     if match and match.lastgroup:
-        raise NotReadError("DICOM-SEG" if match["SEG"] else "RTSTRUCT")
+        raise NotReadError("DICOM-SEG" if match["dicom_seg"] else "RTSTRUCT")
     if match:
         raise NoPictureError("is a DICOM file with no picture, such as an index or a report.")

@@ -31,8 +31,8 @@ _TO_PATIENT |= {"las": (1, -1, 1), "left-anterior-superior": (1, -1, 1)}
 def nrrd(file: BinaryIO, reading: Reading) -> Image:
     text = formats.text_header(file)
     start, data_files = file.tell(), formats.files_named_in(text, file.name)
-    with medical.discreetly():  # pynrrd knows only one data file, so it is told of each in turn
-        header = read_header(_DATA_FILE.sub("", text).split("\n"))
+    header = header_in(text)
+    with medical.discreetly():
         encoding = header["encoding"] = header["encoding"].lower()
         lengths = header["sizes"].tolist()
     if encoding not in (*_UNPACKERS, *_TEXT):
@@ -57,6 +57,12 @@ def nrrd(file: BinaryIO, reading: Reading) -> Image:
     spatial = [order[axes.index(axis)] for axis in "XYZ" if axis in axes]
     voxels.grid, voxels.sizes = _place(header, spatial)
     return (medical.decoded_whole if is_whole else medical.scan_image)(voxels, reading)
+
+
+def header_in(text: str) -> Any:
+    """Return a header's fields. pynrrd knows only one data file, so it is told of each in turn."""
+    with medical.discreetly():
+        return read_header(_DATA_FILE.sub("", text).split("\n"))
 
 
 def _kinds(header: Any) -> list[str]:

@@ -3,6 +3,7 @@
 pydicom finds ``is_available`` and ``decode_frame`` here by their names.
 """
 
+import io
 import math
 from functools import cache, cached_property
 from pathlib import Path
@@ -85,9 +86,20 @@ class PixelData:
             source: Any = file
             if self._syntax.is_deflated:  # a series must not keep each of its files in memory
                 source = self._inflate() if self.count == 1 else self._inflated
+            if self._options["bits_allocated"] == 1 and not self._syntax.is_encapsulated:
+                return self._bits(source, index)
             options = self._options | self._offsets
             frame, _ = _decoder(self._syntax).as_array(source, index=index, **options)
         return (frame >> self._shift if self._shift else frame).astype(self.dtype, copy=False)
+
+    def _bits(self, source: Any, index: int) -> np.ndarray:
+        """Return a frame of single bits. pydicom misreads one that starts within a byte."""
+        count = math.prod(self.shape)
+        first, skipped = divmod(index * count, 8)
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        file.seek(first, io.SEEK_CUR)
+        packed = np.frombuffer(file.read(-(-(skipped + count) // 8)), np.uint8)
+        return np.unpackbits(packed, bitorder="little")[skipped:][:count].reshape(self.shape)
 
     @cached_property
     def _inflated(self) -> bytes:
