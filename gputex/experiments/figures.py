@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gputex.experiments.measurements import Table
-from gputex.plotting.figure import drawing
+from gputex.experiments.claims import reading_text
+from gputex.experiments.measurements import Table, spread
+from gputex.plotting.figure import drawing, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 WIDTH = 9.0
+_HEIGHT = 3.8
+_MOST_GROUPS = 16
+"""With more groups of bars, only the last is drawn, which is their average."""
+_MOST_PICTURES = 42
+_LONGEST_NAME = 20
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000"]
 _THIN = {"elinewidth": 1}
@@ -29,7 +35,7 @@ class Picture:
     title: str
     draw: Callable[[Figure], None]
 
-    def save(self, path: Path, origin: str) -> None:
+    def save(self, png: Path, pdf: Path, origin: str) -> None:
         from matplotlib import rc_context, rcsetup
 
         style = {
@@ -41,63 +47,76 @@ class Picture:
             "grid.color": "0.9",
             "legend.frameon": False,
         }
-        with rc_context(style), drawing(path, origin, WIDTH, 3.8) as figure:  # type: ignore[arg-type]
+        with rc_context(style), drawing(png, origin, WIDTH, _HEIGHT, pdf) as figure:  # type: ignore[arg-type]
             self.draw(figure)
 
 
-def bars(
-    table: Table, x: str, series: str, unit: str, panels: str = "", **labels: str
-) -> Callable[[Figure], None]:
-    """Grouped bars with their spread, and a diamond at each value that the paper printed."""
+def bars(table: Table, x: str, series: str, unit: str) -> Callable[[Figure], None]:
+    """Grouped bars with their spread, in a panel for each reading. Diamonds are the paper's."""
 
     def draw(figure: Figure) -> None:
-        groups, names = table.labels(x), table.labels(series)
-        width = 0.8 / len(names)
-        titles = table.labels(panels) if panels else [""]
-        plots = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
-        for axes, title in zip(plots, titles, strict=True):
+        panels, names = _by_reading(table), table.labels(series)
+        columns = min(2, len(panels))
+        figure.set_figheight(_HEIGHT * (1 if len(panels) <= columns else 1.6))
+        plots = figure.subplots(len(panels) // columns, columns, sharey=True, squeeze=False)
+        for axes, (title, own) in zip(plots.flat, panels.items(), strict=True):
+            groups, width = own.labels(x), 0.8 / len(names)
+            groups = groups if len(groups) <= _MOST_GROUPS else groups[-1:]
             for i, name in enumerate(names):
-                row = [{**labels, panels: title, series: name, x: group} for group in groups]
+                row = [{series: name, x: group} for group in groups]
                 at = np.arange(len(groups)) + (i - (len(names) - 1) / 2) * width
-                means, errors = _points(table, row)
+                means, errors = _points(own, row)
                 drawn = axes.bar(at, means, width, yerr=errors, label=name, error_kw=_THIN)
-                printed = np.array([table.printed(**cell) for cell in row], float)
+                printed = np.array([own.printed(**cell) for cell in row], float)
                 if np.isfinite(printed).any():
                     axes.plot(at, printed, "kD", markerfacecolor=drawn[0].get_facecolor())
                     axes.plot([], "kD", markerfacecolor="w", label="paper")
-            ticks = [group.replace("Multilayer", "Multilayer\n") for group in groups]
-            axes.set_xticks(range(len(groups)), ticks)
-            axes.set(xlabel=x, title=f"{panels}: {title}" if panels else "")
-        plots[0].set_ylim(bottom=0)
+            ticks = [shorten(group, _LONGEST_NAME) for group in groups]
+            is_crowded = len(ticks) * max(map(len, ticks)) * columns > 90
+            slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
+            axes.set_xticks(range(len(groups)), ticks, **slant)
+            axes.set(xlabel=x, title=title)
+        plots[0, 0].set_ylim(bottom=0)
         _finish(figure, plots, unit)
 
     return draw
 
 
 def curves(sweeps: Mapping[str, Table]) -> Callable[[Figure], None]:
-    """Accuracy against strength, given each panel's table by the name of its x axis."""
+    """Accuracy against strength, given each sweep's table by the name of its x axis.
+
+    Each reading has a row of panels.
+    """
 
     def draw(figure: Figure) -> None:
-        plots = figure.subplots(1, len(sweeps), sharey=True, squeeze=False)[0]
-        for axes, (label, table) in zip(plots, sweeps.items(), strict=True):
-            series, x = table.keys
-            steps = table.labels(x)
-            for name, marker in zip(table.labels(series), cycle("os^vDP")):
-                means, errors = _points(table, [{series: name, x: step} for step in steps])
-                axes.errorbar(steps, means, errors, marker=marker, markersize=4, label=name)
-            axes.set(xlabel=label, title=table.name.capitalize(), ylim=(0, 102))
+        panels = [_by_reading(table) for table in sweeps.values()]
+        rows = len(panels[0])
+        figure.set_figheight(_HEIGHT * (1 if rows == 1 else 1.6))
+        plots = figure.subplots(rows, len(sweeps), sharey=True, squeeze=False)
+        tables = [own for by_reading in panels for own in by_reading.values()]
+        names = dict.fromkeys(name for own in tables for name in own.labels(own.keys[0]))
+        for column, label, by_reading in zip(plots.T, sweeps, panels, strict=True):
+            for axes, (reading, table) in zip(column, by_reading.items(), strict=True):
+                series, x = table.keys
+                steps = table.labels(x)
+                for name, marker in zip(names, cycle("os^vDP")):
+                    means, errors = _points(table, [{series: name, x: step} for step in steps])
+                    axes.errorbar(steps, means, errors, marker=marker, markersize=4, label=name)
+                title = ", ".join(filter(None, [table.name.capitalize(), reading]))
+                axes.set(xlabel=label, title=title, ylim=(0, 102))
         _finish(figure, plots, "accuracy (%)")
 
     return draw
 
 
 def gallery(images: Mapping[str, np.ndarray], columns: int) -> Callable[[Figure], None]:
-    """Thumbnails with their names."""
+    """Thumbnails with their names; of very many, the first."""
 
     def draw(figure: Figure) -> None:
-        rows = -(-len(images) // columns)
+        shown = list(islice(images.items(), _MOST_PICTURES))
+        rows = -(-len(shown) // columns)
         figure.set_figheight(rows * (WIDTH / columns + 0.25))
-        for place, (name, image) in enumerate(images.items(), 1):
+        for place, (name, image) in enumerate(shown, 1):
             _show(figure.add_subplot(rows, columns, place), image, name)
 
     return draw
@@ -129,7 +148,7 @@ def label_grids(
     def draw(figure: Figure) -> None:
         from matplotlib.colors import ListedColormap
 
-        figure.set_figheight(5)
+        figure.set_size_inches(max(WIDTH, 2 * len(before)), 5)
         colours = ListedColormap(["#eef1f4", "#f6c667"])
         rows = figure.subplots(2, len(before))
         for plots, grids, title in zip(rows, (before, after), ("original", change), strict=True):
@@ -137,8 +156,10 @@ def label_grids(
                 changed = (grid != before[name]) & (column > 0)
                 axes.pcolormesh(changed, cmap=colours, vmin=0, vmax=1, edgecolors="w")
                 for (y, x), value in np.ndenumerate(grid):
-                    axes.text(x + 0.5, y + 0.5, f"{value:g}", ha="center", va="center")
-                axes.set(title=f"{name}, {title}", aspect=1)
+                    text = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+                    size = 9 if len(text) < 4 else 6
+                    axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", size=size)
+                axes.set(title=f"{shorten(name, _LONGEST_NAME)}\n{title}", aspect=1)
                 axes.invert_yaxis()
                 axes.set_axis_off()
 
@@ -146,23 +167,31 @@ def label_grids(
 
 
 def _show(axes: Axes, image: np.ndarray, title: str) -> None:
-    axes.imshow(image, cmap="gray", vmin=0, vmax=255)
-    axes.set_title(title)
+    low, high = (0, 255) if image.dtype == np.uint8 else (None, None)
+    axes.imshow(image, cmap="gray", vmin=low, vmax=high)
+    axes.set_title(shorten(title, _LONGEST_NAME), fontsize=9)
     axes.set_axis_off()
 
 
+def _by_reading(table: Table) -> dict[str, Table]:
+    """Return the table's cells under each reading that was measured, by that reading's text."""
+    found = product(*map(table.labels, table.readings))
+    readings = [dict(zip(table.readings, labels, strict=True)) for labels in found]
+    return {reading_text(reading): table.where(**reading) for reading in readings}
+
+
 def _points(table: Table, row: Sequence[dict[str, str]]) -> tuple[list[float], list[float]]:
-    runs = [table.measured(**cell) for cell in row]
-    return [values.mean() for values in runs], [
-        values.std(ddof=1) if len(values) > 1 else 0 for values in runs
-    ]
+    """Return the cells' means and spreads. A cell that was not measured is NaN, and not drawn."""
+    runs = [table.runs.get(table.key(**cell), [np.nan]) for cell in row]
+    return [float(np.mean(each)) for each in runs], [spread(each) or 0 for each in runs]
 
 
-def _finish(figure: Figure, plots: Sequence[Axes], unit: str) -> None:
-    for axes in plots:
+def _finish(figure: Figure, plots: np.ndarray, unit: str) -> None:
+    for axes in plots.flat:
         axes.grid(axis="y")
-    plots[0].set_ylabel(unit)
-    handles, names = plots[0].get_legend_handles_labels()
+    for axes in plots[:, 0]:
+        axes.set_ylabel(unit)
+    handles, names = plots[0, 0].get_legend_handles_labels()
     entries = dict(sorted(zip(names, handles, strict=True), key=lambda entry: entry[0] == "paper"))
     columns = max(1, min(len(entries), 90 // (max(map(len, entries)) + 8)))
     figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)

@@ -27,6 +27,8 @@ class Findings:
     """The scans that were read, by heading of the choices and by texture."""
     complete: bool = True
     """Whether every input was there and could be read."""
+    remarks: list[str] = field(default_factory=list)
+    """What helps in reading the results, but is no claim of the paper's."""
 
     @property
     def tables(self) -> dict[str, pa.Table]:
@@ -42,13 +44,15 @@ class Findings:
         """Return how many claims met each verdict, as a sentence."""
         verdicts = [claim.verdict for claim in self.claims]
         headings = {
-            Verdict.HOLDS: "Claims that hold on these scans",
-            Verdict.FAILS: "That do not",
+            Verdict.HOLDS: "Hold under every reading",
+            Verdict.SOME: "Under some",
             Verdict.CLOSE: "Too close to call",
+            Verdict.FAILS: "Fail",
             Verdict.UNTESTED: "Not tested",
         }
-        return " ".join(
-            f"{text}: {verdicts.count(verdict)} of {len(verdicts)}."
+        counts = [
+            f"{text}: {verdicts.count(verdict)}."
             for verdict, text in headings.items()
-            if verdict in verdicts or verdict is Verdict.HOLDS
-        )
+            if verdict in verdicts or verdict is not Verdict.UNTESTED
+        ]
+        return " ".join([f"{len(verdicts)} claims on these scans.", *counts])

@@ -1,18 +1,17 @@
-"""The table of choices, and the images that it names."""
+"""The scans that the table of choices names."""
 
 import logging
 import re
-import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from importlib.resources import files
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from gputex import augment, synthetic
+from gputex.experiments.choices import IMAGES_A_CLASS, Overrides, read_choices
 from gputex.files.find import Found, find_images
 from gputex.files.read import read_image
 
@@ -20,8 +19,6 @@ ANGLES = (0, 30, 60, 90, 120, 150)
 SMALLEST = 512
 """The side of the smallest published scans."""
 ALBUM_SIDE = 640
-IMAGES_A_CLASS = 4
-"""The ULBPM paper trains on three images of a texture and tests on a fourth."""
 
 _SIPI = "https://sipi.usc.edu/database/database.php?volume="
 _SOURCES = {
@@ -30,41 +27,7 @@ _SOURCES = {
     r"[a-z]+\.\d\d\d": (".tiff", f"{_SIPI}rotate"),
 }
 
-Overrides: TypeAlias = Mapping[str, Mapping[str, Any]] | str | PathLike[str] | None
 Images: TypeAlias = dict[str, list[np.ndarray]]
-
-
-def read_choices(overrides: Overrides = None) -> dict[str, dict[str, Any]]:
-    """``choices.toml`` with the overrides, a mapping or a TOML file of the same layout, applied."""
-    choices = tomllib.loads((files(__package__) / "choices.toml").read_text("utf-8"))
-    if isinstance(overrides, str | PathLike):
-        try:
-            overrides = tomllib.loads(Path(overrides).read_text("utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise ValueError(f"{overrides} is not TOML in UTF-8: {error}.") from None
-    for section, entries in (overrides or {}).items():
-        if section not in choices or not isinstance(entries, Mapping):
-            headings = ", ".join(f"[{name}]" for name in choices)
-            raise ValueError(f"choices go under the headings {headings}; found {section!r}.")
-        for name, value in entries.items():
-            _check_choice(section, choices[section], name, value)
-            choices[section][name] = value
-    return choices
-
-
-def _check_choice(section: str, defaults: dict[str, Any], name: str, value: Any) -> None:
-    if name not in defaults:
-        raise ValueError(f"[{section}] has no {name!r}; it has {', '.join(defaults)}.")
-    default = defaults[name]
-    if isinstance(default, str):
-        several = section == "plates" and isinstance(value, list) and len(value) == IMAGES_A_CLASS
-        valid = all(isinstance(text, str) for text in (value if several else [value]))
-        wanted = "a name in quotes" + (", or a list of four" if section == "plates" else "")
-    else:
-        valid = type(value) in (int, type(default)) and value > 0
-        wanted = f"a number above 0, such as {default}"
-    if not valid:
-        raise ValueError(f"[{section}] {name} must be {wanted}, not {value!r}.")
 
 
 class Plates:
@@ -93,15 +56,6 @@ class Plates:
             for name in {path.stem.casefold(), path.name.casefold()}:
                 self._by_name[name].append(file)
             self._by_folder[path.parent].append(file)
-
-    def changed(self) -> list[str]:
-        """The choices that differ from the defaults."""
-        return [
-            f"{section}.{name} = {self.choices[section][name]}"
-            for section, defaults in read_choices().items()
-            for name, default in defaults.items()
-            if self.choices[section][name] != default
-        ]
 
     def load(self, section: str, textures: Iterable[str] = (), *, several: bool = False) -> Images:
         """The images of the section's textures, or of those named, leaving out what is missing.

@@ -1,26 +1,22 @@
-"""Results as one self-contained HTML page with CSV tables and PNG figures, or as a summary."""
+"""Results as one self-contained HTML page beside its tables and figures, or as a summary."""
 
 from base64 import b64encode
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from gputex.experiments.claims import RULES
+from gputex.experiments import latex
+from gputex.experiments.claims import RULES, Claim, Verdict
+from gputex.experiments.figures import Picture
 from gputex.experiments.findings import Findings
-from gputex.experiments.measurements import AVERAGE, Key, Table, rounded, spread
+from gputex.experiments.layout import Layout, heading, new_labels
+from gputex.experiments.measurements import AVERAGE, Key, Table
 from gputex.files.write import seal
 from gputex.files.write.ownership import claim
 from gputex.files.write.table_writer import write_table
 
 ORIGIN = "report"
 
-
-class _Cell(NamedTuple):
-    mean: str
-    spread: str
-    paper: str
+_Files = tuple[Table | Picture, Path, Path]
+"""A part, its CSV or PNG file, and its LaTeX or PDF file."""
 
 
 def claim_page(name: str, folder: Path, overwrite: bool) -> Path:
@@ -30,17 +26,49 @@ def claim_page(name: str, folder: Path, overwrite: bool) -> Path:
 
 def save(results: Findings, folder: Path, overwrite: bool) -> Path:
     """Write every file, each named for the experiment, so that several can share a folder."""
+    page = claim_page(results.name, folder, overwrite)
+    files: list[_Files] = []
+    for part in results.parts:
+        endings = ("csv", "tex") if isinstance(part, Table) else ("png", "pdf")
+        names = [f"{results.name}_{part.name}.{ending}" for ending in endings]
+        plain, for_print = (claim(folder / name, ORIGIN, overwrite) for name in names)
+        files.append((part, plain, for_print))
+    for part, plain, for_print in files:
+        if isinstance(part, Table):
+            write_table(part.to_arrow(), plain, ORIGIN)
+            text = latex.table_text(part, f"tab:{for_print.stem.replace('_', '-')}")
+            _write_text(for_print, f"{text}% {seal.BLANK}\n")
+        else:
+            part.save(plain, for_print, ORIGIN)
+    _write_text(page, _page(results, files))
+    return page
+
+
+def summary(results: Findings) -> str:
+    facts, tables = results.facts, results.measurements
+    lines = [
+        f"{results.title}: seed {facts['Seed']}, {facts['Device']}, {facts['Time to measure']}"
+    ]
+    for table in (tables[name] for name in results.headlines if name in tables):
+        lines += ["", heading(table), *_text_table(table)]
+        if table.comparisons:
+            lines.append("  * beyond the noise, by a paired test")
+    if results.claims:
+        lines += ["", *(line for each in results.claims for line in _claim_lines(each))]
+        lines += ["", results.tally()]
+    if results.remarks:
+        lines += ["", *results.remarks]
+    return "\n".join(lines)
+
+
+def _write_text(path: Path, text: str) -> None:
+    with seal.sealed_write(path, ORIGIN) as draft:
+        draft.write_text(text, "utf-8", "backslashreplace")
+
+
+def _page(results: Findings, files: list[_Files]) -> str:
     import jinja2
 
-    page, files = claim_page(results.name, folder, overwrite), []
-    for part in results.parts:
-        name = f"{results.name}_{part.name}.{'csv' if isinstance(part, Table) else 'png'}"
-        files.append((part, claim(folder / name, ORIGIN, overwrite)))
-    for part, path in files:
-        if isinstance(part, Table):
-            write_table(part.to_arrow(), path, ORIGIN)
-        else:
-            part.save(path, ORIGIN)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -49,49 +77,26 @@ def save(results: Findings, folder: Path, overwrite: bool) -> Path:
         lstrip_blocks=True,
     )
     templates.filters["base64"] = lambda path: b64encode(path.read_bytes()).decode()
-    text = templates.get_template("report.html").render(
-        results=results, files=files, rows=_rows, rules=RULES, average=AVERAGE, seal=seal.BLANK
+    templates.globals.update(layout_of=Layout.of, heading=heading, new_labels=new_labels)
+    return templates.get_template("report.html").render(
+        results=results, files=files, rules=RULES, average=AVERAGE, seal=seal.BLANK
     )
-    with seal.sealed_write(page, ORIGIN) as draft:
-        draft.write_text(text, "utf-8", "backslashreplace")
-    return page
 
 
-def summary(results: Findings) -> str:
-    facts = results.facts
-    lines = [
-        f"{results.title}: seed {facts['Seed']}, {facts['Device']}, {facts['Time to measure']}"
-    ]
-    for table in results.measurements.values():
-        if table.name in results.headlines:
-            lines += ["", table.title, *_text_table(table)]
-    if results.claims:
-        lines += ["", *(f"{claim.verdict:>17}  {claim.text}" for claim in results.claims)]
-        lines += ["", results.tally()]
-    return "\n".join(lines)
-
-
-def _rows(table: Table) -> Iterator[tuple[Key, list[_Cell]]]:
-    """Each row's labels and cells."""
-    columns = table.labels(table.keys[-1])
-    for row in dict.fromkeys(key[:-1] for key in table.runs):
-        yield row, [_cell(table, (*row, column)) for column in columns]
-
-
-def _cell(table: Table, key: Key) -> _Cell:
-    runs, printed = table.runs[key], table.paper.get(key)
-    deviation = spread(runs)
-    return _Cell(
-        str(runs[0]) if isinstance(runs[0], int) else rounded(float(np.mean(runs)), key),
-        "" if deviation is None else f"± {rounded(deviation, key)}",
-        "" if printed is None else f"{printed:g}",
-    )
+def _claim_lines(judged: Claim) -> list[str]:
+    if judged.verdict is not Verdict.SOME:
+        return [f"{judged.verdict:>17}  {judged.text}"]
+    under = [f"{'':21}{reading}" for reading in judged.holds_under]
+    return [f"{'holds under some':>17}  {judged.text}", *under]
 
 
 def _text_table(table: Table) -> list[str]:
-    grid = [[*table.keys[:-1], *table.labels(table.keys[-1])]]
-    for labels, cells in _rows(table):
-        texts = [cell.mean + (cell.paper and f" (paper {cell.paper})") for cell in cells]
-        grid.append([*labels, *texts])
+    layout = Layout.of(table)
+    grid = [[*layout.down, *layout.columns]]
+    above: Key = ()
+    for labels, cells in layout.rows:
+        texts = [c.mean + c.star + (c.paper and f" (paper {c.paper})") for c in cells]
+        grid.append([*new_labels(labels, above), *texts])
+        above = labels
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]

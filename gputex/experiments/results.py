@@ -1,15 +1,17 @@
 """What an experiment returns, and the run that leads to it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
 from gputex import __version__
 from gputex.backends import select
 from gputex.experiments import report
+from gputex.experiments.choices import Choices, changed_choices
 from gputex.experiments.claims import Test, judge
 from gputex.experiments.findings import Findings
+from gputex.experiments.folder import ClassFolder
 from gputex.experiments.measurements import Key
 from gputex.experiments.plates import Plates
 
@@ -22,8 +24,9 @@ class Results(Findings):
         return report.summary(self)
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> Path:
-        """Write the HTML report, CSV tables and PNG figures, and return the report's path.
+        """Write the HTML report with its tables and figures, and return the report's path.
 
+        Each table is written as CSV and LaTeX, and each figure as PNG and PDF.
         Without ``overwrite``, only an earlier report's unedited files are replaced.
         """
         return report.save(self, Path(folder).expanduser(), overwrite)
@@ -54,17 +57,31 @@ def beside_paper(
     plates: Plates,
     printed: Mapping[str, dict[Key, float]],
     tests: Mapping[str, Test],
+    remarks: Sequence[str],
 ) -> Results:
     """Add what the plates were and, unless they were synthetic, the paper's values and claims."""
     results.notes += plates.notes
     results.files = dict(plates.used)
     results.complete = not plates.missing
-    results.facts["Choices"] = "; ".join(plates.changed()) or "the defaults"
+    results.facts["Choices"] = _choices_text(plates.choices)
     if plates.folder is None:
         results.title += ", on synthetic textures"
     else:
         for name, table in results.measurements.items():
-            if table.comparable:
-                table.paper = printed.get(name, {})
+            table.set_printed(printed.get(name, {}))
         results.claims = judge(tests, results.measurements)
+        results.remarks = [*remarks, *results.remarks]
     return results
+
+
+def on_classes(results: Results, folder: ClassFolder, choices: Choices) -> Results:
+    """Add what a user's folder was. Nothing measured on it is compared with the paper."""
+    results.title += ", on your classes"
+    results.notes += folder.notes
+    results.complete = folder.complete
+    results.facts = folder.facts | results.facts | {"Choices": _choices_text(choices)}
+    return results
+
+
+def _choices_text(choices: Choices) -> str:
+    return "; ".join(changed_choices(choices)) or "the defaults"

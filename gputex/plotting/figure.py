@@ -1,4 +1,4 @@
-"""Figures as PNG files."""
+"""Figures as PNG files, and as PDF."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gputex.files.write.ownership import SOFTWARE
-from gputex.files.write.seal import sealed_write
+from gputex.files.write.seal import BLANK, sealed_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,13 +18,19 @@ if TYPE_CHECKING:
     from matplotlib.ft2font import FT2Font
 
 DPI = 110
+_PRINT_DPI = 300
 _FONT = "DejaVu Sans"  # comes with Matplotlib, but lacks the scripts of East Asia
 _WIDER_FONTS = ("Noto Sans CJK", "Arial Unicode", "Microsoft YaHei", "Malgun Gothic", "WenQuanYi")
 
 
 @contextmanager
-def drawing(path: Path, origin: str, width: float, height: float) -> Iterator[Figure]:
-    """A figure of so many inches, saved when the block ends. Text is never read as mathematics."""
+def drawing(
+    path: Path, origin: str, width: float, height: float, pdf: Path | None = None
+) -> Iterator[Figure]:
+    """A figure of so many inches, saved as a PNG when the block ends, and also to ``pdf``.
+
+    Text is never read as mathematics.
+    """
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -35,6 +41,13 @@ def drawing(path: Path, origin: str, width: float, height: float) -> Iterator[Fi
             figure.savefig(
                 draft, format="png", bbox_inches="tight", metadata={"Software": SOFTWARE}
             )
+        if pdf:
+            metadata = {"Creator": SOFTWARE, "CreationDate": None, "Keywords": BLANK}
+            # TrueType fonts, since many publishers refuse Matplotlib's default, Type 3.
+            with rc_context({"pdf.fonttype": 42}), sealed_write(pdf, origin) as draft:
+                figure.savefig(
+                    draft, format="pdf", dpi=_PRINT_DPI, bbox_inches="tight", metadata=metadata
+                )
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """``gputex reproduce``: a paper's experiments, as a report."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,38 +31,60 @@ report_folder = click.option(
     help="Folder that holds the scans under their published names, such as D20.gif, in any "
     "subfolder. Without it, the textures are synthetic.",
 )
+@click.option(
+    "--features",
+    help="Your own patterns or features, joined by commas, each to get a row and a paired test "
+    "against the paper's methods. Load a file of them with: gputex --plugin mine.py reproduce",
+)
+@click.option(
+    "--classes",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Run on your own images in place of the scans. An image's class is its subfolder, or its "
+    "label from --match or --metadata.",
+)
+@click.option(
+    "--tile",
+    type=options.SIZE,
+    metavar="N",
+    help="With --classes, the side of the tiles.  [default: 64, or the largest that fits]",
+)
+@options.channel
+@options.annotations
 @report_folder
 @click.option(
     "--choices",
     type=_FILE,
-    help='TOML file that overrides plates or steps, such as: plates.canvas = "D21"',
+    help='TOML file that overrides readings, plates or steps, such as: plates.canvas = "D21"',
 )
 @click.option("--weka", type=_FILE, metavar="JAR", help="For ulbpm: run real Weka from this jar.")
 @options.seed
 @options.device
+@options.reading
 @options.overwrite
-def command(
-    paper: str,
-    data: Path | None,
-    output: Path,
-    choices: Path | None,
-    weka: Path | None,
-    seed: int,
-    device: str,
-    overwrite: bool,
-) -> int:
-    """Run a paper's experiments and report which of its claims hold.
+def command(paper: str, output: Path, overwrite: bool, **chosen: Any) -> int:
+    """Run a paper's experiments, on its scans or on your own images and features.
 
-    If scans are missing, the rest are used and the exit status is 1.
+    The report says which of the paper's claims hold, and under which readings of it. Each table is
+    also written as CSV and LaTeX, and each figure as PNG and PDF. If scans are missing or images
+    cannot be used, the rest are used and the exit status is 1.
     """
-    if weka and paper != "ulbpm":
+    if chosen["weka"] and paper != "ulbpm":
         raise click.UsageError("--weka is for ulbpm; the OLTP paper does not use Weka.")
+    if chosen["classes"]:
+        check_outside(output, chosen["classes"])
     from gputex.experiments import reproduce_oltp, reproduce_ulbpm
 
-    run = reproduce_oltp if paper == "oltp" else partial(reproduce_ulbpm, weka=weka)
-    return report(
-        paper, lambda: run(data, choices=choices, seed=seed, device=device), output, overwrite
-    )
+    run = reproduce_oltp if paper == "oltp" else reproduce_ulbpm
+    return report(paper, lambda: run(**options.given(chosen)), output, overwrite)
+
+
+def check_outside(output: Path, folder: Path) -> None:
+    """Refuse to write a report among the images that it is about."""
+    if output.resolve().is_relative_to(folder.resolve()):
+        raise click.UsageError(
+            f"the figures in {output} would later be read as some of the images; "
+            f"give -o a folder outside {folder}."
+        )
 
 
 def report(name: str, experiment: Callable[[], "Results"], output: Path, overwrite: bool) -> int:

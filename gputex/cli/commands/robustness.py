@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gputex.cli import options, process
-from gputex.cli.commands.reproduce import report, report_folder
+from gputex.cli.commands.reproduce import check_outside, report, report_folder
 
 
 @click.command()
@@ -29,11 +29,7 @@ def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
     curve of its own. Samples are whole images, unless --tile is given or a class has only one
     image.
     """
-    if output.resolve().is_relative_to(folder.resolve()):
-        raise click.UsageError(
-            f"the figure in {output} would later be read as one of the images; "
-            f"give -o a folder outside {folder}."
-        )
+    check_outside(output, folder)
     process.reuse_memory()
     process.start_a_worker()
     from gputex.experiments import robustness

@@ -1,11 +1,20 @@
 """What the OLTP paper printed, and a test for each thing that it claims."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from gputex.experiments.claims import TOLERANCE, Case, Test, along, beats, check, reaches
+from gputex.experiments.claims import (
+    TOLERANCE,
+    Case,
+    Test,
+    along,
+    beats,
+    check,
+    is_quicker,
+    reaches,
+)
 from gputex.experiments.measurements import AVERAGE, Table, cells
 
 CITATION = (
@@ -22,8 +31,15 @@ TURNS = ("30°", "60°", "90°", "120°", "150°")
 IMAGES = ("original", "equalised", "equalised and rotated")
 SNRS = (100, 35, 15, 5)
 LARGE_TILE_SNRS = (5, 15, 30)
-WHOLE, HELD_OUT = "whole plate", "other tiles"
-NOISY = f"noisy, {WHOLE}"
+STEPS = ("features", "features and matching")
+# Some readings, by their names in choices.toml.
+POOLED, DECIBELS, ALBUM, SIPI = "one per texture", "decibels", "album", "SIPI"
+
+REMARKS = (
+    "The second readings (the nearest tile, decibels and SIPI's scans) were tried after the first "
+    "had fallen short of the paper, so a claim that holds only under them is on weaker ground. No "
+    "plate, seed or threshold was changed to get nearer to a printed figure.",
+)
 
 _TABLE3 = {
     "canvas": (62, 60),
@@ -74,25 +90,27 @@ _TABLE7 = [[92.32, 91.21, 88.43, 61.33], [97.74, 97.30, 94.33, 81.98], [98.98, 9
 
 PRINTED = {
     "table3": cells(list(_TABLE3.values()), _TABLE3, SHARES),
-    "table4": cells(_TABLE4, [*FOUR, AVERAGE], WINDOWS),
+    "table4": cells(_TABLE4, ["OLTP"], [*FOUR, AVERAGE], WINDOWS),
     "table4_confusion": cells(_CONFUSION, FOUR, WINDOWS, FOUR),
     "fig4": cells([89.29, 83.9, 98.7], ["TS", "LBP", "OLTP"], [AVERAGE]),
     "table5": cells(_TABLE5, METHODS, ["brick", "bubbles", "leather", "wood"], [*TURNS, AVERAGE]),
     "fig6": cells(np.mean(_TABLE5, axis=1).round(2), METHODS, [*TURNS, AVERAGE]),
-    "table6": cells(_TABLE6, [WHOLE], METHODS, IMAGES),
-    "table7": cells(_TABLE7, [NOISY], METHODS, SNRS),
+    "table6": cells(_TABLE6, METHODS, IMAGES),
+    "table7": cells(_TABLE7, METHODS, SNRS),
 }
 
 
-def _oltp_best(table: Table, key: str, prefix: str = "", **labels: str) -> Iterator[Case]:
-    for label in table.labels(key):
-        runs = along(table, "method", METHODS, **labels, **{key: label})
-        yield beats(runs, "OLTP", prefix + label)
+def _oltp_best(table: Table, key: str, among: Iterable[object], prefix: str = "") -> Iterator[Case]:
+    for label in map(str, among):
+        yield beats(along(table, "method", METHODS, **{key: label}), "OLTP", prefix + label)
 
 
-def _oltp_reaches(table: Table, key: str, prefix: str = "", **labels: str) -> Iterator[Case]:
-    for label in table.labels(key):
-        yield reaches(table, prefix + label, either_side=False, **labels, **{key: label})
+def _oltp_reaches(
+    table: Table, key: str, among: Iterable[object], prefix: str = ""
+) -> Iterator[Case]:
+    for label in map(str, among):
+        labels = {"method": "OLTP", "texture": AVERAGE, key: label}
+        yield reaches(table, prefix + label, either_side=False, **labels)
 
 
 def _little_is_lost(table3: Table) -> Iterator[Case]:
@@ -107,22 +125,21 @@ def _little_is_lost(table3: Table) -> Iterator[Case]:
 
 
 def _larger_windows(table4: Table) -> Iterator[Case]:
-    for sides in pairwise(WINDOWS):
-        runs = {f"{s}×{s}": table4.measured(texture=AVERAGE, window=str(s)) for s in sides}
-        yield beats(runs, list(runs)[-1])
+    rates = [table4.measured(method="OLTP", texture=AVERAGE, window=str(s))[0] for s in WINDOWS]
+    evidence = ", ".join(f"{r:.1f} for {s}×{s}" for r, s in zip(rates, WINDOWS, strict=True))
+    yield check(all(small < large for small, large in pairwise(rates)), evidence)
 
 
 def _smallest_drop(table6: Table) -> Iterator[Case]:
-    before, after = (
-        along(table6, "method", METHODS, models=WHOLE, images=images) for images in IMAGES[::2]
-    )
+    before, after = (along(table6, "method", METHODS, images=images) for images in IMAGES[::2])
     drops = {method: before[method] - after[method] for method in METHODS}
     yield beats(drops, "OLTP", "points lost", lower=True)
 
 
 def _larger_tiles(table7: Table, fig8: Table) -> Iterator[Case]:
+    """The two sizes share no tile, so it is the repeats that are paired."""
     for snr in sorted(set(SNRS) & set(LARGE_TILE_SNRS)):
-        cell = {"models": NOISY, "method": "OLTP", "SNR": str(snr)}
+        cell = {"method": "OLTP", "SNR": str(snr)}
         runs = {"128×128": fig8.measured(**cell), "64×64": table7.measured(**cell)}
         yield beats(runs, "128×128", f"SNR {snr}")
 
@@ -133,10 +150,18 @@ def _scaling(fig9: Table) -> Iterator[Case]:
         yield check(changed.any() == (method == "LTP"), evidence)
 
 
-def _small_noise(fig10: Table) -> Iterator[Case]:
-    for method in ("LTP", "OLTP"):
-        runs = along(fig10, "method", ["LBP", method], texture=AVERAGE)
-        yield beats(runs, method, "% of labels that change", lower=True)
+def _resists_noise(method: str) -> Test:
+    """A count over a whole plate hardly varies with the noise drawn, so plates are the units."""
+
+    def test(fig10: Table) -> Iterator[Case]:
+        textures = [name for name in fig10.labels("texture") if name != AVERAGE]
+        changed = {
+            name: np.array([fig10.measured(texture=t, method=name).mean() for t in textures])
+            for name in ("LBP", method)
+        }
+        yield beats(changed, method, "% of labels that change", lower=True)
+
+    return test
 
 
 CLAIMS: dict[str, Test] = {
@@ -146,14 +171,14 @@ CLAIMS: dict[str, Test] = {
         for texture in table3.labels("texture")
     ),
     "OLTP reaches the printed accuracy on windows (Table 4).": lambda table4: _oltp_reaches(
-        table4, "window", "window ", texture=AVERAGE
+        table4, "window", WINDOWS, "window "
     ),
     "Accuracy rises with the size of the window (Table 4).": _larger_windows,
     "OLTP reaches the printed accuracy on 15×15 samples (Fig. 4).": lambda fig4: [
         reaches(fig4, "OLTP", method="OLTP", texture=AVERAGE)
     ],
     "OLTP beats TS and LBP on 15×15 samples (Fig. 4).": lambda fig4: [
-        beats(along(fig4, "method", fig4.labels("method"), texture=AVERAGE), "OLTP")
+        beats(along(fig4, "method", ["TS", "LBP", "OLTP"], texture=AVERAGE), "OLTP")
     ],
     "OLTP reaches the printed accuracy on rotated textures (Table 5).": lambda fig6: [
         reaches(fig6, "OLTP", method="OLTP", angle=AVERAGE)
@@ -161,23 +186,36 @@ CLAIMS: dict[str, Test] = {
     "OLTP beats LBP and LTP on rotated textures (Fig. 6).": lambda fig6: [
         beats(along(fig6, "method", METHODS, angle=AVERAGE), "OLTP")
     ],
-    "OLTP reaches the printed accuracy on 20 textures (Table 6).": lambda table6: _oltp_reaches(
-        table6, "images", models=WHOLE, method="OLTP"
+    "OLTP reaches the printed accuracy on the original plates (Table 6).": lambda table6: (
+        _oltp_reaches(table6, "images", IMAGES[:1])
     ),
-    "OLTP beats LBP and LTP on 20 textures (Table 6).": lambda table6: _oltp_best(
-        table6, "images", models=WHOLE
+    "OLTP beats LBP and LTP on the original plates (Table 6).": lambda table6: _oltp_best(
+        table6, "images", IMAGES[:1]
+    ),
+    "OLTP reaches the printed accuracy on equalised plates (Table 6).": lambda table6: (
+        _oltp_reaches(table6, "images", IMAGES[1:])
+    ),
+    "OLTP beats LBP and LTP on equalised plates (Table 6).": lambda table6: _oltp_best(
+        table6, "images", IMAGES[1:]
     ),
     "OLTP loses least to equalisation with rotation (Table 6).": _smallest_drop,
     "OLTP reaches the printed accuracy under noise (Table 7).": lambda table7: _oltp_reaches(
-        table7, "SNR", "SNR ", models=NOISY, method="OLTP"
+        table7, "SNR", SNRS, "SNR "
     ),
     "OLTP beats LBP and LTP under noise (Table 7).": lambda table7: _oltp_best(
-        table7, "SNR", "SNR ", models=NOISY
+        table7, "SNR", SNRS, "SNR "
     ),
     "OLTP beats LBP and LTP under noise on large tiles (Fig. 8).": lambda fig8: _oltp_best(
-        fig8, "SNR", "SNR ", models=NOISY
+        fig8, "SNR", LARGE_TILE_SNRS, "SNR "
     ),
     "Under noise, OLTP does better on large tiles than on small (Fig. 8).": _larger_tiles,
     "Grey scaling changes LTP's labels, but not LBP's or OLTP's (Fig. 9).": _scaling,
-    "Small noise changes fewer labels of LTP and OLTP than of LBP (Fig. 10).": _small_noise,
+    "Small noise changes fewer labels of OLTP than of LBP (Fig. 10).": _resists_noise("OLTP"),
+    "Small noise changes fewer labels of LTP than of LBP (Fig. 10).": _resists_noise("LTP"),
+    "With fewer bins, OLTP classifies more quickly than LTP (abstract, §2.3).": lambda speed: [
+        is_quicker(speed, "OLTP", ["LTP"], STEPS[1])
+    ],
+    "TS takes longer than LBP and OLTP (§3.3, §4.4).": lambda speed: (
+        is_quicker(speed, method, ["TS"], STEPS[1]) for method in ("LBP", "OLTP")
+    ),
 }

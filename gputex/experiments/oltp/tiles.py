@@ -1,152 +1,211 @@
-"""The OLTP paper's experiments 3 and 4: tiles of 20 textures, equalised, rotated and noisy."""
+"""The OLTP paper's experiments 3 and 4: tiles that are equalised, rotated and noisy."""
 
-import math
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count, product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gputex import augment
-from gputex.core.pixels import tile_view
-from gputex.experiments import figures
+from gputex.experiments import figures, timing
 from gputex.experiments.figures import Picture
-from gputex.experiments.measurements import Table
-from gputex.experiments.oltp.paper import HELD_OUT, IMAGES, LARGE_TILE_SNRS, METHODS, SNRS, WHOLE
+from gputex.experiments.measurements import Key, Table, balanced
+from gputex.experiments.oltp.matching import Matcher, Models
+from gputex.experiments.oltp.paper import (
+    DECIBELS,
+    IMAGES,
+    LARGE_TILE_SNRS,
+    METHODS,
+    POOLED,
+    SNRS,
+    STEPS,
+)
 from gputex.experiments.oltp.setting import Setting
-from gputex.experiments.plates import ALBUM_SIDE, Images
+from gputex.experiments.samples import Samples
+from gputex.experiments.sweeps import changed, noises
+from gputex.learning.common.changes import Equalize, Rotate
 
-TILE, LARGE_TILE = 64, 128
-SURROUND = 92
-"""The side of a square that holds a tile at any angle."""
+TILE = 64
 
 
-def equalisation(setting: Setting, images: Images) -> Iterator[Table | Picture]:
+def surround_side(tile: int) -> int:
+    """Return the side of the smallest square that holds a tile at any angle."""
+    return next(side for side in count(tile) if augment.rotated_side(side) >= tile)
+
+
+class Trial(NamedTuple):
+    """The numbers of the tiles in each role, in one repeat."""
+
+    tested: np.ndarray
+    models: np.ndarray
+    """Each is a model, where the nearest tile decides."""
+    pooled: np.ndarray
+    """Together these make the one model of their class."""
+
+
+class Tiles:
+    """The grid of tiles in the middle of each picture: many in a plate, one in a user's square."""
+
+    def __init__(self, samples: Samples, side: int, test_all: bool = False) -> None:
+        """``test_all`` tests all of a plate's tiles, not a random half."""
+        self.samples, self.side, self._test_all = samples, side, test_all
+        self._starts = np.arange(samples.side // side) * side + samples.side % side // 2
+        self._each = len(self._starts) ** 2
+        owners = np.repeat(np.arange(len(samples.pictures)), self._each)
+        self.labels, self.units = samples.labels[owners], samples.units(owners)
+
+    def cut(self, pictures: np.ndarray, side: int | None = None) -> np.ndarray:
+        """Return the tiles, or larger squares round them, which move inward at a plate's edge."""
+        side = side or self.side
+        starts = (self._starts - (side - self.side) // 2).clip(0, self.samples.side - side)
+        squares = sliding_window_view(pictures, (side, side), axis=(1, 2))
+        return squares[:, starts[:, None], starts].reshape(-1, side, side)
+
+    def trial(self, rng: np.random.Generator) -> Trial:
+        """Draw the roles of one repeat."""
+        if self.samples.origins is not None:
+            train, test = self.samples.halves(rng)
+            return Trial(test, train, train)
+        every = np.arange(len(self.labels))
+        if self._test_all:
+            return Trial(every, every, every)
+        half = np.arange(self._each) < self._each // 2
+        is_tested = rng.permuted(np.tile(half, (len(self.samples.classes), 1)), axis=1).ravel()
+        return Trial(every[is_tested], every[~is_tested], every)
+
+    @property
+    def protocol(self) -> str:
+        """The roles, in words."""
+        size = f"{self.side}×{self.side}"
+        if self.samples.origins is not None:
+            return (
+                f"Each repeat tests tiles of {size} from a random half of each class's images. "
+                "The tiles of the other half make one model for each texture, or are each a "
+                "model, with the nearest deciding."
+            )
+        tested = "all" if self._test_all else f"a random {self._each // 2}"
+        return (
+            f"Each repeat tests {tested} of each plate's {self._each} tiles of {size}. One model "
+            "for a texture sums all its tiles, and so holds the test pixels. Where the nearest "
+            "tile decides, each of the other tiles is a model."
+        )
+
+    def models(self, matcher: Matcher, rows: np.ndarray, trial: Trial, reading: str) -> Models:
+        """Return the models of one reading, given the rows of all the tiles."""
+        if reading != POOLED:
+            return matcher.each_a_model(rows[trial.models], self.labels[trial.models])
+        classes = self.labels[trial.pooled]
+        return matcher.pooled(rows[trial.pooled[classes == k]] for k in np.unique(classes))
+
+    def score(
+        self, matcher: Matcher, rows: np.ndarray, model_rows: np.ndarray, trial: Trial, reading: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the tested tiles' scores and units, with models made from ``model_rows``."""
+        are_models = reading != POOLED and np.array_equal(trial.tested, trial.models)
+        models = self.models(matcher, model_rows, trial, reading)
+        named = matcher.classify(rows[trial.tested], models, are_models)
+        truth = self.labels[trial.tested]
+        return balanced(100.0 * (named == truth), truth), self.units[trial.tested]
+
+
+def equalisation(setting: Setting, samples: Samples, side: int) -> Iterator[Table | Picture]:
     """Fig. 7 and Table 6."""
-    plates = _stack(images)
-    flattened = augment.equalize(plates)
-    original, equalised = _counts(setting, plates, TILE), _counts(setting, flattened, TILE)
-    surrounds = _surrounds(flattened)
-    number = surrounds.shape[1]
+    tiles, matchers = Tiles(samples, side), setting.matchers(METHODS, side)
+    whole = "plate" if samples.origins is None else f"square of {samples.side}×{samples.side}"
     table = Table(
         "table6",
-        "Table 6. Accuracy on original, equalised and rotated tiles (%)",
-        f"Each repeat tests a random {number // 2} of each plate's {number} tiles of "
-        f"{TILE}×{TILE}. A plate is equalised as a whole. Each tile turns by its own random angle, "
-        "and takes its corners from the plate around it, not from padding. A “whole plate” model "
-        "sums all the tiles, and so holds the test pixels. An “other tiles” model sums the rest, "
-        "less any pixel that a rotated test tile can reach.",
+        "Accuracy (%) on original, equalised and rotated tiles",
+        f"{tiles.protocol} Each {whole} is equalised as a whole. Each tile turns by its own random "
+        f"angle, and takes its corners from the {whole} around it, not from padding.",
         ("models", "method", "images"),
+        readings={"models": setting.readings["models"]},
     )
+    flattened = changed(samples.pictures, Equalize(), np.random.default_rng(setting.seed))
+    upright = [_describe(matchers, tiles.cut(each)) for each in (samples.pictures, flattened)]
+    surrounds = tiles.cut(flattened, surround_side(side))
     for rng in setting.generators("equalisation"):
-        tested = _half(rng, *surrounds.shape[:2])
-        angles = rng.uniform(0, 360, tested.shape)
-        turned = augment.rotate(surrounds, angles, size=TILE)
-        unseen = _unseen(plates.shape[-1], tested, angles)
-        rotated = {method: setting.counts(turned, method) for method in METHODS}
-        rest = _pick(turned, ~tested)
-        versions = zip(IMAGES, (original, equalised, rotated), strict=True)
-        for extent, method, (name, counts) in product((WHOLE, HELD_OUT), METHODS, versions):
-            if counts is rotated and extent == HELD_OUT:
-                model = setting.counts(rest, method, unseen).sum(axis=1)
-            else:
-                model = _model(counts[method], extent, tested)
-            right = setting.accuracy(_pick(counts[method], tested), model)
-            table.add(right.mean(), [extent], [method], [name])
-    pictures = dict(zip(images, plates, strict=True))
-    yield Picture("fig7", "Fig. 7. The textures of Tables 6 and 7", figures.gallery(pictures, 7))
+        trial = tiles.trial(rng)
+        rotated = _describe(matchers, changed(surrounds, Rotate(), rng))
+        versions = dict(zip(IMAGES, [*upright, rotated], strict=True))
+        for reading, name, images in product(setting.readings["models"], matchers, IMAGES):
+            rows = versions[images][name]
+            scores = tiles.score(matchers[name], rows, rows, trial, reading)
+            table.add_scores((reading, name, images), *scores)
+    pictures = {name: own[0] for name, own in samples.by_class().items()}
+    yield Picture("fig7", "The textures", figures.gallery(pictures, 7))
     yield table
 
 
-def noise(setting: Setting, images: Images) -> Iterator[Table | Picture]:
-    """Table 7 and Fig. 8."""
-    plates = _stack(images)
-    small = Table(
-        "table7",
-        "Table 7. Accuracy under Gaussian noise (%)",
-        "Tiles and models as in Table 6. SNR is the plate's variance over the noise's, and noisy "
-        "pixels are rounded to 0..255. Noisy models share the test tiles' noise level; clean "
-        "models have no noise.",
-        ("models", "method", "SNR"),
+def noise(setting: Setting, samples: Samples, side: int) -> Iterator[Table | Picture]:
+    """Table 7."""
+    yield from _noise(setting, Tiles(samples, side), "table7", SNRS)
+
+
+def noise_on_large_tiles(
+    setting: Setting, samples: Samples, side: int
+) -> Iterator[Table | Picture]:
+    """Fig. 8."""
+    noisy, clean = _noise(setting, Tiles(samples, side, test_all=True), "fig8", LARGE_TILE_SNRS)
+    yield Picture("fig8", noisy.title, figures.bars(noisy, "SNR", "method", "accuracy (%)"))
+    yield from (noisy, clean)
+
+
+def speed(setting: Setting, samples: Samples, side: int) -> Iterator[Table | Picture]:
+    """The paper's remarks on speed."""
+    timed = timing.some_of(Tiles(samples, side).cut(samples.pictures))
+    calls: dict[Key, Callable[[], object]] = {}
+
+    def classify(matcher: Matcher, models: Models) -> None:
+        matcher.classify(matcher.describe(timed), models)
+
+    for name, matcher in setting.matchers(("TS", *METHODS), side).items():
+        models = matcher.of_pictures(samples.by_class().values(), side)
+        calls[name, STEPS[0]] = partial(matcher.describe, timed)
+        calls[name, STEPS[1]] = partial(classify, matcher, models)
+    how = (
+        f"{len(timed)} tiles of {side}×{side} in one call, matched with one model for each of "
+        f"{len(samples.classes)} textures."
     )
-    large = Table(
-        "fig8",
-        f"Fig. 8 as numbers: accuracy under noise on {LARGE_TILE}×{LARGE_TILE} tiles (%)",
-        f"All {(plates.shape[-1] // LARGE_TILE) ** 2} tiles of each plate are tested.",
-        ("models", "method", "SNR"),
+    yield timing.speed_table(calls, len(timed), how, setting.device)
+
+
+def _noise(setting: Setting, tiles: Tiles, name: str, levels: tuple[int, ...]) -> list[Table]:
+    """Return a table with models that are as noisy as the samples, and one with clean models."""
+    samples, matchers = tiles.samples, setting.matchers(METHODS, tiles.side)
+    readings = {key: setting.readings[key] for key in ("snr", "models")}
+    table = partial(Table, keys=(*readings, "method", "SNR"), readings=readings)
+    title = f"Accuracy (%) under Gaussian noise on {tiles.side}×{tiles.side} tiles"
+    whole = "plate" if samples.origins is None else "square"
+    noisy = table(
+        name,
+        title,
+        f"{tiles.protocol} SNR is the {whole}'s variance over the noise's, as it stands or in "
+        "decibels. The models are as noisy as the test tiles.",
     )
-    clean = {side: _counts(setting, plates, side) for side in (TILE, LARGE_TILE)}
-    for rng in setting.generators("noise"):
-        noisy: dict[int, dict[int, dict[str, np.ndarray]]] = {TILE: {}, LARGE_TILE: {}}
-        for snr in dict.fromkeys(SNRS + LARGE_TILE_SNRS):
-            stack = augment.add_noise(plates, snr, seed=rng)
-            for side, snrs in ((TILE, SNRS), (LARGE_TILE, LARGE_TILE_SNRS)):
-                if snr in snrs:
-                    noisy[side][snr] = _counts(setting, stack, side)
-        half = _half(rng, *clean[TILE]["OLTP"].shape[:2])
-        every = np.ones(clean[LARGE_TILE]["OLTP"].shape[:2], bool)
-        for table, side, snrs, tested, extents in (
-            (small, TILE, SNRS, half, (WHOLE, HELD_OUT)),
-            (large, LARGE_TILE, LARGE_TILE_SNRS, every, (WHOLE,)),
-        ):
-            for kind, extent, method, snr in product(("noisy", "clean"), extents, METHODS, snrs):
-                counts = noisy[side][snr][method]
-                model = _model(counts if kind == "noisy" else clean[side][method], extent, tested)
-                right = setting.accuracy(_pick(counts, tested), model)
-                table.add(right.mean(), [f"{kind}, {extent}"], [method], [snr])
-    yield small
-    draw = figures.bars(large, "SNR", "method", "accuracy (%)", panels="models")
-    yield Picture("fig8", f"Fig. 8. Accuracy under noise on {LARGE_TILE}×{LARGE_TILE} tiles", draw)
-    yield large
+    with_clean = table(
+        f"{name}_clean",
+        f"{title}, with clean models",
+        "The same test tiles, against models with no noise. The paper does not try this.",
+        folded=True,
+    )
+    clean = _describe(matchers, tiles.cut(samples.pictures))
+    for snr in readings["snr"]:
+        changes = noises(levels, decibels=snr == DECIBELS)
+        for rng in setting.generators(name):  # so both readings share their tiles and draws
+            trial = tiles.trial(rng)
+            versions = {
+                level: _describe(matchers, tiles.cut(changed(samples.pictures, change, rng)))
+                for level, change in changes.items()
+            }
+            for reading, method, level in product(readings["models"], matchers, versions):
+                rows = versions[level][method]
+                for own, model_rows in ((noisy, rows), (with_clean, clean[method])):
+                    scores = tiles.score(matchers[method], rows, model_rows, trial, reading)
+                    own.add_scores((snr, reading, method, level), *scores)
+    return [noisy, with_clean]
 
 
-def _stack(images: Images) -> np.ndarray:
-    """The plates' top-left squares, all of one size."""
-    side = min(ALBUM_SIDE, *(min(image.shape) for (image,) in images.values()))
-    return np.array([image[:side, :side] for (image,) in images.values()])
-
-
-def _counts(setting: Setting, plates: np.ndarray, side: int) -> dict[str, np.ndarray]:
-    """Each method's ``(plates, tiles, labels)`` counts."""
-    tiles = np.array([tile_view(plate, side) for plate in plates])
-    tiles = tiles.reshape(len(plates), -1, side, side)
-    return {method: setting.counts(tiles, method) for method in METHODS}
-
-
-def _half(rng: np.random.Generator, plates: int, tiles: int) -> np.ndarray:
-    """``(plates, tiles)``: true for a random half of each plate's tiles."""
-    return rng.permuted(np.tile(np.arange(tiles) < tiles // 2, (plates, 1)), axis=1)
-
-
-def _pick(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """``(plates, tiles, ...)`` to ``(plates, chosen tiles, ...)``."""
-    return values[chosen].reshape(len(values), -1, *values.shape[2:])
-
-
-def _model(counts: np.ndarray, extent: str, tested: np.ndarray) -> np.ndarray:
-    return (counts if extent == WHOLE else _pick(counts, ~tested)).sum(axis=1)
-
-
-def _corners(side: int) -> np.ndarray:
-    """The top-left corner of each tile's surround, moved inward at the plate's edge."""
-    starts = np.arange(side // TILE) * TILE - (SURROUND - TILE) // 2
-    return np.array(list(product(starts.clip(0, side - SURROUND), repeat=2)))
-
-
-def _surrounds(plates: np.ndarray) -> np.ndarray:
-    """``(plates, tiles, SURROUND, SURROUND)``."""
-    windows = sliding_window_view(plates, (SURROUND, SURROUND), axis=(1, 2))
-    return windows[:, *_corners(plates.shape[-1]).T]
-
-
-def _unseen(side: int, tested: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """A mask for the untested tiles, once rotated: false where a test tile may share pixels."""
-    # Interpolation reads up to a pixel's diagonal beyond the tile's corner.
-    reach = ((TILE - 1) / 2 + 1) * math.sqrt(2)
-    disc = np.hypot(*np.indices((SURROUND, SURROUND)) - (SURROUND - 1) / 2) <= reach
-    seen = np.zeros((len(tested), side, side), np.float32)
-    corners = _corners(side)
-    for plate, tile in np.argwhere(tested):
-        y, x = corners[tile]
-        seen[plate, y : y + SURROUND, x : x + SURROUND] += disc
-    return augment.rotate(_pick(_surrounds(seen), ~tested), _pick(angles, ~tested), size=TILE) == 0
+def _describe(matchers: dict[str, Matcher], tiles: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: matcher.describe(tiles) for name, matcher in matchers.items()}

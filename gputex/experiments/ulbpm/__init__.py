@@ -1,60 +1,136 @@
-"""The experiment of the ULBPM paper."""
+"""The experiment of the ULBPM paper, on its plates or on a user's classes."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
-from os import PathLike
-from typing import TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
+from gputex import augment
 from gputex.core.machine import cpu_count
 from gputex.core.pixels import tile_view
+from gputex.descriptors import Feature, Features
 from gputex.experiments import figures
+from gputex.experiments.choices import IMAGES_A_CLASS, Choices, Overrides, read_choices
 from gputex.experiments.figures import Picture
-from gputex.experiments.measurements import AVERAGE, Table, with_average
-from gputex.experiments.plates import IMAGES_A_CLASS, Images, Overrides, Plates
-from gputex.experiments.results import Results, Run, beside_paper
+from gputex.experiments.folder import check_sources, open_classes
+from gputex.experiments.leads import with_leads
+from gputex.experiments.measurements import Table
+from gputex.experiments.methods import fits, methods_text, one_feature, own_methods, prepared
+from gputex.experiments.plates import Images, Plates
+from gputex.experiments.results import Results, Run, beside_paper, on_classes
+from gputex.experiments.samples import Samples, check_split, lacking_class
 from gputex.experiments.ulbpm import paper
-from gputex.experiments.ulbpm.paper import APART, CLASSIFIERS, JOINED, MEASURES, METHODS
-from gputex.experiments.ulbpm.stand_ins import STAND_INS, stand_in_probabilities, weka_errors
+from gputex.experiments.ulbpm.experiment import Classify, Experiment, with_directions
+from gputex.experiments.ulbpm.stand_ins import STAND_INS, stand_in_probabilities
 from gputex.experiments.ulbpm.weka import Weka
-from gputex.texture.vectors import features
+from gputex.files.paths import PathLike
+from gputex.learning.classify.splits import Split
 
 SIDE, TILE = 512, 64
-DIRECTIONS = 4
+FOLDS = 4
 
-Classify: TypeAlias = Callable[[str, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""A classifier's name, training rows, their classes and test rows, to probabilities."""
+
+class _Classifiers(NamedTuple):
+    """Weka's four classifiers, or their stand-ins."""
+
+    classify: Classify
+    workers: int
+    name: str
+    description: str
+
+
+class _Tiles(NamedTuple):
+    """What the experiment runs on."""
+
+    samples: Samples
+    splits: list[Split]
+    units: np.ndarray
+    unit_name: str
+    pictures: dict[str, np.ndarray]
+    """One to show for each class."""
 
 
 def reproduce_ulbpm(
-    data: str | PathLike[str] | None = None,
+    data: PathLike | None = None,
     *,
+    features: Features | None = None,
+    classes: PathLike | None = None,
+    tile: int | None = None,
     choices: Overrides = None,
-    weka: str | PathLike[str] | None = None,
+    weka: PathLike | None = None,
     seed: int = 0,
     device: str = "auto",
+    **options: Any,
 ) -> Results:
-    """Measure Tables 1 to 4 and Figs. 4 to 6 of the ULBPM paper.
+    """Measure the ULBPM paper's tables and figures, its methods' robustness and their speed.
 
-    ``data`` is a folder that holds the scans under their published names; without it the
-    textures are synthetic. ``choices`` overrides ``choices.toml``. ``weka`` is the path of
-    ``weka.jar``, to run Weka's classifiers in place of scikit-learn's stand-ins.
+    Parameters
+    ----------
+    data : path, optional
+        A folder that holds the scans under their published names. With neither this nor `classes`,
+        the textures are synthetic.
+    features : str, pattern, feature or a sequence of them, optional
+        Each gets a row under its own name, and a paired test against each of the paper's methods.
+        Haralick features are classified direction by direction, as the paper's are. An undefined
+        value counts as 0.
+    classes : path, optional
+        A folder of images for each class, to run on in place of the scans. Each class gives up to
+        256 tiles, spread over its images. Up to four folds keep each image, or group, on one side;
+        a class with only one image is split by region. Images too small for a tile are left out
+        and listed.
+    tile : int, optional
+        With `classes`, the side of the tiles. By default it is 64, or the largest that fits.
+    choices : path or dict, optional
+        Overrides of ``choices.toml``.
+    weka : path, optional
+        ``weka.jar``, to run Weka's classifiers in place of scikit-learn's stand-ins.
+    seed : int
+        The seed of every random draw.
+    device : str
+        ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+    **options
+        With `classes`, how to read them, as in `gputex.extract`: ``channel``, ``match`` and so on.
+
+    Returns
+    -------
+    Results
     """
-    run = Run(seed, device)
-    if weka is None:
-        classify: Classify = partial(stand_in_probabilities, seed=seed)
-        described = "; ".join(f"for {name}, {text}" for name, text in STAND_INS.items())
-        classifiers = f"Stand-ins from scikit-learn, not Weka: {described}"
-    else:
+    check_sources(data, classes, {"tile": tile, **options})
+    measure = partial(_measure, Run(seed, device), _classifiers(weka, seed), own_methods(features))
+    if classes is None:
+        plates = Plates(data, choices)
+        tiles = _of_plates(_load(plates))
+        results = measure(plates.choices, tiles)
+        for name, table in results.measurements.items():
+            table.comparable = name == "speed" or len(tiles.pictures) == len(paper.TEXTURES)
+        return beside_paper(results, plates, paper.PRINTED, paper.CLAIMS, paper.REMARKS)
+    chosen = read_choices(choices)
+    with open_classes(classes, seed, options) as folder:
+        side = tile or folder.fitting_side(TILE)
+        samples = folder.squares(side, chosen["classes"]["ulbpm_tiles"])
+    folder.announce()
+    return on_classes(measure(chosen, _of_classes(samples, folder.units, seed)), folder, chosen)
+
+
+def _classifiers(weka: PathLike | None, seed: int) -> _Classifiers:
+    # Each Weka run is a process of its own; the stand-ins hold Python's lock.
+    if weka is not None:
         real = Weka(weka)
-        classify = partial(real.probabilities, seed=seed)
-        classifiers = f"Weka {real.version}, with its default options"
-    plates = Plates(data, choices)
+        description = f"Weka {real.version}, with its default options"
+        return _Classifiers(
+            partial(real.probabilities, seed=seed), cpu_count(), "Weka", description
+        )
+    described = "; ".join(f"for {name}, {text}" for name, text in STAND_INS.items())
+    return _Classifiers(
+        partial(stand_in_probabilities, seed=seed),
+        1,
+        "scikit-learn's stand-ins for Weka",
+        f"Stand-ins from scikit-learn, not Weka: {described}",
+    )
+
+
+def _load(plates: Plates) -> Images:
+    """Return four images of every texture, or else one of each."""
     images = plates.load("plates", paper.TEXTURES, several=True)
     four = [name for name, own in images.items() if len(own) == IMAGES_A_CLASS]
     if 0 < len(four) < len(images):
@@ -64,127 +140,78 @@ def reproduce_ulbpm(
         for name in four:
             del images[name][1:], plates.used["plates"][name][1:]
     plates.announce([("Tables 1 to 4", len(images), 2, len(paper.TEXTURES))])
+    return images
 
-    specs = {
-        "ULBPM": "ulbpm:average=false",
-        "CDTM": "cdtm:average=false",
-        "GLCM": f"glcm:levels={plates.choices['steps']['glcm_levels']}:average=false",
-        "TS": "spectrum",
+
+def _of_plates(images: Images) -> _Tiles:
+    """Return the tiles with a fold for each of a texture's four images, or quadrants."""
+    squares = np.array([[image[:SIDE, :SIDE] for image in own] for own in images.values()])
+    are_quadrants = squares.shape[1] == 1
+    parts = tile_view(squares, SIDE // 2) if are_quadrants else squares
+    tiles = tile_view(parts, TILE).reshape(len(images), FOLDS, -1, TILE, TILE)
+    labels, folds, _ = np.indices(tiles.shape[:3]).reshape(3, -1)
+    return _Tiles(
+        Samples(list(images), tiles.reshape(-1, TILE, TILE), labels),
+        [Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(FOLDS)],
+        labels * FOLDS + folds,
+        "quadrants" if are_quadrants else "images",
+        dict(zip(images, squares[:, 0], strict=True)),
+    )
+
+
+def _of_classes(samples: Samples, unit_name: str, seed: int) -> _Tiles:
+    """Return a user's tiles, in the most folds that each test every class."""
+    assert samples.origins is not None
+    for folds in range(FOLDS, 1, -1):
+        splits = samples.origins.splits(folds, seed)
+        sides = [side for split in splits for side in split]
+        if splits and not lacking_class(samples, *sides):
+            break
+    check_split(samples, *sides or [np.arange(0)])
+    units = samples.units(np.arange(len(samples.pictures)))
+    pictures = {name: own[0] for name, own in samples.by_class().items()}
+    return _Tiles(samples, splits, units, unit_name, pictures)
+
+
+def _measure(
+    run: Run, classifiers: _Classifiers, own: dict[str, Feature], choices: Choices, tiles: _Tiles
+) -> Results:
+    samples, side = tiles.samples, tiles.samples.side
+    papers = {
+        "ULBPM": one_feature("ulbpm"),
+        "CDTM": one_feature("cdtm"),
+        "GLCM": one_feature(f"glcm:levels={choices['steps']['glcm_levels']}"),
+        "TS": one_feature("spectrum"),
     }
-    tiles = np.array([_folds(own) for own in images.values()])
-    rows = {method: features(tiles, specs[method], device=run.device) for method in METHODS}
-    # Each Weka run is a process of its own; the stand-ins hold Python's lock.
-    scores = _scores(rows, classify, workers=cpu_count() if weka else 1)
-    parts = list(_parts(scores, images, "Weka" if weka else "scikit-learn's stand-ins for Weka"))
-
-    held_out = "images" if len(four) == len(images) else "quadrants"
+    ready = prepared(papers | own, samples.pictures, side)
+    methods = {name: with_directions(feature) for name, feature in ready.items()}
+    experiment = Experiment(samples, tiles.splits, tiles.units, methods, run.device)
+    found = experiment.probabilities(classifiers.classify, classifiers.workers)
+    parts: list[Table | Picture] = [
+        Picture("fig3", "The textures", figures.gallery(tiles.pictures, len(paper.TEXTURES))),
+        *experiment.tables(found, classifiers.name),
+        *experiment.sweeps(choices["readings"]["directions"], run.seed),
+        experiment.speed(),
+    ]
+    leaders = list(own) or ([] if samples.origins is None else ["ULBPM"])
+    baselines = [name for name in papers if name not in leaders]
+    turned = augment.rotated_side(side)
     facts = {
         "Paper": paper.CITATION,
-        "Features": ", ".join(f"{method} is {spec}" for method, spec in specs.items()),
-        "Classifiers": classifiers,
-        "Repeats": f"4: each of a texture's four {held_out} is tested in turn, on "
-        f"{tiles.shape[2]} tiles of {TILE}×{TILE}, after training on the other three",
+        "Methods": methods_text(methods),
+        "Classifiers": classifiers.description,
+        "Repeats": f"{len(tiles.splits)} folds of {len(samples.pictures):,} tiles of "
+        f"{side}×{side}. Each holds out some of every texture's {tiles.unit_name}",
     }
-    results = Results("ulbpm", "The ULBPM paper's experiment", parts, facts | run.facts())
-    results.headlines = ("averages",)
-    return beside_paper(results, plates, paper.PRINTED, paper.CLAIMS)
-
-
-def _folds(images: list[np.ndarray]) -> np.ndarray:
-    """One texture's ``(4, tiles, TILE, TILE)``: a fold for each of four images, or quadrants."""
-    squares = [image[:SIDE, :SIDE] for image in images]
-    if len(squares) == 1:
-        squares = [quadrant for row in tile_view(squares[0], SIDE // 2) for quadrant in row]
-    return np.array([tile_view(square, TILE).reshape(-1, TILE, TILE) for square in squares])
-
-
-def _scores(
-    rows: dict[str, np.ndarray], classify: Classify, workers: int
-) -> dict[tuple[str, str], np.ndarray]:
-    """``(folds, textures, classifiers, measures)`` scores by directions and method."""
-    sets = {}
-    for method, values in rows.items():
-        sets[JOINED, method] = [values]
-        if method != "TS":  # whose features have no direction
-            sets[APART, method] = np.split(values, DIRECTIONS, axis=-1)
-    jobs = [
-        (key, (values, fold, name))
-        for key, columns in sets.items()
-        for values in columns
-        for fold, name in product(range(values.shape[1]), CLASSIFIERS)
-    ]
-    by_set: dict[tuple[str, str], list[np.ndarray]] = {key: [] for key in sets}
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        done = pool.map(lambda job: _score(classify, *job[1]), jobs)
-        bar = tqdm(done, total=len(jobs), unit="fit", leave=False, disable=None)
-        for (key, _), score in zip(jobs, bar, strict=True):
-            by_set[key].append(score)
-    scores = {
-        key: np.reshape(own, (len(sets[key]), -1, len(CLASSIFIERS), *own[0].shape))
-        .mean(axis=0)
-        .swapaxes(1, 2)
-        for key, own in by_set.items()
-    }
-    return scores | {(APART, "TS"): scores[JOINED, "TS"]}
-
-
-def _score(classify: Classify, values: np.ndarray, fold: int, name: str) -> np.ndarray:
-    """``(textures, measures)`` for one fold of ``(textures, folds, tiles, features)`` values."""
-    train, test = np.delete(values, fold, axis=1), values[:, fold]
-    textures, width = len(values), values.shape[-1]
-    labels = np.repeat(np.arange(textures), train[0].size // width)
-    found = classify(name, train.reshape(-1, width), labels, test.reshape(-1, width))
-    return np.array(
-        [
-            (
-                100 * np.mean(own.argmax(axis=1) == truth),
-                *weka_errors(own, np.full(len(own), truth)),
-            )
-            for truth, own in enumerate(np.split(found, textures))
-        ]
+    return Results(
+        "ulbpm",
+        "The ULBPM paper's experiment",
+        with_leads(parts, leaders, baselines, tiles.unit_name),
+        facts | run.facts(),
+        remarks=[
+            f"{name} does not fit in turned tiles of {turned}×{turned}, so has no row there."
+            for name, feature in methods.items()
+            if not fits(feature, turned)
+        ],
+        headlines=("averages", "averages_leads", "leads"),
     )
-
-
-def _parts(
-    scores: dict[tuple[str, str], np.ndarray], images: Images, source: str
-) -> Iterator[Table | Picture]:
-    table = partial(Table, comparable=len(images) == len(paper.TEXTURES))
-    averages = table(
-        "averages",
-        f"Averages over textures and classifiers, with {source}",
-        "“Apart” classifies each of the four directions alone and averages the results, as the "
-        "paper does. “Joined” gives the classifier all four at once. TS has no directions.",
-        ("directions", "method", "measure"),
-    )
-    classifiers = table(
-        "classifiers",
-        "Figs. 4 to 6 as numbers: averages over textures",
-        f"With {source}.",
-        ("directions", "method", "classifier", "measure"),
-    )
-    for directions, method in product((APART, JOINED), METHODS):
-        for fold in scores[directions, method]:
-            averages.add(fold.mean(axis=(0, 1)), [directions], [method], MEASURES)
-            classifiers.add(fold.mean(axis=0), [directions], [method], CLASSIFIERS, MEASURES)
-
-    pictures = {name: own[0][:SIDE, :SIDE] for name, own in images.items()}
-    yield Picture("fig3", "Fig. 3. The textures", figures.gallery(pictures, len(paper.TEXTURES)))
-    yield averages
-    names = ("Classification rate", "Mean absolute error", "Root mean squared error")
-    for number, (name, measure) in enumerate(zip(names, MEASURES, strict=True), 4):
-        draw = figures.bars(
-            classifiers, "classifier", "method", measure, directions=APART, measure=measure
-        )
-        yield Picture(f"fig{number}", f"Fig. {number}. {name}, with {source}", draw)
-    yield classifiers
-    for number, method in enumerate(METHODS, 1):
-        by_texture = table(
-            f"table{number}",
-            f"Table {number}. {method} by texture and classifier",
-            "The rate is the share of a texture's test tiles that were named rightly, and the "
-            f"errors are taken over those tiles, directions apart. With {source}.",
-            ("texture", "classifier", "measure"),
-        )
-        for fold in scores[APART, method]:
-            by_texture.add(with_average(fold), [*images, AVERAGE], CLASSIFIERS, MEASURES)
-        yield by_texture

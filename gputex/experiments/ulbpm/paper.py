@@ -4,8 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gputex.experiments.claims import Case, Test, along, beats, check, reaches
+from gputex.experiments.claims import (
+    TOLERANCE,
+    Case,
+    Test,
+    Verdict,
+    along,
+    beats,
+    is_quicker,
+    reaches,
+)
 from gputex.experiments.measurements import AVERAGE, ERRORS, Table, cells, with_average
+from gputex.experiments.paired import LEVEL, p_text, paired_test
 from gputex.experiments.ulbpm.stand_ins import STAND_INS
 
 CITATION = (
@@ -17,7 +27,7 @@ TEXTURES = ("cork", "weave", "grass", "wood", "pigskin", "water")
 CLASSIFIERS = tuple(STAND_INS)
 RATE = "rate (%)"
 MEASURES = (RATE, *ERRORS)
-APART, JOINED = "apart", "joined"
+APART, JOINED, AVERAGED = "apart", "joined", "averaged"
 
 # Tables 1 to 4: a row for each texture, and in it the three measures of each classifier.
 _TABLES = {
@@ -106,16 +116,35 @@ def _ibk_is_first(classifiers: Table) -> Iterator[Case]:
     yield beats({name: np.mean([r[name] for r in rates], axis=0) for name in CLASSIFIERS}, "IBk")
 
 
-def _errors_are_possible() -> Iterator[Case]:
+def _ignores_rotation(rotation: Table) -> Iterator[Case]:
+    rates = along(rotation, "angle", rotation.labels("angle"), method="ULBPM")
+    upright, quarter = rates.pop("0"), rates.pop("90")
+    turns = {"an exact quarter turn": quarter, "other angles": np.mean([*rates.values()], axis=0)}
+    for name, turned in turns.items():
+        loss = paired_test(upright, turned)
+        verdict = Verdict.FAILS if loss.p < LEVEL else Verdict.CLOSE
+        evidence = f"{upright.mean():.1f} upright, {turned.mean():.1f} at {name} ({p_text(loss.p)})"
+        yield Case(Verdict.HOLDS if loss.mean <= TOLERANCE else verdict, evidence)
+
+
+def _impossible_errors() -> str:
     printed, limit = np.array(list(_TABLES.values()))[..., 1], 2 / len(TEXTURES)
-    yield check(
-        printed.max() <= limit,
-        f"with {len(TEXTURES)} classes, Weka's MAE cannot pass {limit:.3f}; "
-        f"{(printed > limit).sum()} of the {printed.size} printed values do, up to {printed.max()}",
+    return (
+        f"The printed errors cannot all be Weka's. With {len(TEXTURES)} classes its MAE cannot "
+        f"pass {limit:.3f}, yet {(printed > limit).sum()} of the {printed.size} printed values do, "
+        f"up to {printed.max()}."
     )
 
 
+REMARKS = (
+    "The paper calls ULBPM rotation invariant but does not test it. Here that holds if turning the "
+    f"test tiles costs at most {TOLERANCE:g} points. Averaging the four directions is the reading "
+    "that favours it.",
+    _impossible_errors(),
+)
+
 CLAIMS: dict[str, Test] = {
+    "ULBPM is invariant to rotation (abstract, conclusions).": _ignores_rotation,
     "ULBPM reaches the printed rate (Table 1).": _rates_near("ULBPM"),
     **{
         f"{method} scores about as low as printed (Table {number}).": _rates_near(method)
@@ -125,5 +154,7 @@ CLAIMS: dict[str, Test] = {
     "ULBPM has the lowest errors (Figs. 5 and 6).": _lowest_errors,
     "IBk is the best classifier overall (Fig. 4).": _ibk_is_first,
     "NaiveBayes is the worst classifier for every method (Fig. 4).": _bayes_is_last,
-    "The printed mean absolute errors could be Weka's (Tables 1 to 4).": _errors_are_possible,
+    "With its smaller matrix, ULBPM takes less time than GLCM (abstract, §3.1).": lambda speed: [
+        is_quicker(speed, "ULBPM", ["GLCM"], "features")
+    ],
 }

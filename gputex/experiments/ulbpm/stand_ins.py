@@ -11,9 +11,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.tree import DecisionTreeClassifier
 
+MOST_UNITS = 100
+"""Weka's rule would give a long histogram, such as ``ts``, gigabytes of weights to fit."""
 STAND_INS = {
     "NaiveBayes": "GaussianNB",
-    "MultilayerPerceptron": "MLPClassifier, one logistic layer of (features + classes) / 2 units",
+    "MultilayerPerceptron": "MLPClassifier, one logistic layer of (features + classes) / 2 units, "
+    f"at most {MOST_UNITS}",
     "IBk": "range scaling and KNeighborsClassifier with one neighbour",
     "J48": "DecisionTreeClassifier, entropy, at least 2 rows a leaf (CART, not C4.5)",
 }
@@ -29,7 +32,7 @@ def stand_in(name: str, features: int, classes: int, seed: int = 0) -> Pipeline:
     classifiers = {
         "NaiveBayes": GaussianNB(),
         "MultilayerPerceptron": MLPClassifier(
-            (max(1, (features + classes) // 2),),
+            (min((features + classes) // 2, MOST_UNITS),),
             activation="logistic",
             solver="lbfgs",  # scikit-learn's advice for small data
             max_iter=500,
