@@ -51,11 +51,14 @@ class Picture:
             self.draw(figure)
 
 
-def bars(table: Table, x: str, series: str, unit: str) -> Callable[[Figure], None]:
-    """Grouped bars with their spread, in a panel for each reading. Diamonds are the paper's."""
+def bars(table: Table, x: str, series: str, unit: str, **labels: str) -> Callable[[Figure], None]:
+    """Grouped bars with their spread, in a panel for each reading. Diamonds are the paper's.
+
+    ``labels`` chooses one label of each other key.
+    """
 
     def draw(figure: Figure) -> None:
-        panels, names = _by_reading(table), table.labels(series)
+        panels, names = _by_reading(table.where(**labels)), table.labels(series)
         columns = min(2, len(panels))
         figure.set_figheight(_HEIGHT * (1 if len(panels) <= columns else 1.6))
         plots = figure.subplots(len(panels) // columns, columns, sharey=True, squeeze=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gputex.core.checks import whole_number
 from gputex.experiments.measurements import AVERAGE
-from gputex.experiments.samples import Samples, check_split
+from gputex.experiments.samples import Samples
 from gputex.files.paths import PathLike, printable
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.labelled import LabelledImages, open_labelled
@@ -67,9 +67,9 @@ class ClassFolder:
             shapes = [shape for image in images for shape in self._labelled.shapes(image.path)]
             pieces = 2 if len(images) == 1 else 1  # a lone image must be cut in two
             sides.append([min(*shape, max(shape) // pieces) for shape in shapes])
-        typical = min(wanted, *map(median_low, sides))
-        least = typical // 2 if least is None else least
-        return min([typical, *(side for own in sides for side in own if side >= least)])
+        if least is None:
+            least = min(wanted, *map(median_low, sides)) // 2
+        return min([wanted, *(side for own in sides for side in own if side >= least)])
 
     def squares(self, side: int, most: int) -> Samples:
         """Return up to ``most`` squares of each class, which do not overlap and hold only data.
@@ -89,11 +89,19 @@ class ClassFolder:
 
         rows = np.array(sorted(found, key=lambda row: (data.labels[row], row)), int)
         names = [f"{name} (class)" if name == AVERAGE else name for name in data.classes]
-        pictures = np.array([found[row] for row in rows])
+        pictures = np.reshape([found[row] for row in rows], (-1, side, side))
         samples = Samples(names, pictures, data.labels[rows], data.origins[rows])
-        check_split(samples, np.arange(len(rows)))
+        samples.folds(2, self._seed)  # refuses a class that cannot be split
         self._describe(data, rows, side)
         return samples
+
+    def note_small_tiles(self, tile: int, papers: int) -> None:
+        """Say so if the tile that was chosen for the images is smaller than the paper's."""
+        if tile < papers:
+            self.notes.append(
+                f"The tiles are {tile}×{tile}, not the paper's {papers}×{papers}, so that the "
+                "smaller images can be used; to leave those out, give `tile=`."
+            )
 
     def announce(self) -> None:
         """Before the work starts, say what was left out or is in doubt."""
@@ -101,14 +109,14 @@ class ClassFolder:
             say(note)
 
     def _describe(self, data: Dataset, rows: np.ndarray, side: int) -> None:
-        self.facts |= folder_facts(data)
+        if not self.facts:  # a second size of square would name the same files again
+            self.facts, self.notes = folder_facts(data), folder_notes(data)
+            self.complete = not data.report.failures
+            self.units = "groups" if data.has("group") else "images"
         self.facts[f"Squares of {side}×{side}"] = (
             f"{len(rows):,}, from {len(np.unique(data.images[rows])):,} of the "
             f"{len(data.names):,} images"
         )
-        self.notes = list(dict.fromkeys([*self.notes, *folder_notes(data)]))
-        self.complete &= not data.report.failures
-        self.units = "groups" if data.has("group") else "images"
 
 
 def check_sources(data: PathLike | None, classes: PathLike | None, options: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from gputex.core.slices import batches
 from gputex.experiments.layout import Cell, Layout, Row, new_labels
 from gputex.experiments.measurements import Table
 
-_ROWS_A_PAGE = 36
+_LINES_A_PAGE = 28
 _SPECIAL = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -18,6 +18,11 @@ _SPECIAL = {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
     '"': r"\texttt{\char34}",
+    # As text, these come out as bitmaps in a plain installation.
+    "×": r"$\times$",
+    "±": r"$\pm$",
+    "°": r"$^\circ$",
+    "µ": r"$\mu$",
     # At the start of a row, these would be read as options of the line break before it.
     "[": "{[}",
     "*": "{*}",
@@ -52,7 +57,8 @@ def table_text(table: Table, label: str) -> str:
     """Return a float for the table, or one for each page of a long table."""
     layout = Layout.of(table)
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
-    for page, some in enumerate(batches(len(layout.rows), _ROWS_A_PAGE)):
+    most = _LINES_A_PAGE // 2 if table.paper else _LINES_A_PAGE
+    for page, some in enumerate(batches(len(layout.rows), most)):
         if page:
             caption = rf"\caption[]{{{escaped(table.title)}, continued.}}"
         else:
@@ -69,7 +75,7 @@ def _caption(table: Table) -> str:
     if repeats > 1 and not table.comparisons:
         sentences.append(f"Values are means ± standard deviations over {repeats} repeats.")
     if table.paper:
-        sentences.append("Those that the original paper printed are in brackets.")
+        sentences.append("Those that the original paper printed are beneath them, in brackets.")
     return escaped(" ".join(sentences))
 
 
@@ -88,6 +94,9 @@ def _tabular(layout: Layout, rows: list[Row]) -> list[str]:
         if above and labels[:-1] != above[:-1]:
             lines.append(r"\addlinespace")
         lines.append(_line([*map(escaped, new_labels(labels, above)), *map(_cell_text, cells)]))
+        if any(cell.paper for cell in cells):
+            printed = [cell.paper and f"({cell.paper})" for cell in cells]
+            lines.append(_line([*[""] * down, *printed]))
         above = labels
     return [*lines, r"\bottomrule", r"\end{tabular}%"]
 
@@ -100,7 +109,7 @@ def _cell_text(cell: Cell) -> str:
         text += rf" \pm {cell.spread}"
     if cell.p:
         text += "^{*}" if cell.star else r"\phantom{^{*}}"
-    return f"${text}$ ({cell.paper})" if cell.paper else f"${text}$"
+    return f"${text}$"
 
 
 def _line(texts: list[str]) -> str:

@@ -22,7 +22,7 @@ def with_leads(
     """
     how = (
         f"By a paired t-test over {units}, at p < {LEVEL:g} after Benjamini and Hochberg's "
-        "adjustment for all the comparisons in this report."
+        "adjustment for all the comparisons of the run."
     )
     together: list[Table | Picture] = []
     tested: list[tuple[Table, Key, Lead]] = []
@@ -37,7 +37,8 @@ def with_leads(
         table = Table(
             f"{part.name}_leads",
             f"{part.title}: lead over each baseline",
-            f"In points. A star marks a lead, either way, that is beyond the noise. {how}",
+            "The method's accuracy less the baseline's, in points. A star marks a lead, either "
+            f"way, that is beyond the noise. {how}",
             [*part.keys[:place], "baseline", *part.keys[place:]],
             folded=part.folded,
         )
@@ -65,7 +66,7 @@ def _tally(tested: list[tuple[Table, Key, Lead]], how: str) -> Table:
     """Give each lead its outcome, and return how many have each."""
     tally = Table(
         "leads",
-        "Comparisons won, drawn and lost against each baseline",
+        "Comparisons with each baseline, by outcome",
         f"Every cell of every table of leads counts once. {how}",
         ("method", "baseline", "outcome"),
     )

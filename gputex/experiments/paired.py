@@ -5,12 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-LEVEL = 0.05
-"""A lead is beyond the noise if its p-value is below this."""
+LEVEL = 0.01
+"""A lead is beyond the noise if its p-value is below this.
+
+It is stricter than the usual 0.05 because test samples are also each other's models, which the
+test does not see: at 0.05, nearest-tile comparisons of equal methods raise too many false alarms.
+"""
 
 
 class Lead(NamedTuple):
-    """A mean difference, the ends of its 95% confidence interval, and its two-sided p-value."""
+    """A mean difference, the ends of its 99% confidence interval, and its two-sided p-value."""
 
     mean: float
     low: float

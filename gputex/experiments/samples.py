@@ -6,7 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from gputex.learning.classify.splits import Origins
+from gputex.learning.classify.splits import Origins, Split
+
+
+class TooFewSamplesError(ValueError):
+    """A class cannot be both trained on and tested."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,24 @@ class Samples:
         starts = np.flatnonzero(np.diff(self.labels)) + 1
         return dict(zip(self.classes, np.split(self.pictures, starts), strict=True))
 
+    def folds(self, most: int, seed: int) -> list[Split]:
+        """Return as many folds of a user's pictures, up to ``most``, as can all test every class.
+
+        The pictures of one image, of its copies, or of one group stay on one side.
+        """
+        assert self.origins is not None
+        lacking = self._absent(np.arange(len(self.labels)))
+        for count in () if lacking else range(most, 1, -1):
+            splits = self.origins.splits(count, seed)
+            sides = [side for split in splits for side in split] or [np.arange(0)]
+            if not (lacking := [name for side in sides for name in self._absent(side)]):
+                return splits
+        raise TooFewSamplesError(
+            f"the class {lacking[0]!r} has too few different images, or groups, with room for a "
+            f"square of {self.side}×{self.side} to be both trained on and tested; add some, or use "
+            "a smaller `tile=`."
+        )
+
     def halves(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the pictures to make models from, and those to test.
 
@@ -46,10 +68,8 @@ class Samples:
         if self.origins is None:
             every = np.arange(len(self.pictures))
             return every, every
-        splits = self.origins.splits(2, int(rng.integers(2**31)))
-        train, test = splits[rng.integers(len(splits))]
-        check_split(self, train, test)
-        return train, test
+        splits = self.folds(2, int(rng.integers(2**31)))
+        return splits[rng.integers(len(splits))]
 
     def units(self, owners: np.ndarray) -> np.ndarray:
         """Return the independent unit of each of some samples, given the pictures that they are in.
@@ -64,20 +84,7 @@ class Samples:
         own = sources.max() + 1 + np.arange(len(sources))
         return np.where(is_lone[self.labels], own, sources)[owners]
 
-
-def lacking_class(samples: Samples, *sides: np.ndarray) -> str | None:
-    """Return a class that has no picture on one of the sides of a split, if there is one."""
-    for side in sides:
-        counts = np.bincount(samples.labels[side], minlength=len(samples.classes))
-        if not counts.all():
-            return samples.classes[counts.argmin()]
-    return None
-
-
-def check_split(samples: Samples, *sides: np.ndarray) -> None:
-    """Refuse a split that lacks a class on one of its sides."""
-    if name := lacking_class(samples, *sides):
-        raise ValueError(
-            f"the class {name!r} has too few usable images, or groups, to be both trained on and "
-            "tested; add some, or use a smaller `tile=`."
-        )
+    def _absent(self, pictures: np.ndarray) -> list[str]:
+        """Return the classes that have none of these pictures."""
+        present = set(self.labels[pictures].tolist())
+        return [name for label, name in enumerate(self.classes) if label not in present]

@@ -18,7 +18,7 @@ from gputex.experiments.oltp import labels, matching, paper, tiles, windows
 from gputex.experiments.oltp.setting import Setting
 from gputex.experiments.plates import ALBUM_SIDE, ANGLES, Images, Plates
 from gputex.experiments.results import Results, Run, beside_paper, on_classes
-from gputex.experiments.samples import Samples
+from gputex.experiments.samples import Samples, TooFewSamplesError
 from gputex.experiments.sweeps import changed, rotations
 from gputex.files.paths import PathLike
 
@@ -74,12 +74,23 @@ def reproduce_oltp(
         return _on_plates(run, Plates(data, choices), features)
     chosen = read_choices(choices)
     with open_classes(classes, seed, options) as folder:
-        side = tiles.surround_side(tile or tiles.TILE)
-        side = side if tile else folder.fitting_side(side)
-        tile, most = augment.rotated_side(side), chosen["classes"]["oltp_tiles"]
-        squares = folder.squares(side, most)
-        large = folder.squares(folder.fitting_side(2 * tile, least=side), most)
+        squares, large = _squares(folder, tile, chosen["classes"]["oltp_tiles"])
     return _on_classes(run, chosen, features, folder, squares, large)
+
+
+def _squares(folder: ClassFolder, tile: int | None, most: int) -> tuple[Samples, Samples | None]:
+    """Return squares in which a tile can turn, and Fig. 8's large tiles if there are enough."""
+    side = tiles.surround_side(tile or tiles.TILE)
+    squares = folder.squares(side if tile else folder.fitting_side(side), most)
+    if not tile:
+        tile = augment.rotated_side(squares.side)
+        folder.note_small_tiles(tile, tiles.TILE)
+    large_side = folder.fitting_side(2 * tile, least=squares.side)
+    try:
+        return squares, folder.squares(large_side, most)
+    except TooFewSamplesError:
+        folder.notes.append(f"Fig. 8 is left out, for lack of tiles of {large_side}×{large_side}.")
+        return squares, None
 
 
 def _on_classes(
@@ -88,7 +99,7 @@ def _on_classes(
     features: Features | None,
     folder: ClassFolder,
     squares: Samples,
-    large: Samples,
+    large: Samples | None,
 ) -> Results:
     tile, rng = augment.rotated_side(squares.side), np.random.default_rng(run.seed)
     setting = Setting(run, choices, features, squares.pictures, tile)
@@ -102,7 +113,7 @@ def _on_classes(
         windows.rotation(setting, squares, np.stack(turned, axis=1)),
         tiles.equalisation(setting, squares, tile),
         tiles.noise(setting, squares, tile),
-        tiles.noise_on_large_tiles(setting, large, large.side),
+        tiles.noise_on_large_tiles(setting, large, large.side) if large else iter(()),
         labels.scaling(setting, squares),
         labels.small_noise(setting, squares),
         tiles.speed(setting, squares, tile),
@@ -117,7 +128,8 @@ def _on_plates(run: Run, plates: Plates, features: Features | None) -> Results:
     album, sipi, rotated = map(plates.load, ("plates", "table3", "rotated"))
     four = list(album)[: len(paper.FOUR)] if is_synthetic else paper.FOUR
     sources = {paper.ALBUM: album} if is_synthetic else {paper.ALBUM: album, paper.SIPI: sipi}
-    setting = Setting(run, choices, features, np.zeros((1, 1, 1), np.uint8), tiles.TILE)
+    eight_bit = np.zeros((1, 1, 1), np.uint8)  # as all scans are, so no grey range is needed
+    setting = Setting(run, choices, features, eight_bit, tiles.TILE)
     scans = {
         source: _resized({name: images[name] for name in four if name in images})
         for source, images in sources.items()

@@ -72,15 +72,16 @@ def shares(setting: Setting, stacks: Stacks) -> Iterator[Table | Picture]:
 def scaling(setting: Setting, samples: Samples) -> Iterator[Table | Picture]:
     """Fig. 9."""
     scale = partial(augment.scale_gray, factor=FACTOR)
-    yield from _changes(setting, samples, [scale], "fig9", "grey scaling", f"times {FACTOR}")
+    change = f"a grey scaling by {FACTOR}"
+    yield from _changes(setting, samples, [scale], "fig9", change, f"times {FACTOR}")
 
 
 def small_noise(setting: Setting, samples: Samples) -> Iterator[Table | Picture]:
     """Fig. 10."""
     generators = setting.generators("small noise")
     repeats = [partial(augment.add_noise, snr=SMALL_NOISE, seed=rng) for rng in generators]
-    amount = f"variance ratio {SMALL_NOISE}"
-    yield from _changes(setting, samples, repeats, "fig10", "small noise", amount)
+    change = f"noise of 1/{SMALL_NOISE} of the variance"
+    yield from _changes(setting, samples, repeats, "fig10", change, f"SNR {SMALL_NOISE}")
 
 
 def _oltp(setting: Setting) -> Pattern:
@@ -138,7 +139,7 @@ def _changes(
 
     table = Table(
         name,
-        f"Labels changed by {change}, {amount} (%)",
+        f"Labels (%) changed by {change}",
         "One neighbourhood can be picked to show anything, so every pixel of every texture is "
         "counted here. Features that give no label to each pixel have no column.",
         ("texture", "method"),

@@ -91,7 +91,7 @@ _TABLE7 = [[92.32, 91.21, 88.43, 61.33], [97.74, 97.30, 94.33, 81.98], [98.98, 9
 PRINTED = {
     "table3": cells(list(_TABLE3.values()), _TABLE3, SHARES),
     "table4": cells(_TABLE4, ["OLTP"], [*FOUR, AVERAGE], WINDOWS),
-    "table4_confusion": cells(_CONFUSION, FOUR, WINDOWS, FOUR),
+    "table4_confusion": cells(np.swapaxes(_CONFUSION, 0, 1), WINDOWS, FOUR, FOUR),
     "fig4": cells([89.29, 83.9, 98.7], ["TS", "LBP", "OLTP"], [AVERAGE]),
     "table5": cells(_TABLE5, METHODS, ["brick", "bubbles", "leather", "wood"], [*TURNS, AVERAGE]),
     "fig6": cells(np.mean(_TABLE5, axis=1).round(2), METHODS, [*TURNS, AVERAGE]),

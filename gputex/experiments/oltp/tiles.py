@@ -114,11 +114,12 @@ def equalisation(setting: Setting, samples: Samples, side: int) -> Iterator[Tabl
     """Fig. 7 and Table 6."""
     tiles, matchers = Tiles(samples, side), setting.matchers(METHODS, side)
     whole = "plate" if samples.origins is None else f"square of {samples.side}×{samples.side}"
+    overlap = " So turned tiles overlap their neighbours a little." if whole == "plate" else ""
     table = Table(
         "table6",
         "Accuracy (%) on original, equalised and rotated tiles",
         f"{tiles.protocol} Each {whole} is equalised as a whole. Each tile turns by its own random "
-        f"angle, and takes its corners from the {whole} around it, not from padding.",
+        f"angle, and takes its corners from the {whole} around it, not from padding.{overlap}",
         ("models", "method", "images"),
         readings={"models": setting.readings["models"]},
     )

@@ -45,7 +45,7 @@ def every_window(setting: Setting, scans: Mapping[str, Samples]) -> Iterator[Tab
         "table4_confusion",
         "OLTP's confusion matrices",
         "How many windows of each texture went to each model.",
-        ("scans", "texture", "window", "model"),
+        ("scans", "window", "texture", "model"),
         folded=True,
         readings=readings,
     )
@@ -58,7 +58,7 @@ def every_window(setting: Setting, scans: Mapping[str, Samples]) -> Iterator[Tab
             right = with_average(100 * counts.diagonal() / counts.sum(axis=1))
             accuracy.add(right, [source], [name], [*classes, AVERAGE], [side])
             if name == "OLTP":
-                confusion.add(counts, [source], classes, [side], classes)
+                confusion.add(counts, [source], [side], classes, classes)
     yield from (accuracy, confusion)
 
 
@@ -84,12 +84,12 @@ def small_windows(setting: Setting, sets: Mapping[Key, Samples]) -> Iterator[Tab
         "fig4",
         f"Accuracy (%) on {side}×{side} samples",
         f"{WINDOWS_A_CLASS} random samples of each texture. "
-        + ("The models are those of Table 4." if readings else _FROM_HALVES),
+        + ("Each resized scan is its own model." if readings else _FROM_HALVES),
         (*readings, "method", "texture"),
         readings=readings,
     )
     for reading, samples in sets.items():
-        trials = _trials(setting, samples, ("TS", "LBP", "OLTP"), side, "random windows")
+        trials = _trials(setting, samples, ("LBP", "TS", "OLTP"), side, "random windows")
         for name, (right,), labels, units in trials:
             table.add(class_means(right, labels), *zip(reading), [name], samples.classes)
             table.add_scores((*reading, name, AVERAGE), balanced(right, labels), units)

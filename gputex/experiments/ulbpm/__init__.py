@@ -18,7 +18,7 @@ from gputex.experiments.measurements import Table
 from gputex.experiments.methods import fits, methods_text, one_feature, own_methods, prepared
 from gputex.experiments.plates import Images, Plates
 from gputex.experiments.results import Results, Run, beside_paper, on_classes
-from gputex.experiments.samples import Samples, check_split, lacking_class
+from gputex.experiments.samples import Samples
 from gputex.experiments.ulbpm import paper
 from gputex.experiments.ulbpm.experiment import Classify, Experiment, with_directions
 from gputex.experiments.ulbpm.stand_ins import STAND_INS, stand_in_probabilities
@@ -108,6 +108,8 @@ def reproduce_ulbpm(
     with open_classes(classes, seed, options) as folder:
         side = tile or folder.fitting_side(TILE)
         samples = folder.squares(side, chosen["classes"]["ulbpm_tiles"])
+    if not tile:
+        folder.note_small_tiles(side, TILE)
     folder.announce()
     return on_classes(measure(chosen, _of_classes(samples, folder.units, seed)), folder, chosen)
 
@@ -160,17 +162,9 @@ def _of_plates(images: Images) -> _Tiles:
 
 
 def _of_classes(samples: Samples, unit_name: str, seed: int) -> _Tiles:
-    """Return a user's tiles, in the most folds that each test every class."""
-    assert samples.origins is not None
-    for folds in range(FOLDS, 1, -1):
-        splits = samples.origins.splits(folds, seed)
-        sides = [side for split in splits for side in split]
-        if splits and not lacking_class(samples, *sides):
-            break
-    check_split(samples, *sides or [np.arange(0)])
     units = samples.units(np.arange(len(samples.pictures)))
     pictures = {name: own[0] for name, own in samples.by_class().items()}
-    return _Tiles(samples, splits, units, unit_name, pictures)
+    return _Tiles(samples, samples.folds(FOLDS, seed), units, unit_name, pictures)
 
 
 def _measure(

@@ -127,8 +127,8 @@ class Experiment:
         yield averages
         titles = ("Classification rate", "Mean absolute error", "Root mean squared error")
         for number, (title, measure) in enumerate(zip(titles, MEASURES, strict=True), 4):
-            shown = classifiers.where(directions=APART, measure=measure)
-            draw = figures.bars(shown, "classifier", "method", measure)
+            shown = {"directions": APART, "measure": measure}
+            draw = figures.bars(classifiers, "classifier", "method", measure, **shown)
             yield Picture(f"fig{number}", f"{title}, with {source}", draw)
         yield classifiers
         yield from by_texture.values()
