@@ -11,12 +11,12 @@ from gputex.experiments.measurements import Key, Table
 ROUNDS = 5
 SECONDS = 0.04
 """In each round, a call is repeated for at least this long."""
-_MOST_TILES = 400
+MOST_TILES = 400
 
 
 def some_of(tiles: np.ndarray) -> np.ndarray:
     """Return the tiles to time, from all over a stack."""
-    return np.array(spread_evenly(list(tiles), _MOST_TILES))
+    return np.array(spread_evenly(list(tiles), MOST_TILES))
 
 
 def speed_table(

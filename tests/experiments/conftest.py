@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gputex.experiments import timing
 from gputex.synthetic import textures
 
 
@@ -17,3 +18,11 @@ def save_scans():
         return pictures
 
     return save
+
+
+@pytest.fixture(autouse=True)
+def brief_timing(monkeypatch):
+    """Each method is timed on a few tiles, in two calls."""
+    monkeypatch.setattr(timing, "ROUNDS", 2)
+    monkeypatch.setattr(timing, "SECONDS", 0)
+    monkeypatch.setattr(timing, "MOST_TILES", 8)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gputex.experiments.plates import ANGLES, Plates, read_choices
+from gputex.experiments.choices import changed_choices, read_choices
+from gputex.experiments.plates import ANGLES, Plates
 
 
 def test_published_names_are_found_in_any_subfolder_and_case(tmp_path, save_scans):
@@ -55,7 +56,7 @@ def test_a_scan_that_cannot_serve_is_named(tmp_path, pixels):
 def test_choices_as_notepad_saves_them(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_bytes(b'\xef\xbb\xbf[plates]\r\ncanvas = "D21"\r\n')
-    assert Plates(None, path).changed() == ["plates.canvas = D21"]
+    assert changed_choices(read_choices(path)) == ["plates.canvas = D21"]
 
 
 @pytest.mark.parametrize(
@@ -66,6 +67,8 @@ def test_choices_as_notepad_saves_them(tmp_path):
         ('plates.canvs = "D21"', "has no 'canvs'"),
         ("plates.canvas = 21", "a name in quotes"),
         ('plates.cork = ["a", "b"]', "list of four"),
+        ('readings.snr = "dB"', '"variance ratio" or "decibels"'),
+        ("readings.models = []", "a list of both"),
         ("steps.repeats = 0", "above 0"),
         ("steps.repeats = 2.5", "such as 5"),
     ],

@@ -65,7 +65,7 @@ def test_the_command_reports_and_goes_on_past_a_broken_file(tmp_path, capsys):
     assert stop.value.code == 1
     assert "under noise" in capsys.readouterr().out
     assert "up/broken.png" in (tmp_path / "out/robustness_report.html").read_text("utf-8")
-    assert len(list((tmp_path / "out").glob("[!.]*"))) == 5  # a page, a figure and three tables
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 9  # a page; a figure and 3 tables, twice
 
 
 @pytest.mark.parametrize(

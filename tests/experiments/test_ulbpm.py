@@ -5,10 +5,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from gputex.experiments import reproduce_ulbpm, ulbpm
-from gputex.experiments.claims import Verdict
+from gputex.experiments import reproduce_ulbpm, sweeps, ulbpm
+from gputex.experiments.claims import Verdict, judge
+from gputex.experiments.measurements import Table
+from gputex.experiments.methods import one_feature
 from gputex.experiments.plates import Plates
-from gputex.experiments.ulbpm.paper import RATE, TEXTURES
+from gputex.experiments.ulbpm.experiment import Experiment, with_directions
+from gputex.experiments.ulbpm.paper import CLAIMS, RATE, TEXTURES
+from gputex.synthetic import textures
 from gputex.texture.counts import haralick
 
 
@@ -22,12 +26,18 @@ def sizes(monkeypatch):
         return np.full((len(test), labels.max() + 1), 1 / (labels.max() + 1))
 
     monkeypatch.setattr(ulbpm, "stand_in_probabilities", guess)
+    monkeypatch.setattr(sweeps, "SWEEPS", sweeps.SWEEPS[1:2])
     return seen
 
 
 def test_ibk_on_the_public_scans_equals_scikit_learns_cross_validation(data):
     results = reproduce_ulbpm(data, device="cpu")
     assert results.complete and Verdict.UNTESTED not in {c.verdict for c in results.claims}
+
+    turning = next(claim for claim in results.claims if "rotation" in claim.text)
+    assert [each.verdict for each in turning.outcomes] == [Verdict.FAILS] * 2
+    assert not any("Weka" in claim.text for claim in results.claims)
+    assert "50 of the 96 printed values" in results.summary()
 
     places = [(y, x) for y in range(0, 512, 64) for x in range(0, 512, 64)]
     plates = Plates(data).load("plates", TEXTURES).values()
@@ -59,3 +69,21 @@ def test_one_image_of_any_class_means_quadrants_for_all(tmp_path, save_scans, si
     assert sizes == {(2 * 48, 2 * 16, width) for width in (8, 13, 52)}
     assert results.files == {"plates": {"cork": ["cork/0.png"], "grass": ["D9.gif"]}}
     assert "only the first is used of: cork" in results.notes[0]
+
+
+def test_directions_are_kept_apart_whatever_the_distances():
+    tiles = np.array(list(textures(24).values()))
+    own = {"two": with_directions(one_feature("ulbpm:distances=1+2")), "lbp": one_feature("lbp")}
+    experiment = Experiment(None, [], None, own, "cpu")
+    for place, (dy, dx) in enumerate([(0, 1), (-1, 1), (-1, 0), (-1, -1)]):
+        expected = haralick(tiles, "ulbp", offsets=[(dy, dx), (2 * dy, 2 * dx)]).reshape(6, -1)
+        np.testing.assert_allclose(experiment.rows("two", tiles)[:, place], expected)
+    assert experiment.rows("lbp", tiles).shape == (6, 1, 256)
+
+
+@pytest.mark.parametrize(("turned", "verdict"), [(89, Verdict.HOLDS), (70, Verdict.FAILS)])
+def test_rotation_invariance_is_judged_by_the_loss(turned, verdict):
+    table = Table("rotation", "", "", ("method", "angle"))
+    for fold in range(4):
+        table.add(np.add([90, 90, turned], fold), ["ULBPM"], [0, 45, 90])
+    assert judge(CLAIMS, {"rotation": table})[0].verdict is verdict

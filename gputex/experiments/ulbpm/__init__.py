@@ -190,12 +190,13 @@ def _measure(
     leaders = list(own) or ([] if samples.origins is None else ["ULBPM"])
     baselines = [name for name in papers if name not in leaders]
     turned = augment.rotated_side(side)
+    held_out = "one of every texture's four" if samples.origins is None else "some of each class's"
     facts = {
         "Paper": paper.CITATION,
         "Methods": methods_text(methods),
         "Classifiers": classifiers.description,
         "Repeats": f"{len(tiles.splits)} folds of {len(samples.pictures):,} tiles of "
-        f"{side}×{side}. Each holds out some of every texture's {tiles.unit_name}",
+        f"{side}×{side}. Each holds out {held_out} {tiles.unit_name}",
     }
     return Results(
         "ulbpm",
