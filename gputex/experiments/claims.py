@@ -13,7 +13,8 @@ from gputex.experiments.measurements import Table, rounded
 from gputex.experiments.paired import LEVEL, p_text, paired_test
 
 TOLERANCE = 2.0
-SPEED_MARGIN = 0.1
+SPEED_MARGIN = 0.2
+"""Times that differ by less than this share can change places from one run to the next."""
 RULES = (
     f"A printed figure counts as reached if the measured mean is within {TOLERANCE:g} points of "
     f"it, or better. One value beats another if a paired t-test gives p < {LEVEL:g} and, for "
