@@ -1,4 +1,4 @@
-"""From class folders or painted strokes to a model: the work of ``gputex train``."""
+"""From class folders, a table or painted strokes to a model: the work of ``gputex train``."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -11,6 +11,7 @@ from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
 from gputex.descriptors import Features, Invariance, parse_features
 from gputex.descriptors.columns import Columns
+from gputex.files.annotations import Annotations
 from gputex.files.paths import PathLike
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.recipe import Recipe
@@ -18,8 +19,10 @@ from gputex.learning.classify.training_set import TrainingSet
 from gputex.learning.common.changes import Change, parse_changes
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.labelled import TILE, open_labelled
+from gputex.learning.data.samples import Samples
 from gputex.learning.data.scene import FileScene
 from gputex.learning.data.squares import scattered_squares
+from gputex.learning.data.stored import is_table, load_table, training_set_of
 from gputex.learning.data.strokes import read_strokes
 from gputex.learning.model import Model
 from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
@@ -28,15 +31,17 @@ from gputex.learning.segment.supervised import from_squares, squares_wanted
 from gputex.pipeline import ranges
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.file_task import plan_files
+from gputex.pipeline.listing import Listing
 from gputex.pipeline.options import Options
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
+from gputex.texture.channel_ranges import FLOAT, GrayRanges
 from gputex.texture.ranges import Range
 
 
 @shared_parameters
 def train(
-    folder: PathLike,
+    folder: PathLike | None = None,
     features: Features | None = None,
     *,
     classifier: str = "kernel",
@@ -44,7 +49,7 @@ def train(
     augment: bool | str | Iterable[str] = False,
     seed: int = 0,
     **options: Any,
-) -> tuple[Model, Dataset]:
+) -> tuple[Model, Samples]:
     """Learn to classify and to segment from a folder of labelled images.
 
     If every class has one large image, it is learnt from tiles even without `tile`, and the model
@@ -52,12 +57,14 @@ def train(
 
     Parameters
     ----------
-    folder : path
+    folder : path, optional
         Laid out as ``folder/class/image``, unless ``match`` or ``metadata`` gives a ``label``.
-        A ``group`` from these is never on both sides of a split.
+        A ``group`` from these is never on both sides of a split. Or a table from `extract`: the
+        model then reads images as the table's were read, and does not segment. Leave it out with
+        a ``manifest``.
     features : str, Pattern, Feature or a sequence of these, optional
         By default a recipe that also learns from turned, rescaled and noisy copies, and that
-        ignores direction, contrast and colour unless they help.
+        ignores direction, contrast and colour unless they help. For a table, all of its features.
     classifier : {"kernel", "lda", "nearest"}
         Gaussian ridge regression, the nearest class mean, or the nearest sample.
     {tile}
@@ -74,7 +81,7 @@ def train(
     -------
     model : Model
         Its ``save`` method writes the file that ``gputex predict`` takes.
-    data : Dataset
+    data : Samples
         The ``(samples, columns)`` features in ``values``, their ``labels``, and the ``report``.
 
     See Also
@@ -89,6 +96,19 @@ def train(
     """
     check_method(classifier)
     changes = parse_changes(augment)
+    if folder is not None and is_table(folder):
+        of_pixels: dict[str, Any] = {"tile": tile, "augment": changes}
+        data = load_table(folder, **options, **{k: v for k, v in of_pixels.items() if v})
+        recipe = Recipe.of(features or data.columns[0].features, ndim=data.ndim)
+        fitted, columns = training_set_of(data, recipe).model(classifier, seed)
+        model = _model(data, fitted, columns, data.tile)
+        if not data.pixel_types and Invariance.GAIN not in recipe.features.invariances:
+            data.report.warnings.append(
+                "The model depends on grey levels, but without the images it cannot check their "
+                "bit depth; predict only on images like the table's."
+            )
+        data.report.warn()
+        return model, data
     if changes and options.get("volume"):
         raise ValueError("`augment=` changes 2-D images; leave it out with `volume=True`.")
     with open_labelled(folder, **options) as labelled:
@@ -102,26 +122,36 @@ def train(
         fitted, columns = TrainingSet.with_copies(
             recipe, data.columns, data.values, data.origins, data, seed, changes
         ).model(classifier, seed)
-        segmenter = _segmenter(data, changes, seed)
-        value_ranges = _value_ranges(data, columns, fitted)
-    reads_levels = Invariance.GAIN not in columns[0].features.invariances
-    model = Model(
+        model = _model(data, fitted, columns, tile, _segmenter(data, changes, seed))
+    data.report.warn()
+    return model, data
+
+
+def _model(
+    data: Samples,
+    fitted: Discriminant,
+    columns: Columns,
+    tile: int | None,
+    segmenter: Segmenter | None = None,
+) -> Model:
+    """Return the model of a classifier of these columns, which reads images as for the samples."""
+    options, channels, features = data.plan.options, data.plan.channels, columns[0].features
+    reads_levels = Invariance.GAIN not in features.invariances
+    return Model(
         data.classes,
-        str(columns[0].features),
+        str(features),
         fitted,
         segmenter,
         tile,
-        labelled.channels if labelled.plan.options.wide else labelled.plan.options.channel,
+        channels if options.wide else options.channel,
         min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
-        reading=labelled.reading.recorded(),
-        has_objects=bool(labelled.masks),
-        match=options["match"] if labelled.plan.listing.annotations.has_channels else None,
-        extra={str(m.channel): str(m.features) for m in columns[len(labelled.channels) :]},
-        ranges=data.ranges,
-        value_ranges=value_ranges,
+        reading=options.reading.recorded(),
+        has_objects=options.has_masks,
+        match=options.match if Annotations(options.match).has_channels else None,
+        extra={str(m.channel): str(m.features) for m in columns[len(channels) :]},
+        ranges=data.ranges if features.lacks_range(FLOAT) else GrayRanges(zeros=data.ranges.zeros),
+        value_ranges=_value_ranges(data, columns, fitted),
     )
-    data.report.warn()
-    return model, data
 
 
 def train_strokes(image: PathLike, strokes: PathLike, *, seed: int = 0, **options: Any) -> Model:
@@ -156,18 +186,22 @@ def _segmenter(data: Dataset, changes: list[Change], seed: int) -> Segmenter | N
 
 
 def _value_ranges(
-    data: Dataset, columns: Columns, classifier: Discriminant
+    data: Samples, columns: Columns, classifier: Discriminant
 ) -> tuple[Range | None, ...]:
     """Return the training pixels' range in each chosen channel whose brightness counts."""
     blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
     sees = used & columns.each_column(lambda _, feature: blind not in feature.invariances)
-    channels = data.labelled.channels
+    channels = data.plan.channels
     sways = [sees[columns.places_of(Columns([each]))].any() for each in columns[: len(channels)]]
     if not any(sways):
         return ()
     found = data.ranges.ends
     if not (found and all(found)):
-        used = data.labelled.plan.listing.only(data.inputs, "with no rows")
-        plan = replace(data.labelled.plan, listing=used)
-        found = ranges.channel_ranges(plan.sample(data.labelled.pool, deep_only=False))
-    return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=True))
+        names = set(data.names)
+        images = [image for image in data.plan.images if image.name in names]
+        if data.plan.options.has_masks:  # a table does not say where its masks are
+            images = [image for image in images if image.mask]
+        plan = replace(data.plan, listing=Listing(images))
+        with data.pool as pool:
+            found = ranges.channel_ranges(plan.sample(pool, deep_only=False)) if images else ()
+    return tuple(ends if matters else None for ends, matters in zip(found, sways, strict=False))
