@@ -64,7 +64,7 @@ class ClassFolder:
         """
         sides = []
         for images in self._labelled.classes.values():
-            shapes = [shape for image in images for shape in self._labelled.shapes(image.path)]
+            shapes = [shape for image in images for shape in self._labelled.shapes(image.name)]
             pieces = 2 if len(images) == 1 else 1  # a lone image must be cut in two
             sides.append([min(*shape, max(shape) // pieces) for shape in shapes])
         if least is None:
@@ -134,7 +134,7 @@ def check_sources(data: PathLike | None, classes: PathLike | None, options: dict
 def open_classes(folder: PathLike, seed: int, options: dict[str, Any]) -> Iterator[ClassFolder]:
     """Look over a folder of classes. ``options`` say how to read it, as in ``extract``."""
     check_flat(options)
-    with open_labelled(folder, device="cpu", **options) as labelled:
+    with open_labelled(folder, needs_group=True, device="cpu", **options) as labelled:
         yield ClassFolder(labelled, seed)
 
 

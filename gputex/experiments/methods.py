@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gputex.descriptors import Feature, Features, parse_features
+from gputex.texture.channel_ranges import zero_of
 from gputex.texture.ranges import gray_range
 from gputex.texture.vectors import features
 
@@ -33,11 +34,11 @@ def fits(feature: Feature, side: int) -> bool:
 
 
 def prepared(methods: Mapping[str, Feature], pictures: np.ndarray, tile: int) -> dict[str, Feature]:
-    """Return the methods with one grey range for all the pictures, where they need one.
+    """Return the methods with one grey range and zero for all the pictures, where they need them.
 
     A method that cannot describe these tiles is refused now, before the work starts.
     """
-    ready = {}
+    ready, ends = {}, gray_range(pictures)
     for name, feature in methods.items():
         if not fits(feature, tile):
             side = 2 * feature.reach + 2
@@ -46,7 +47,8 @@ def prepared(methods: Mapping[str, Feature], pictures: np.ndarray, tile: int) ->
                 "a smaller feature, or on your own classes a larger `tile=`."
             )
         if feature.lacks_range(pictures.dtype):
-            feature = feature.with_range(gray_range(pictures))
+            feature = feature.with_range(ends)
+        feature = feature.with_zero(zero_of(ends))
         feature.check(pictures.dtype)
         ready[name] = feature
     return ready

@@ -177,3 +177,16 @@ def test_a_class_that_cannot_be_split_is_named(tmp_path, run):
     save(tmp_path, photos([(40, 40)] * 2) | {"lone/a.png": textures(40)["grain"]})
     with pytest.raises(ValueError, match="'lone' has too few different images"):
         run(classes=tmp_path, tile=26, device="cpu")
+
+
+def test_pixels_that_go_negative_take_their_low_end_as_zero(tmp_path):
+    images = {name.replace("png", "npy"): each for name, each in photos([(24, 24)] * 2).items()}
+    for pixels in images.values():
+        pixels[0] = 0
+    shifted = {name: pixels.astype(np.int16) - 1000 for name, pixels in images.items()}
+    plain, signed = (
+        reproduce_oltp(classes=save(tmp_path / name, own), choices=TWICE, device="cpu")
+        for name, own in (("plain", images), ("signed", shifted))
+    )
+    assert "OLTP is oltp:zero=-1000" in signed.facts["Methods"]
+    assert signed.tables["table3"] == plain.tables["table3"]
