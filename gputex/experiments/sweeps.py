@@ -88,8 +88,10 @@ def run_sweeps(
                 trained_on[row] = values[0].copy()
                 scorers[row] = [fit(row, values[0], train) for train, _ in splits]
             for score, (_, test) in zip(scorers[row], splits, strict=True):
-                for strength, own in zip(sweep.strengths, values, strict=True):
-                    table.add_scores((*row, strength), score(own[test], labels[test]), units[test])
+                scores = score(np.concatenate(values[:, test]), np.tile(labels[test], len(values)))
+                scores = scores.reshape(len(values), -1)
+                for strength, own in zip(sweep.strengths, scores, strict=True):
+                    table.add_scores((*row, strength), own, units[test])
         yield table
 
 

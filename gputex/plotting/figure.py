@@ -42,6 +42,7 @@ def drawing(
                 draft, format="png", bbox_inches="tight", metadata={"Software": SOFTWARE}
             )
         if pdf:
+            figure.set_layout_engine("none")  # the PNG has settled it
             metadata = {"Creator": SOFTWARE, "CreationDate": None, "Keywords": BLANK}
             # TrueType fonts, since many publishers refuse Matplotlib's default, Type 3.
             with rc_context({"pdf.fonttype": 42}), sealed_write(pdf, origin) as draft:

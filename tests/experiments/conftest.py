@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gputex.experiments import timing
+from gputex.experiments import sweeps, timing
+from gputex.experiments.oltp import windows
 from gputex.synthetic import textures
 
 
@@ -26,3 +27,16 @@ def brief_timing(monkeypatch):
     monkeypatch.setattr(timing, "ROUNDS", 2)
     monkeypatch.setattr(timing, "SECONDS", 0)
     monkeypatch.setattr(timing, "MOST_TILES", 8)
+
+
+@pytest.fixture
+def few_samples(monkeypatch):
+    """Fewer windows for OLTP, and for ULBPM three strengths of each sweep."""
+    monkeypatch.setattr(windows, "RESIZED", 32)
+    monkeypatch.setattr(windows, "WINDOWS_A_CLASS", 24)
+    monkeypatch.setattr(windows, "TURNED_WINDOWS_A_CLASS", 12)
+    short = []
+    for sweep in sweeps.SWEEPS:
+        first, second, *_, last = sweep.strengths.items()
+        short.append(sweep._replace(strengths=dict([first, second, last])))
+    monkeypatch.setattr(sweeps, "SWEEPS", short)

@@ -7,12 +7,11 @@ from PIL import Image
 from gputex.cli import main
 from gputex.experiments import reproduce_oltp, reproduce_ulbpm, ulbpm
 from gputex.experiments.folder import open_classes
-from gputex.experiments.oltp import windows
 from gputex.experiments.ulbpm.stand_ins import stand_in_probabilities
 from gputex.synthetic import textures
 from tests.learning.quick import no_workers  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("no_workers")
+pytestmark = pytest.mark.usefixtures("no_workers", "few_samples")
 TWICE = {"steps": {"repeats": 2}}
 PLUGIN = """
 import numpy as np
@@ -26,9 +25,7 @@ class Rank(Pattern, name="rank"):
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """Few windows, and one quick classifier in the place of all four."""
-    monkeypatch.setattr(windows, "WINDOWS_A_CLASS", 24)
-    monkeypatch.setattr(windows, "TURNED_WINDOWS_A_CLASS", 12)
+    """One quick classifier in the place of all four."""
 
     def nearest(name, *problem, seed):
         return stand_in_probabilities("IBk", *problem)

@@ -197,9 +197,7 @@ def test_missing_scans_leave_parts_out_or_uncompared(tmp_path, save_scans, caplo
         assert (claim.verdict is Verdict.UNTESTED) != ran
 
 
-def test_a_set_of_scans_that_is_missing_is_not_tested(tmp_path, save_scans, monkeypatch):
-    monkeypatch.setattr(windows, "RESIZED", 32)
-    monkeypatch.setattr(windows, "WINDOWS_A_CLASS", 20)
+def test_a_set_of_scans_that_is_missing_is_not_tested(tmp_path, save_scans, few_samples):
     save_scans(tmp_path, "D20.gif", "1.1.12.tiff", "1.1.08.tiff", "1.1.09.tiff")
     results = reproduce_oltp(tmp_path, choices=ONCE, device="cpu")
     assert results.measurements["table4"].paper["SIPI", "OLTP", "average", "10"] == 97.62

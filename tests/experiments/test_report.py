@@ -27,7 +27,7 @@ def run(capsys, *arguments):
     ],
 )
 def test_without_data_the_report_is_whole_and_compares_nothing(
-    paper, tables, numbers, tmp_path, capsys
+    paper, tables, numbers, tmp_path, capsys, few_samples
 ):
     (tmp_path / "quick.toml").write_text("steps.repeats = 1")
     status, out, _ = run(capsys, paper, "-o", tmp_path, "--choices", tmp_path / "quick.toml")

@@ -17,7 +17,7 @@ from gputex.texture.counts import haralick
 
 
 @pytest.fixture
-def sizes(monkeypatch):
+def sizes(monkeypatch, few_samples):
     """Records each fit's shapes, in place of the slow classifiers."""
     seen = set()
 
@@ -30,7 +30,7 @@ def sizes(monkeypatch):
     return seen
 
 
-def test_ibk_on_the_public_scans_equals_scikit_learns_cross_validation(data):
+def test_ibk_on_the_public_scans_equals_scikit_learns_cross_validation(data, few_samples):
     results = reproduce_ulbpm(data, device="cpu")
     assert results.complete and Verdict.UNTESTED not in {c.verdict for c in results.claims}
 

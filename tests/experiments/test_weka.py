@@ -52,7 +52,7 @@ def test_stand_ins_choose_as_weka_does(weka, problem, name, least):
     assert np.mean(ours.argmax(axis=1) == theirs.argmax(axis=1)) >= least
 
 
-def test_the_experiment_runs_weka_and_names_it(weka, monkeypatch):
+def test_the_experiment_runs_weka_and_names_it(weka, monkeypatch, few_samples):
     """Java starts once here; a whole run would start it 256 times."""
     calls = []
 
