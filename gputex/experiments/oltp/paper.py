@@ -38,7 +38,7 @@ POOLED, DECIBELS, ALBUM, SIPI = "one per texture", "decibels", "album", "SIPI"
 REMARKS = (
     "The second readings (the nearest tile, decibels and SIPI's scans) were tried after the first "
     "had fallen short of the paper, so a claim that holds only under them is on weaker ground. No "
-    "plate, seed or threshold was changed to get nearer to a printed figure.",
+    "default plate, seed or threshold was changed to get nearer to a printed figure.",
 )
 
 _TABLE3 = {
