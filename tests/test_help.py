@@ -17,7 +17,7 @@ ELSEWHERE = {
     "augment": gputex.augment.__all__,
     "compat": gputex.compat.__all__,
     "synthetic": ["textures"],
-    "pipeline": ["collect", "extract_to"],
+    "pipeline": ["collect", "extract_to", "inspect"],
     "learning.prediction": ["predict"],
     "learning.segmentation": ["segment"],
 }
