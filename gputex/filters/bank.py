@@ -9,6 +9,7 @@ from itertools import groupby, product
 from typing import Any, TypeAlias
 
 from gputex.core.arrays import Array, namespace
+from gputex.core.errors import UnusableError
 from gputex.filters import gaps
 from gputex.filters.base import UNFILTERED, Filter, Unfiltered
 from gputex.filters.field import Box, Field, grown, relative, whole
@@ -46,9 +47,12 @@ class Bank(tuple[Filter, ...]):
         for each in self:
             widths = each.widths(len(sides), spacing)
             if any(width > side for width, side in zip(widths, sides, strict=True)):
-                raise ValueError(
-                    f"the filter {each} is {'×'.join(map(str, widths))} pixels wide, and so wider "
+                is_metric = spacing and widths != each.widths(len(sides), (1,) * len(sides))
+                unit = " Lengths are millimetres here; write 2px for 2 pixels." if is_metric else ""
+                raise UnusableError(
+                    f"the filter {each} spans {'×'.join(map(str, widths))} pixels, and so is wider "
                     f"than the image or tile of {'×'.join(map(str, sides))}; use a smaller filter."
+                    + unit
                 )
 
     def cost(self, ndim: int) -> float:
@@ -74,11 +78,18 @@ class Bank(tuple[Filter, ...]):
         """
         xp, sides = namespace(pixels), pixels.shape[1:]
         ndim, box = len(sides), box or whole(sides)
-        values, missing = pixels.astype(float, order="C"), _missing(pixels, valid)
-        if missing is not None:
-            values, missing = gaps.filled(values, missing), missing[:, *box]
         source = grown(box, self.margins(ndim, spacing), sides)
-        field = Field(values[:, *source], relative(box, source), spacing)
+        missing = gaps.within(source, pixels, valid)
+        if missing is None:
+            values = pixels[:, *source].astype(float, order="C")
+        else:
+            wider = grown(box, self.margins(ndim, spacing, has_gaps=True), sides)
+            values = gaps.filled(pixels[:, *wider], gaps.within(wider, pixels, valid))
+            values, missing = (
+                values[:, *relative(source, wider)],
+                missing[:, *relative(box, source)],
+            )
+        field = Field(values, relative(box, source), spacing)
         largest = abs(field.values).max(tuple(range(1, ndim + 1)), keepdims=True)
         exponents = xp.frexp(largest)[1]
         in_turn = sorted(enumerate(self), key=lambda pair: (pair[1].kind, pair[1].turn))
@@ -91,14 +102,6 @@ class Bank(tuple[Filter, ...]):
                     response = xp.where(missing, math.nan, response)
                 yield number, response
             field.forget()
-
-
-def _missing(pixels: Array, valid: Array | None) -> Array | None:
-    """Return where there is no data, or None if there is data everywhere."""
-    if pixels.dtype.kind == "f":
-        finite = namespace(pixels).isfinite(pixels)
-        valid = finite if valid is None else finite & valid
-    return None if valid is None or valid.all() else ~valid
 
 
 def _rounded(response: Array, exponents: Array, precision: float) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gputex.core.errors import UnusableError
 from gputex.patterns.spec import number
 
 Spacing: TypeAlias = tuple[float, ...] | None
@@ -25,7 +26,7 @@ class Length(NamedTuple):
     def steps(self, ndim: int, spacing: Spacing) -> tuple[float, ...]:
         """Return the distance between pixels along each axis, in this length's unit."""
         if spacing is None and self.unit == "mm":
-            raise ValueError(
+            raise UnusableError(
                 f"a length of {self} needs the size of a {'voxel' if ndim == 3 else 'pixel'}, "
                 f"which is not known here; give it in pixels, as in {self.value}px."
             )

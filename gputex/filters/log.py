@@ -9,7 +9,7 @@ from gputex.core.arrays import Array
 from gputex.filters.base import Filter
 from gputex.filters.field import Field, Passes, along, gaussian_margin, grown, relative
 from gputex.filters.lengths import Length, Spacing, length
-from gputex.patterns.spec import option
+from gputex.patterns.spec import flag, option
 
 
 class LoG(Filter):
@@ -17,12 +17,16 @@ class LoG(Filter):
 
     It is sampled at the pixels, cut at 4σ, and not multiplied by σ². Derivatives are taken per
     pixel; where voxels are not cubes, per the length of their shortest side. A σ of under 0.8
-    pixels along an axis lets part of the brightness through, so resample thick slices first.
+    pixels along an axis lets part of the brightness through, so resample thick slices first, or
+    give `normalize`.
 
     Parameters
     ----------
     sigma : length
         The Gaussian's standard deviation.
+    normalize : bool
+        Correct the kernel so that it lets no brightness through, and multiply by σ², so that
+        scales compare. That is what pyradiomics's LoG approximates.
     """
 
     kind: ClassVar[str] = "log"
@@ -30,6 +34,7 @@ class LoG(Filter):
     needs: ClassVar[tuple[str, ...]] = ("sigma",)
 
     sigma: Length = option(length, default=None)
+    normalize: bool = option(flag, default=False)
 
     def margins(self, ndim: int, spacing: Spacing) -> tuple[int, ...]:
         return tuple(map(gaussian_margin, self.sigma.in_pixels(ndim, spacing)))
@@ -44,7 +49,8 @@ class LoG(Filter):
         # Over the axes that are done: the smoothed values, and the sum of their second derivatives.
         smooth, laplacian = field.values[:, *source], None
         for axis, sigma in enumerate(sigmas):
-            bell, curvature = _kernels(sigma, (sigma / max(sigmas)) ** 2)
+            weight = sigma**2 if self.normalize else (sigma / max(sigmas)) ** 2
+            bell, curvature = _kernels(sigma, weight, self.normalize)
             term = along(smooth, axis, curvature, inner[axis])
             if laplacian is not None:
                 term += along(laplacian, axis, bell, inner[axis])
@@ -58,11 +64,15 @@ class LoG(Filter):
 
 
 @lru_cache(maxsize=256)
-def _kernels(sigma: float, weight: float) -> tuple[Passes, Passes]:
+def _kernels(sigma: float, weight: float, is_corrected: bool) -> tuple[Passes, Passes]:
     """Return a Gaussian that sums to 1, and its second derivative times the weight."""
     margin = gaussian_margin(sigma)
     squares = np.square(np.arange(-margin, margin + 1) / sigma)
-    bell = np.exp(-squares / 2)
+    bell = np.exp(-np.minimum(squares / 2, 300))  # so that the narrowest keeps some curvature
     bell /= bell.sum()
-    curvature = weight * (squares - 1) / sigma**2 * bell
+    curvature = (squares - 1) / sigma**2 * bell
+    if is_corrected:  # to give 0 for a constant, and 2 for x²
+        curvature = (squares - (squares * bell).sum()) * bell
+        curvature *= 2 / (curvature * squares * sigma**2).sum()
+    curvature *= weight
     return (tuple(bell.tolist()),), (tuple(curvature.tolist()),)

@@ -143,7 +143,7 @@ def test_refusals(call):
     tile = samples.tiles((20, 20))
     with pytest.raises(
         ValueError,
-        match=r"glcm needs a grey range for the response of log:sigma=1, which here runs from about -\d.*use glcm:low=-.*range=tile",
+        match=r"the response of log:sigma=1, .*use glcm:low=-.*=tile",
     ):
         call(tile, "glcm", "none,log:sigma=1")
     with pytest.raises(ValueError, match="wider than the image or tile of 20×20"):

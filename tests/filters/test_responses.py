@@ -62,6 +62,14 @@ def test_log_is_the_laplacian_in_space_where_voxels_are_not_cubes():
         )
 
 
+@pytest.mark.parametrize("sigma", [0.1, 1, 2.5])
+def test_a_normalized_log_ignores_brightness_even_in_thick_slices(sigma):
+    z, y, x = np.ogrid[-6:7, -12:13, -12:13]
+    bowl = 1000 + (3.0 * z) ** 2 + y**2 + x**2
+    [found] = responses(bowl, f"log:sigma={sigma}:normalize=true", (3, 1, 1))
+    assert found[6, 12, 12] == pytest.approx(6 * sigma**2, abs=1e-8)
+
+
 def test_lengths_are_millimetres_if_the_spacing_is_known():
     image = noise(24, 24)
     in_pixels = responses(image, "log:sigma=2,gabor:wavelength=6")

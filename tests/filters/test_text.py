@@ -75,7 +75,7 @@ def test_mistakes_are_named(text, message):
 )
 def test_a_filter_wider_than_the_image_is_refused(text, least):
     parse_filters(text, 2).check((least, 100), None)
-    with pytest.raises(ValueError, match=f"{least}×{least} pixels wide, and so wider than the im"):
+    with pytest.raises(ValueError, match=f"{least}×{least} pixels, and so is wider than the im"):
         parse_filters(text, 2).check((least - 1, 100), None)
 
 
