@@ -47,6 +47,15 @@ def features(default: str) -> Decorator:
     )
 
 
+def filters(effect: str) -> Decorator:
+    """The ``--filter`` option, with what it does in the command."""
+    return click.option(
+        "--filter",
+        metavar="FILTERS",
+        help=f"Measure responses, such as none,log:sigma=1+2,wavelet:name=coif1. {effect}",
+    )
+
+
 def _together(*options: Decorator) -> Decorator:
     def decorate(command: Any) -> Any:
         for option in reversed(options):
@@ -74,7 +83,12 @@ _channels = partial(click.option, "--channel", metavar="N|NAME|all")
 _SEVERAL = f"{_A_CHANNEL}; several, as in 0,2; or all."
 channels = _channels(help=f"{_SEVERAL}  [default: colour turns grey]")
 learnt_channels = _channels(help=f"{_SEVERAL}  [default: grey, and colour where it helps]")
-wide = click.option("--wide", is_flag=True, default=None, help="All channels together, in one row.")
+wide = click.option(
+    "--wide",
+    is_flag=True,
+    default=None,
+    help="All channels, or with --filter all responses, in one row.",
+)
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
 objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
 masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")

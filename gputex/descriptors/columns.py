@@ -9,6 +9,7 @@ import numpy as np
 from gputex.core.colours import Channel
 from gputex.descriptors.feature import Feature
 from gputex.descriptors.sets import FeatureSet
+from gputex.filters import Bank
 
 
 class Measure(NamedTuple):
@@ -58,6 +59,17 @@ class Columns(tuple[Measure, ...]):
             for m in self
         )
         return Columns(measure for measure in kept if measure.features)
+
+    def by_response(self, ndim: int) -> tuple["Columns", np.ndarray]:
+        """The columns that each response has, and ``(responses, columns)``: where they lie."""
+        own = Columns(m._replace(features=m.features.unfiltered) for m in self)
+        place, places = {name: k for k, name in enumerate(self.names)}, []
+        for response in self[0].features.filters:
+            filtered = (
+                m._replace(features=m.features.through(Bank([response]), ndim)) for m in own
+            )
+            places.append([place[name] for name in Columns(filtered).names])
+        return own, np.array(places)
 
     def places_of(self, some: "Columns") -> np.ndarray | slice:
         """Where some of the columns lie: a slice if together, so that they need not be copied."""

@@ -201,18 +201,23 @@ class FeatureSet(tuple[Feature, ...]):
         return FeatureSet(f for f in self if filter_of(f) == response or isinstance(f, Shape))
 
     @cached_property
-    def open_responses(self) -> Bank:
+    def unbinned_responses(self) -> Bank:
         """The filters for whose responses a feature would have to guess a grey range."""
         lacking = (f.filter for f in self._of_responses if f.of.lacks_range(np.dtype(float)))
         return Bank(dict.fromkeys(lacking))
 
+    @cached_property
+    def open_responses(self) -> Bank:
+        """The filters for whose responses a feature lacks a grey range or a zero."""
+        lacking = (f.filter for f in self._of_responses if f.of.lacks_zero)
+        return Bank(dict.fromkeys([*self.unbinned_responses, *lacking]))
+
     def with_response_ranges(self, ranges: Ranges) -> "FeatureSet":
-        """Return the features of responses with these ends, for any that they lack."""
-        return self._changed(
-            lambda feature, of: (
-                feature.with_range(ranges[of]) if of in ranges and of != UNFILTERED else feature
-            )
-        )
+        """Return the features of responses with these ends, for any that they lack.
+
+        The low end of a response that goes negative is also its zero.
+        """
+        return _with_response_ranges(self, tuple(ranges.items()))
 
     def watching(self, ranges: Ranges) -> "FeatureSet":
         """Return these features, and then the two columns of `Outside` for each range."""
@@ -332,6 +337,21 @@ def _lacks_range(chosen: FeatureSet, dtype: np.dtype) -> bool:
 @lru_cache(maxsize=256)
 def _with_range(chosen: FeatureSet, ends: tuple[float, float] | None) -> FeatureSet:
     return FeatureSet(feature.with_range(ends) for feature in chosen)
+
+
+@lru_cache(maxsize=256)
+def _with_response_ranges(
+    chosen: FeatureSet, pairs: tuple[tuple[Filter, tuple[float, float]], ...]
+) -> FeatureSet:
+    ranges = dict(pairs)
+
+    def settled(feature: Feature, response: Filter) -> Feature:
+        if response not in ranges:
+            return feature
+        ends = ranges[response]
+        return feature.with_range(ends).with_zero(ends[0] if ends[0] < 0 else None)
+
+    return chosen._changed(settled)
 
 
 @lru_cache(maxsize=256)

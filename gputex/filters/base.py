@@ -1,6 +1,7 @@
 """What every filter declares and does."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, Self, dataclass_transform
 
 from gputex.core.arrays import Array
@@ -71,7 +72,15 @@ class Filter:
                 words.append(text if text[0].isalpha() else name + text)
         return "_".join([*words, ""])
 
+    def warning(self, spacing: tuple[float, ...]) -> str | None:
+        """Return what users should know of it in a scan with such voxels."""
+        return None
+
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         return ":".join([self.kind, *(f"{name}={text}" for name, text in self.options.items())])
 
 

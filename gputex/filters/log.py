@@ -11,6 +11,8 @@ from gputex.filters.field import Field, Passes, along, gaussian_margin, grown, r
 from gputex.filters.lengths import Length, Spacing, length
 from gputex.patterns.spec import flag, option
 
+_LEAST_SIGMA = 0.8  # in pixels; a narrower sampled kernel is far from summing to 0
+
 
 class LoG(Filter):
     """The Laplacian of a Gaussian, which finds blobs and edges of about its size.
@@ -58,6 +60,15 @@ class LoG(Filter):
             if axis < field.ndim - 1:
                 smooth = along(smooth, axis, bell, inner[axis])
         return laplacian
+
+    def warning(self, spacing: tuple[float, ...]) -> str | None:
+        narrowest = min(self.sigma.in_pixels(len(spacing), spacing))
+        if self.normalize or narrowest >= _LEAST_SIGMA:
+            return None
+        return (
+            f"The σ of {self} is only {narrowest:.2g} voxels along one axis, so its response also "
+            "follows the brightness; give it normalize=true, or resample with `spacing=`."
+        )
 
     def cost(self, ndim: int) -> float:
         return 3 * (3 * ndim - 2)

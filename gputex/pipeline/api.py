@@ -11,6 +11,7 @@ from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
 from gputex.files.paths import PathLike, Paths, absolute_paths
 from gputex.files.read.reading import with_reading_options
 from gputex.files.write.ownership import check_not_input
+from gputex.filters import Filters
 from gputex.pipeline import extraction
 from gputex.pipeline.channels import Channels
 from gputex.pipeline.listing import Listing, list_images
@@ -38,6 +39,7 @@ def extract(
     tile: int | None = None,
     stride: int | None = None,
     channel: Channels = None,
+    filter: Filters | None = None,
     wide: bool = False,
     masks: PathLike | None = None,
     match: str | None = None,
@@ -67,8 +69,11 @@ def extract(
         A number from 0, a name in the file, ``"red"``, ``"green"``, ``"blue"``, or the stain
         ``"hematoxylin"``, ``"eosin"`` or ``"dab"``. Several, or ``"all"``, give a row for each.
         By default colour turns grey.
+    {filter}
+        Each response gives a row. Lengths are millimetres in a scan that has a voxel size.
     wide : bool
-        Put all the channels in one row, with the channel in the column names.
+        Put the channels and the responses in one row, with each in the column names. Without
+        `filter`, it takes all the channels unless `channel` chooses.
     masks : path, optional
         For a row for each object: a folder of label images named as the images are, which may
         be the images' own, or one label image for all.
@@ -98,7 +103,7 @@ def extract(
     -------
     pyarrow.Table, shape (tiles or pages, 5 + columns)
         Sorted by path, page, y and x. The columns are ``path``, ``page``, ``y``, ``x`` and
-        ``label``; ``object``, ``channel``, ``z`` and ``t`` where they apply; those of
+        ``label``; ``object``, ``channel``, ``filter``, ``z`` and ``t`` where they apply; those of
         `match` and `metadata`; ``area``, ``centroid_y`` and ``centroid_x`` with `masks` or
         `tissue`, and ``centroid_z`` in volumes; ``mask``; the size of a scan's voxels in mm
         (``spacing_z``, ``spacing_y``, ``spacing_x``) or of a slide's pixels in µm (``mpp_y``,
@@ -236,7 +241,9 @@ def _resumed_plan(
     code = digest_of_own_code(features, options.reading.ndim)
     if code != store.note("own_code"):
         store.drop_rows(and_old=True)
-    stored = GrayRanges.of(store.note("gray_ranges"), store.note("zeros"))
+    stored = GrayRanges.of(
+        store.note("gray_ranges"), store.note("zeros"), store.note("response_ranges")
+    )
     if store.kept():  # images that cannot be reached have no say in a fresh choice
         plan = plan.keeping(stored)
     else:
@@ -244,5 +251,6 @@ def _resumed_plan(
     if plan.ranges != stored:
         store.drop_rows()
     ends, zeros = plan.ranges.ends, plan.ranges.zeros
-    store.set_notes(channels=plan.channels, gray_ranges=ends, zeros=zeros, own_code=code)
+    chosen = {"gray_ranges": ends, "zeros": zeros, "response_ranges": plan.ranges.responses}
+    store.set_notes(channels=plan.channels, own_code=code, **chosen)
     return plan

@@ -16,9 +16,9 @@ from gputex.pipeline.report import Report
 from gputex.pipeline.resume.store import Store, open_store
 from gputex.pipeline.rows.form import RowForm
 from gputex.pipeline.rows.parts import tile_grid
-from gputex.pipeline.rows.sizes import MPP, SPACING
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import Runner
+from gputex.pipeline.sizes import MPP, SPACING
 from gputex.pipeline.workers.pool import Pool
 
 _OUR_COLUMNS = ("path", "predicted", "confidence", "features", "feature_names", "gputex")
@@ -44,6 +44,8 @@ def check_form(form: RowForm, store: Store, pool: Pool, output: Path) -> None:
     )
     if form.plan.options.has_masks:
         check_names(annotations.columns, ["mask"])
+    if form.filter_rows:
+        check_names(annotations.columns, ["filter", *form.table_columns.names])
     if annotations.by_object and not form.plan.options.has_masks:
         raise ValueError("the metadata has a row for each object; give `masks=` too.")
     # The rows are held twice: as the resume state, and as the table.
@@ -80,6 +82,6 @@ def fill(store: Store, task: RowsTask, pool: Pool) -> Report:
     summary = store.summary()
     report.images, report.unchanged = store.counts()
     report.failures = store.failures()
-    report.rows = summary.bytes // form.row_bytes
+    report.rows = summary.bytes // form.row_bytes * max(len(form.filter_rows), 1)
     report.warnings += notices.row_warnings(store, form, summary)
     return report

@@ -22,8 +22,8 @@ from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import Plan, make_plan
 from gputex.pipeline.report import Report
-from gputex.pipeline.rows.sizes import measured_size, size_warnings
 from gputex.pipeline.runner import open_pool
+from gputex.pipeline.sizes import measured_size, size_warnings
 from gputex.pipeline.source import Source, open_source
 from gputex.pipeline.task import failure
 from gputex.pipeline.workers.pool import Failed

@@ -13,22 +13,25 @@ import numpy as np
 
 from gputex.backends import Backend
 from gputex.core.slices import batches
-from gputex.descriptors import Features, FeatureSet, parse_features
+from gputex.descriptors import Features, FeatureSet
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike, Paths, printable, reusable
-from gputex.files.read import Pixels
+from gputex.files.read import ImageError, Pixels
 from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
 from gputex.files.write import rasters
 from gputex.files.write.atomic import remove_drafts
 from gputex.files.write.ownership import check_room, claim
 from gputex.files.write.seal import sealed_write
+from gputex.filters import Filter, Filters, grown
 from gputex.pipeline import channels
 from gputex.pipeline.file_task import FILE_WORK, Destination, FileTask, plan_files, write_files
+from gputex.pipeline.filtering import fitted_to
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import is_one_image
 from gputex.pipeline.options import Options
 from gputex.pipeline.progress import pixel_bar
+from gputex.pipeline.ranges import is_unserved
 from gputex.pipeline.report import Report, say
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
@@ -47,6 +50,7 @@ from gputex.texture.map_job import (
     Rectangle,
 )
 from gputex.texture.ranges import count_outside, outside_warning
+from gputex.texture.vectors import features_for
 
 CHUNK_VALUES = 1 << 23
 """About how many values of the map, or pixels of the image, are held at once."""
@@ -70,6 +74,7 @@ def write_map(
     output: PathLike,
     features: Features,
     *,
+    filter: Filters | None = None,
     window: int = 15,
     step: int = 1,
     contact_sheet: PathLike | None = None,
@@ -82,7 +87,8 @@ def write_map(
     For a folder or several files, ``output`` and ``contact_sheet`` are folders, and all the maps
     share their grey ranges. ``options`` are the keywords of ``Options``.
     """
-    started, chosen, paths = time.perf_counter(), parse_features(features), reusable(paths)
+    started, paths = time.perf_counter(), reusable(paths)
+    chosen = features_for(features, 2, filter)
     is_one = is_one_image(paths)
     checked = Options.for_rasters(**options | {"workers": options.get("workers") or threads})
     MapPlan((MAX_WINDOW, MAX_WINDOW), chosen, window, step)  # checks the window and the step
@@ -91,7 +97,9 @@ def write_map(
     if is_one and contact_sheet and Path(contact_sheet).suffix.lower() != ".png":
         raise ValueError(f"the sheet is a PNG, so end {printable(str(contact_sheet))} in .png.")
     with open_pool(checked, in_this_process=is_one) as pool:
-        plan = plan_files(paths, checked, pool, [output, *filter(None, [contact_sheet])])
+        plan = plan_files(
+            paths, checked, pool, [output, contact_sheet] if contact_sheet else [output]
+        )
         maps = Destination.of(output, [".tif"], plan, is_one)
         pictures = Destination.of(contact_sheet, [".png"], plan, is_one) if contact_sheet else None
         task = MapTask(plan.with_ranges(chosen, pool), maps, pictures, chosen, window, step)
@@ -117,7 +125,8 @@ class MapTask(FileTask):
     def effort(self) -> Effort:
         values = self.features.width / self.step**2
         kernels = self.features.kernels + SLIDING_KERNELS
-        return Effort(values * VALUE_WORK, 3 + values * _VALUE_ON_HOST, FILE_WORK, kernels)
+        computing = values * VALUE_WORK + self.features.filters.cost(2)
+        return Effort(computing, 3 + values * _VALUE_ON_HOST, FILE_WORK, kernels)
 
     def need(self, job: Job, source: Source) -> int:
         return _MAP_BYTES + 2 * source.decoder_bytes()
@@ -130,7 +139,9 @@ class MapTask(FileTask):
             raise ValueError(
                 f"a TIFF holds {_MOST_BANDS:,} bands, not {columns.width:,}; ask for fewer."
             )
-        grid = MapPlan(raster.shape, self.features, self.window, self.step)
+        features = fitted_to(self.features, source)
+        features.check_filters(raster.shape)
+        grid = MapPlan(raster.shape, features, self.window, self.step)
         shape, inputs = (*grid.shape[:2], columns.width), [image.path, image.mask]
         output, side = self.output.file_for(image, ".tif"), _tile_side(shape, self.step)
         remove_drafts(output)  # a killed run's may be what fills the disk
@@ -141,7 +152,10 @@ class MapTask(FileTask):
         if self.sheets:
             sheet = self.sheets.file_for(image, ".png")
             sheet = claim(sheet, sheets.ORIGIN, options.overwrite, inputs)
-        bands = _Bands(grid, raster, self.plan.ranges, worker)
+        unmasked = None
+        if features.is_filtered and (source.masks or self.plan.reading.keep):
+            unmasked = Raster(source.image[0], raster.channels)
+        bands = _Bands(grid, raster, unmasked, self.plan.ranges, worker)
         if self.window > 64 * self.step and shape[0] * shape[1] * self.window > _SLOW:
             step = self.window // 16
             say(f"A window of {self.window} is slow at so many pixels; try `step={step}`.")
@@ -170,9 +184,13 @@ class MapTask(FileTask):
                 draft, tiles(bar), shape, np.float32, side, names, place, description=note
             )
             self.check_served(image, bands.tallies, worker)
+            for (channel, response), (counted, outside) in bands.response_tallies.items():
+                if is_unserved(counted, outside):
+                    reason = self.plan.unserved_response(channel, str(response), outside / counted)
+                    raise ImageError(printable(image.path), reason)
         if sheet:
             self._draw(sheet, image, small, columns, shown)
-        return _Written(shape, bands.tallies.sum(axis=0))
+        return _Written(shape, sum(bands.response_tallies.values(), bands.tallies.sum(axis=0)))
 
     def _draw(
         self, path: Path, image: Input, small: Thumbnail, columns: Columns, shown: np.ndarray
@@ -190,6 +208,7 @@ class MapTask(FileTask):
         ends = [features.gray_range(dtype) for features, dtype in pairs]
         return {
             "features": str(self.features),
+            "filter": str(self.features.filters) if self.features.is_filtered else None,
             "window": self.window,
             "step": self.step,
             "channel": channels.stored(self.plan.options.channel),
@@ -197,16 +216,28 @@ class MapTask(FileTask):
             **self.plan.reading.recorded(),
             "gray_ranges": ends if any(ends) else None,
             "zeros": self.plan.ranges.zeros or None,
+            "response_ranges": self.plan.ranges.responses or None,
         }
 
 
 class _Bands:
-    """The map of each of a raster's channels, with every grey range settled."""
+    """The map of each of a raster's channels, with every grey range settled.
 
-    def __init__(self, grid: MapPlan, raster: Raster, ranges: GrayRanges, worker: Worker) -> None:
+    Filters read the ``unmasked`` raster, if a mask or ``keep`` leaves out pixels that hold data.
+    """
+
+    def __init__(
+        self,
+        grid: MapPlan,
+        raster: Raster,
+        unmasked: Raster | None,
+        ranges: GrayRanges,
+        worker: Worker,
+    ) -> None:
         self.grid, self.raster, self.ranges, self.worker = grid, raster, ranges, worker
         self.tallies = np.zeros((len(raster.types), 2), int)
-        self.binned = []
+        self.unmasked, self.binned = unmasked, []
+        self.response_tallies: dict[tuple[int, Filter], np.ndarray] = {}
         for channel, dtype in enumerate(raster.types):
             features = grid.features
             if features.has_own_range:
@@ -218,7 +249,9 @@ class _Bands:
     def compute(self, part: Rectangle, done: Callable[[int], Any]) -> tuple[np.ndarray, Pixels]:
         """Return the float32 values at some positions, and the first channel's pixels there."""
         step, width = self.grid.step, self.grid.features.width
-        self.raster.read(*self.grid.under(part))  # decodes once
+        needed = grown(self.grid.under(part), self.grid.features.margins(2), self.grid.size)
+        for raster in filter(None, (self.raster, self.unmasked)):
+            raster.read(*needed)  # decodes once
         window = (slice(span.start * step, (span.stop - 1) * step + 1) for span in part)
         centres = [each.at(np.s_[::step, ::step]) for each in self.raster.read(*window)]
         values = np.empty((*centres[0].values.shape, len(centres) * width), np.float32)
@@ -238,10 +271,19 @@ class _Bands:
 
     def _on_device(self, channel: int, function: Callable[[MapJob], Any]) -> Any:
         def read(rows: slice, columns: slice) -> Pixels:
-            return self.raster.read(rows, columns)[channel]
+            pixels = self.raster.read(rows, columns)[channel]
+            if self.unmasked is None:
+                return pixels
+            whole = self.unmasked.read(rows, columns)[channel]
+            return Pixels(whole.values, pixels.valid, whole.mask())
 
         def job(backend: Backend) -> Any:
-            return function(MapJob(self.grid, read, backend))
+            watched = self.ranges.of_responses(self.grid.features, channel)
+            found = function(map_job := MapJob(self.grid, read, backend, watched))
+            for response, counts in map_job.tallies:
+                key = channel, response
+                self.response_tallies[key] = self.response_tallies.get(key, 0) + counts
+            return found
 
         return self.grid.run(job, self.worker.device, self.worker.threads)
 

@@ -9,7 +9,8 @@ from gputex.descriptors import Invariance
 from gputex.pipeline import ranges
 from gputex.pipeline.resume.store import Store, Summary
 from gputex.pipeline.rows.form import KEYS, RowForm
-from gputex.pipeline.rows.sizes import size_warnings
+from gputex.pipeline.rows.stats import response_of
+from gputex.pipeline.sizes import SPACING, size_warnings
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.ranges import outside_warning
 
@@ -24,16 +25,20 @@ def fail_unserved(store: Store, form: RowForm, pool: Pool) -> None:
         return
     plan = form.plan
     own = ranges.channel_ranges(plan.sample(pool, False, np.array(list(unserved))))
-    for number, (channel, counted, outside) in unserved.items():
-        wanted = own[channel] if channel < len(own) else None
-        store.fail(number, plan.unserved_reason(channel, outside / counted, wanted))
+    for number, (key, counted, outside) in unserved.items():
+        if isinstance(key, str):
+            reason = plan.unserved_response(*response_of(key), outside / counted)
+        else:
+            wanted = own[key] if key < len(own) else None
+            reason = plan.unserved_reason(key, outside / counted, wanted)
+        store.fail(number, reason)
 
 
 def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
     """Return all that there is to say of the rows in a store."""
     plan, warnings = form.plan, []
     rows = summary.bytes // form.row_bytes
-    if plan.ranges.ends:
+    if plan.ranges.ends or plan.ranges.responses:
         warnings += outside_warning(summary.counted, summary.outside)
     if form.has_extents:
         warnings += _absences(store, form)
@@ -52,6 +57,7 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
         )
     if summary.size_columns:
         warnings += size_warnings(store.pixel_sizes(), plan.reading)
+        warnings += _filter_warnings(store, form)
     if kept := store.kept():
         warnings.append(f"The rows of {kept:,} images that cannot be reached are kept.")
     depths = {kind.endswith("int8") for kind in summary.pixel_types}
@@ -61,6 +67,17 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
             "levels differ in meaning; their rows may not be comparable."
         )
     return warnings
+
+
+def _filter_warnings(store: Store, form: RowForm) -> list[str]:
+    """Return the first thing that a filter has to say of the scans' voxels."""
+    columns = SPACING[-form.plan.reading.ndim :]
+    for _, size in store.pixel_sizes() if form.features.is_filtered else ():
+        if all(column in size for column in columns):
+            for each in form.features.filters:
+                if warning := each.warning(tuple(size[column] for column in columns)):
+                    return [warning]
+    return []
 
 
 def _absences(store: Store, form: RowForm) -> list[str]:

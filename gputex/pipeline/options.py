@@ -9,6 +9,7 @@ from gputex.files.annotations import Annotations
 from gputex.files.manifest import Manifest
 from gputex.files.paths import PathLike, absolute_paths, printable
 from gputex.files.read import AS_DECLARED, Reading
+from gputex.filters import parse_filters
 from gputex.pipeline.channels import Choice, is_several, parse_channels
 
 _FOR_SAMPLES = ("tile", "stride", "wide", "match", "metadata", "key", "label", "group", "scheduler")
@@ -21,6 +22,11 @@ class Options:
     reading: Reading = AS_DECLARED
     channel: Choice = None
     wide: bool = False
+    """Whether the channels lie side by side in one row."""
+    filter: str | None = None
+    """The text of each response."""
+    has_filter_columns: bool = False
+    """Whether the responses lie side by side in one row."""
     masks: str | None = None
     truth: str | None = None
     """A second set of label images, which are paired with the images as masks are."""
@@ -54,13 +60,16 @@ class Options:
         lists_masks = bool(manifest and manifest.has_masks)
         if lists_masks and given.masks is not None:
             raise ValueError("The manifest lists the masks; leave out `masks=`.")
-        channel = given.channel
-        if channel is None and (given.wide or Annotations(given.match).has_channels):
+        filters = None if given.filter is None else str(parse_filters(given.filter, reading.ndim))
+        channel, is_wide = parse_channels(given.channel), bool(given.wide)
+        if channel is None and ((is_wide and not filters) or Annotations(given.match).has_channels):
             channel = "all"
         checked = replace(
             given,
-            channel=parse_channels(channel),
-            wide=bool(given.wide),
+            channel=channel,
+            wide=is_wide and (not filters or is_several(channel)),
+            filter=filters,
+            has_filter_columns=is_wide and bool(filters),
             masks=_existing(given.masks),
             truth=_existing(given.truth),
             device=str(given.device),
@@ -73,7 +82,7 @@ class Options:
     def for_rasters(cls, **keywords: Any) -> Self:
         """Return the options of a job that makes one raster of all the channels of each file."""
         check_flat(keywords)
-        for name in _FOR_SAMPLES:
+        for name in (*_FOR_SAMPLES, "filter"):
             if name in keywords:
                 raise TypeError(f"this job takes no `{name}=`.")
         return replace(cls.of(**keywords).side_by_side(), joins_files=False)
@@ -94,8 +103,8 @@ class Options:
         return [path for path in named if path]
 
     def side_by_side(self) -> Self:
-        """Return the options with all the chosen channels in one row or raster."""
-        return replace(self, wide=is_several(self.channel))
+        """Return the options with all the chosen channels and responses in one row or raster."""
+        return replace(self, wide=is_several(self.channel), has_filter_columns=bool(self.filter))
 
     def with_tile(self, tile: int | None, stride: int | None = None) -> Self:
         """Return the options with this tile. The stride is the tile unless it is given."""

@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from gputex.core.slices import spread_evenly
+from gputex.descriptors import FeatureSet
 from gputex.files.find import formats_passed_over
 from gputex.files.read import Channel, ImageError, Page, Reading
 from gputex.files.read.raster import Raster
-from gputex.pipeline import choices, ranges
+from gputex.pipeline import choices, ranges, response_ranges
 from gputex.pipeline.all_channels import all_channels, identity, own_channels
 from gputex.pipeline.channels import listed
 from gputex.pipeline.inputs import Input
@@ -103,9 +104,18 @@ class Plan:
         spans: ranges.Ends = ()
         if what.lacks_zero:
             spans = ranges.signed_spans(pool, self._sampled(), self.sampling(deep_only=False))
-        if earlier is not None and ranges.still_serve(earlier, ends, spans, files):
+        chosen, filtered = ranges.from_spans(ends, spans), []
+        if isinstance(what, FeatureSet) and what.open_responses:
+            how = self.sampling(deep_only=False)
+            filtered = response_ranges.sample_files(pool, self._sampled(), how, what)
+            responses = response_ranges.choose(filtered, what, len(self.channels))
+            chosen = chosen._replace(responses=responses)
+        if (
+            earlier is not None
+            and ranges.still_serve(earlier, ends, spans, files)
+            and response_ranges.still_serve(earlier.responses, chosen.responses, filtered)
+        ):
             return self.keeping(earlier)
-        chosen = ranges.from_spans(ends, spans)
         chosen.announce(self.channels)
         return replace(self, ranges=chosen, has_chosen_ranges=True)
 
@@ -122,6 +132,15 @@ class Plan:
         return (
             f"has {share:.0%} of its pixels{which} outside the grey range of the run, {low:.7g} to "
             f"{high:.7g}; to take it in, add low={least:.7g}:high={most:.7g} to the features."
+        )
+
+    def unserved_response(self, channel: int, text: str, share: float) -> str:
+        """Return why an image fails that has this share of a filter's response out of range."""
+        low, high = self.ranges.responses[channel][text]
+        which = f" in channel {self.channels[channel]}" if len(self.channels) > 1 else ""
+        return (
+            f"has {share:.0%} of its response to {text}{which} outside the range of the run, "
+            f"{low:.7g} to {high:.7g}; give the features a width, range=tile, or low and high."
         )
 
     def _sampled(self, among: np.ndarray | None = None) -> list[Input]:

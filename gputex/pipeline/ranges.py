@@ -25,7 +25,7 @@ Ends = tuple[Range | None, ...]
 """For each channel of a plan."""
 
 _FEWEST_FILES, _MOST_FILES, _MOST_BYTES = 16, 256, 1 << 28
-_PAGES, _WINDOWS, _WINDOW_SIDE = 8, 64, 256
+PAGES, _WINDOWS, _WINDOW_SIDE = 8, 64, 256
 _OBJECTS = 256
 _DRIFT = 0.05  # of a range's span: how far a fresh run's ends may lie from those that are kept
 _MOST_OUTSIDE = 0.25  # of one image's counted pixels
@@ -124,20 +124,20 @@ def still_serve(earlier: GrayRanges, ends: Ends, spans: Ends, files: Sequence[Fi
     for channel, (old, new) in enumerate(zip_longest(earlier.ends, ends)):
         if (old is None) != (new is None):
             return False
-        if (
-            old
-            and new
-            and max(abs(old[0] - new[0]), abs(old[1] - new[1])) > _DRIFT * (old[1] - old[0])
-        ):
-            return False
-        samples = (file.values.get(channel, []) for file in files)
-        if old and new and any(_serves(new, each) > _serves(old, each) for each in samples):
+        if old and new and not still_serves(old, new, [f.values.get(channel, []) for f in files]):
             return False
     for zero, span in zip_longest(earlier.zeros, spans):
         low, high = span or (0, 0)
         if abs((zero or 0) - min(low, 0)) > _DRIFT * (high - low):
             return False
     return True
+
+
+def still_serves(old: Range, new: Range, files: Sequence[Sequence[Sample]]) -> bool:
+    """Whether a range is near to a fresh one, and fails none of the files that that would serve."""
+    if max(abs(old[0] - new[0]), abs(old[1] - new[1])) > _DRIFT * (old[1] - old[0]):
+        return False
+    return not any(_serves(new, samples) > _serves(old, samples) for samples in files)
 
 
 def _serves(ends: Range, samples: Sequence[Sample]) -> bool:
@@ -167,7 +167,7 @@ def channel_ranges(files: Sequence[FileSample]) -> tuple[Range, ...]:
 def sample_page(page: Page, chosen: Sequence[Channel], most: int) -> list[list[Sample]]:
     """About so many of the counted values of each channel, from windows all over the page."""
     found: list[list[Sample]] = [[] for _ in chosen]
-    seen, windows = 0, _windows(page)
+    seen, windows = 0, windows_of(page)
     each = max(most // min(len(windows), _WINDOWS), 1)
     for window in windows:
         seen += 1
@@ -193,7 +193,7 @@ def _values_for_a_range(
     ]
 
 
-def _windows(page: Page) -> list[tuple[slice, slice]]:
+def windows_of(page: Page) -> list[tuple[slice, slice]]:
     """Windows of whole blocks that cover the page, in a fixed, shuffled order."""
     (height, width), (tall, wide) = page.shape, page.block_shape
     side = min(_WINDOW_SIDE, math.isqrt(page.max_pixels))
@@ -201,6 +201,14 @@ def _windows(page: Page) -> list[tuple[slice, slice]]:
     tall *= max(1, side**2 // (tall * wide))
     windows = list(product(batches(height, tall), batches(width, wide)))
     return [windows[k] for k in np.random.default_rng(0).permutation(len(windows))]
+
+
+def useful_pages(source: Source) -> Sequence[int]:
+    """Return the pages to sample from. A scan's lesion lies in few of its slices."""
+    every = range(len(source.image))
+    if not (source.masks and source.image.convention == "medical"):
+        return every
+    return [k for k in every if (mask := source.mask(k)) and mask.labels().any()] or every
 
 
 def _sample_file(how: Sampling, most: int, image: Input, worker: Worker) -> FileSample:
@@ -213,10 +221,8 @@ def _sample_file(how: Sampling, most: int, image: Input, worker: Worker) -> File
             return FileSample(image, types, [], 0, {})
         found = _sample_volumes(source, list(channels.values()), most, worker)
         return FileSample(image, types, [], 0, dict(zip(channels, found, strict=True)))
-    useful: Sequence[int] = range(count)
-    if source.masks and source.image.convention == "medical":  # a lesion lies in few slices
-        useful = [k for k in useful if (mask := source.mask(k)) and mask.labels().any()] or useful
-    pages = spread_evenly(useful, _PAGES)
+    useful = useful_pages(source)
+    pages = spread_evenly(useful, PAGES)
     shapes: list[tuple[int, int]] = []
     values: dict[int, list[Sample]] = defaultdict(list)
     for index in pages:
@@ -239,7 +245,7 @@ def _sample_volumes(
     """The voxels that the features will count: resampled, in an object, and kept."""
     volumes = source.volumes
     found: list[list[Sample]] = [[] for _ in chosen]
-    for volume in (some := spread_evenly(range(len(volumes)), _PAGES)):
+    for volume in (some := spread_evenly(range(len(volumes)), PAGES)):
         places = spread_evenly(every := volumes.places(volume), _OBJECTS)
         worker.reserve(source.decoder_bytes() + 2 * volumes.need(places, chosen))
         weight = len(volumes) / len(some) * len(every) / max(len(places), 1)

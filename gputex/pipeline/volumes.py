@@ -55,6 +55,8 @@ class Region(NamedTuple):
     channels: list[Pixels]
     extents: list[np.ndarray]
     """For each channel: how many voxels count, and their centroid among the stored voxels."""
+    known: list[np.ndarray | None]
+    """For each channel: which voxels hold data, in the object or not. None is all."""
 
 
 class Volumes:
@@ -91,6 +93,17 @@ class Volumes:
         every = self.places(volume)
         return [every[number] for number in numbers]
 
+    def widened(self, place: Place, margins: Sequence[int]) -> Place:
+        """Return a place with so many more voxels on each side, along the axes of its region."""
+        if not any(margins):
+            return place
+        axes = []
+        for every, own, k in zip(self._axes, place.axes, np.argsort(self.turn.order), strict=True):
+            first = int(every.positions.searchsorted(own.positions[0]))
+            some = slice(max(0, first - margins[k]), first + len(own.positions) + margins[k])
+            axes.append(every.part(some))
+        return place._replace(box=tuple(axis.span for axis in axes), axes=axes)
+
     def need(self, places: Sequence[Place], chosen: Sequence[Channel]) -> int:
         """About how many bytes these take once they are read.
 
@@ -125,9 +138,14 @@ class Volumes:
                     resampling.resample(pixels, axes, self._is_whole(volume, channel))
                     for pixels, channel in zip(found, chosen, strict=True)
                 ]
+            known = [self._known(pixels) for pixels in found]
             found = [self._counted(pixels.within(inside)) for pixels in found]
             extents = [self._extent(pixels, axes) for pixels in found] if number else []
-            yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents)
+            yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents, known)
+
+    def _known(self, pixels: Pixels) -> np.ndarray | None:
+        valid = pixels.without_nan().valid
+        return None if valid is None or valid.all() else self.turn.of(valid)
 
     def _counted(self, pixels: Pixels) -> Pixels:
         """Return an object's voxels without those that ``keep`` and then ``outliers`` drop."""

@@ -10,7 +10,7 @@ from gputex.core.colours import Channel
 from gputex.core.errors import UnusableError
 from gputex.core.pixels import is_8_bit, pixel_type
 from gputex.descriptors import FeatureSet
-from gputex.filters import Filter
+from gputex.filters import Bank, Filter
 from gputex.texture.ranges import Range, Sample, percentile_range
 
 Binned = TypeVar("Binned", bound=Any)
@@ -66,16 +66,21 @@ class GrayRanges(NamedTuple):
         return self.ends[channel] if channel < len(self.ends) else None
 
     def of_responses(self, chosen: FeatureSet, channel: int = 0) -> dict[Filter, Range]:
-        """Return the ranges of a channel's responses, where some features leave them open."""
+        """Return the ranges by which some features bin a channel's responses."""
+        return self._of_filters(chosen.unbinned_responses, channel)
+
+    def _of_filters(self, filters: Bank, channel: int) -> dict[Filter, Range]:
         stored = self.responses[channel] if channel < len(self.responses) else {}
-        if any(str(each) not in stored for each in chosen.open_responses):
-            raise UnusableError("has a channel whose responses have no grey range.")
-        return {each: stored[str(each)] for each in chosen.open_responses}
+        try:
+            return {each: stored[str(each)] for each in filters}
+        except KeyError:
+            raise UnusableError("has a channel whose responses have no grey range.") from None
 
     def fill(self, what: Binned, dtype: np.dtype, channel: int = 0) -> Binned:
         """The pattern or features for the ``channel``-th of the run's channels."""
         if isinstance(what, FeatureSet) and what.open_responses:
-            what = cast(Binned, what.with_response_ranges(self.of_responses(what, channel)))
+            ranges = self._of_filters(what.open_responses, channel)
+            what = cast(Binned, what.with_response_ranges(ranges))
         zero = self.zeros[channel] if channel < len(self.zeros) else None
         if zero is not None and can_be_negative(dtype):
             what = what.with_zero(zero)
@@ -107,8 +112,8 @@ class GrayRanges(NamedTuple):
             logging.getLogger("gputex").warning(text)
         if every := [pair for ranges in self.responses for pair in ranges.items()]:
             first, (low, high) = every[0]
-            more = f", and {len(every) - 1:,} more by ranges of their own" if every[1:] else ""
-            text = f"The response of {first} is binned from {low:.7g} to {high:.7g}{more} ({how})."
+            more = f", and {len(every) - 1:,} more have ranges of their own" if every[1:] else ""
+            text = f"The response of {first} has the range {low:.7g} to {high:.7g}{more} ({how})."
             logging.getLogger("gputex").warning(text)
         zeros = []
         for channel, zero in zip(listed or range(len(self.zeros)), self.zeros, strict=False):

@@ -12,12 +12,12 @@ import numpy as np
 
 from gputex.backends import Backend, run_on, tile_stats
 from gputex.backends.block import Block
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, to_host
 from gputex.core.checks import whole_number
 from gputex.core.pixels import Pixels, tile_view
 from gputex.core.slices import batches, even_share, mirror_source, read_mirrored
 from gputex.descriptors import Feature, FeatureSet
-from gputex.descriptors.responses import Placed, by_response, filter_of
+from gputex.descriptors.responses import Outside, Placed, by_response, filter_of
 from gputex.descriptors.sets import Ranges
 from gputex.filters import Box, Filter, grown, relative
 from gputex.texture.stack import with_data
@@ -119,8 +119,12 @@ class MapPlan:
 class MapJob:
     """The map of an image that is read a rectangle at a time. Its parts join with no seams."""
 
-    def __init__(self, plan: MapPlan, read: Reader, backend: Backend) -> None:
-        self.plan, self.read, self.backend = plan, read, backend
+    def __init__(
+        self, plan: MapPlan, read: Reader, backend: Backend, watched: Ranges | None = None
+    ) -> None:
+        self.plan, self.read, self.backend, self.watched = plan, read, backend, watched or {}
+        self.tallies: list[tuple[Filter, np.ndarray]] = []
+        """For each piece of each watched response, how many positions count and are outside."""
         self._reading = threading.Lock()
 
     def compute(
@@ -145,6 +149,8 @@ class MapJob:
         wide = even_share(length, max(2 * math.isqrt(positions), least))
         tall = even_share(height, max(positions // wide, least))
 
+        response_at = features.each_column(map(filter_of, features))
+
         def fill(columns: slice, rows: slice) -> None:
             piece = rows, columns
             under = plan.under(piece)
@@ -154,6 +160,7 @@ class MapJob:
             source = tuple(map(mirror_source, under, plan.size))
             for placed, response in self._responses(features, source):
                 block = _mirrored(response, under, plan.size)
+                self._tally(response_at[placed[0][1].start], block)
                 for feature, bands in placed:
                     values = feature.slide(backend.counting, block, plan.window, plan.step)
                     if values is None:
@@ -183,6 +190,16 @@ class MapJob:
                     low, high = tile_stats.raw_extent(self.backend.counting, block)
                     found.append({response_at[bands.start]: (float(low[0]), float(high[0]))})
         return joint_extent(found)
+
+    def _tally(self, response: Filter, block: Block) -> None:
+        if response in self.watched:
+            window, step = self.plan.window, self.plan.step
+            spans = (
+                slice(window // 2, n - (window - 1) // 2, step) for n in block.pixels.shape[1:]
+            )
+            outside = Outside(*self.watched[response])
+            [counts] = to_host(outside.compute(self.backend.counting, block[:, *spans], "valid"))
+            self.tallies.append((response, counts.astype(int)))
 
     def _responses(self, features: FeatureSet, box: Box) -> Iterator[tuple[Placed, Block]]:
         """Yield the features of each response, with that response in a rectangle of the image."""

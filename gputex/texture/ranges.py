@@ -150,9 +150,9 @@ def check_range(stack: Stack, what: Any) -> None:
 def check_responses(stack: Stack, chosen: FeatureSet) -> None:
     """Refuse filters that do not fit the tiles, and responses whose grey range is left open."""
     chosen.check_filters(stack.sides)
-    if not chosen.open_responses:
+    if not chosen.unbinned_responses:
         return
-    first = Bank(chosen.open_responses[:1])
+    first = Bank(chosen.unbinned_responses[:1])
     what = next(feature for feature in chosen.unfiltered if feature.lacks_range(np.dtype(float)))
     samples = response_samples(stack, first, chosen.spacing, SAMPLE_VALUES // 16)
     low, high = (float(f"{end:.4g}") for end in percentile_range(samples[first[0]]))

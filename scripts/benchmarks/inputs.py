@@ -75,6 +75,7 @@ class Tumour(Input):
 
     count: int = 1
     side: int = 128
+    is_cropped: bool = True
 
     def __str__(self) -> str:
         return "a CT tumour"
@@ -88,6 +89,8 @@ class Tumour(Input):
 
             paths = (data / f"volumes/ct_{name}.nii.gz" for name in ("image", "mask"))
             pixels, mask = (sitk.GetArrayFromImage(sitk.ReadImage(path)) for path in paths)
+        if not self.is_cropped:
+            return Sample(pixels[None], mask > 0)
         box = tuple(slice(s.start, min(s.stop, s.start + self.side)) for s in bounding_box(mask))
         return Sample(pixels[box][None].copy(), mask[box] > 0)
 

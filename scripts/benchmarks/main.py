@@ -15,7 +15,17 @@ import click
 from threadpoolctl import threadpool_limits
 
 from gputex.backends import gpu_problem
-from scripts.benchmarks import commands, inputs, matrices, others, peers, projection, report, stacks
+from scripts.benchmarks import (
+    commands,
+    filters,
+    inputs,
+    matrices,
+    others,
+    peers,
+    projection,
+    report,
+    stacks,
+)
 from scripts.benchmarks.job import Effort
 from scripts.benchmarks.rows import Row, stopwatch
 
@@ -63,7 +73,8 @@ def main(
         project(wanted, 0.05 if quick else 1, publish)
         return
     functions = [
-        (job.name, job.measure) for job in (*stacks.jobs(), *matrices.jobs(), *others.jobs())
+        (job.name, job.measure)
+        for job in (*stacks.jobs(), *matrices.jobs(), *filters.jobs(), *others.jobs())
     ]
     steps = [s for s in (*functions, *stacks.scaling(), *commands.steps()) if wanted.search(s[0])]
     if not steps:

@@ -15,7 +15,7 @@ import numpy as np
 import tifffile
 
 from gputex.pipeline.devices import FreeCard
-from scripts.benchmarks import commands, folders, inputs
+from scripts.benchmarks import commands, filters, folders, inputs
 from scripts.benchmarks.rows import number, table
 
 CORES = 16
@@ -87,6 +87,20 @@ CASES = (
     ),
     Case("`extract --volume`, `ibsi` of 64³", f"{_EXTRACT} {_IBSI}", _volume(64), (64, 256), 10),
     Case("`ibsi` of 256³", f"{_EXTRACT} {_IBSI}", _volume(256), (2, 16), 10, 600_000_000),
+    Case(
+        "`ibsi` of 14 responses of 64³",
+        f"{_EXTRACT} --volume --features ibsi:levels=32:range=tile --filter {filters.USUAL}",
+        _volume(64),
+        (4, 32),
+        10,
+    ),
+    Case(
+        "`extract --tile 64`, `firstorder` of 32 Gabor responses, 1 Mpixel",
+        f"{_EXTRACT} --tile 64 --wide --features firstorder:range=tile --filter {filters.GABOR}",
+        _megapixel,
+        (2, 16),
+        10,
+    ),
     Case("`map --features oltp`, 1 Mpixel", "map in -o out --features oltp", _megapixel, (8, 8), 1),
     Case("`map`, 1 Mpixel", "map in -o out", _megapixel, (2, 8), 10),
 )

@@ -1,20 +1,14 @@
 """IBSI's reference values for filters and shape, on its CT phantom."""
 
 import csv
-import math
 
-import numpy as np
 import pytest
-from scipy import ndimage
 
 import gputex
-from gputex.core.slices import bounding_box
-from gputex.descriptors.geometry import measure
-from gputex.filters import parse_filters
 from tests import needs
 
 sitk = needs.package("SimpleITK")
-SPACING = (3, 0.977, 0.977)
+FIRST_ORDER = "firstorder:range=tile"
 TESTS = {
     "1.A": "none",
     "1.B": "none",
@@ -43,43 +37,47 @@ def misses(values, rows):
     ]
 
 
-def resampled(volume, new, order):
-    steps, sides = new / np.array(SPACING), np.array(volume.shape)
-    shape = np.array([math.ceil(side) for side in sides / steps])
-    offset = (sides - 1) / 2 - (shape - 1) / 2 * steps
-    return ndimage.affine_transform(volume, steps, offset, shape, float, order, "nearest")
-
-
-@pytest.fixture(scope="module")
-def phantom(data):
-    paths = (data / f"volumes/ct_{name}.nii.gz" for name in ("image", "mask"))
-    return [sitk.GetArrayFromImage(sitk.ReadImage(path)) for path in paths]
-
-
-@pytest.fixture(scope="module")
-def in_cubes(phantom):
-    return np.rint(resampled(phantom[0], 1, 3)), resampled(phantom[1], 1, 1).round(6) >= 0.5
+def extracted(data, features, **options):
+    image, mask = (data / f"volumes/ct_{name}.nii.gz" for name in ("image", "mask"))
+    return gputex.extract(image, features, masks=mask, keep="-1000:400", workers=1, **options)
 
 
 def test_every_reference_test_is_here(data):
     assert {row["test"] for row in table(data, "ibsi_filters.csv")} == set(TESTS)
 
 
-@pytest.mark.parametrize("test", TESTS)
-def test_filters(test, data, phantom, in_cubes):
-    image, mask = phantom if test.endswith("A") else in_cubes
-    box = bounding_box(mask)
-    if test.endswith("A"):
-        found = parse_filters(TESTS[test], 2).responses(image[box[0]], None, SPACING[1:], box[1:])
-    else:
-        found = parse_filters(TESTS[test], 3).responses(image[None], None, (1, 1, 1), box)
-    [(_, response)], kept = found, ((mask > 0) & (image >= -1000) & (image <= 400))[box]
-    values = gputex.features(response.reshape(kept.shape)[kept][None], "firstorder:range=tile")
-    rows = [row for row in table(data, "ibsi_filters.csv") if row["test"] == test]
-    assert not misses(values[:18], rows)
+def wanted(data, test):
+    return [row for row in table(data, "ibsi_filters.csv") if row["test"] == test]
 
 
-def test_shape(data, phantom):
-    values = measure(resampled(phantom[1], 2, 1).round(6) >= 0.5, (2, 2, 2))
+def test_filters_in_a_volume(data):
+    tests = [test for test in TESTS if test.endswith("B")]
+    options = {"volume": True, "spacing": 1, "interpolation": "cubic"}
+    found = extracted(data, FIRST_ORDER, filter=[TESTS[test] for test in tests], **options)
+    rows = found.select(gputex.feature_names(FIRST_ORDER)[:18]).to_pylist()
+    for test, row in zip(tests, rows, strict=True):
+        assert not misses(row.values(), wanted(data, test)), test
+
+
+@pytest.mark.parametrize("test", [test for test in TESTS if test.endswith("A")])
+def test_filters_of_slices_whose_voxels_are_pooled(data, test):
+    paths = (data / f"volumes/ct_{name}.nii.gz" for name in ("image", "mask"))
+    image, mask = (sitk.GetArrayFromImage(sitk.ReadImage(path))[17:43] for path in paths)
+    response = gputex.filtered(image, TESTS[test], spacing=0.977)
+    kept = (mask > 0) & (image >= -1000) & (image <= 400)
+    values = gputex.features(response, FIRST_ORDER, mask=kept, ndim=3)
+    assert not misses(values[:18], wanted(data, test))
+
+
+def test_the_slices_of_a_scan_are_filtered_in_millimetres(data):
+    found = extracted(data, FIRST_ORDER, filter=TESTS["3.A"])
+    [energy] = (row for row in wanted(data, "3.A") if row["tag"] == "stat_energy")
+    assert not misses([found["firstorder_energy"].to_numpy().sum()], [energy])
+
+
+@pytest.mark.parametrize(("dataset", "options"), [("config_C", {}), ("config_D", {"outliers": 3})])
+def test_shape(data, dataset, options):
+    found = extracted(data, "shape", volume=True, spacing=2, **options)
+    [values] = found.select(gputex.feature_names("shape", ndim=3)).to_pylist()
     rows = [row for row in table(data, "ibsi_more.csv") if row["family"] == "morph"]
-    assert not misses([*values, *values], rows)  # configurations C and D share their mask
+    assert not misses(values.values(), [row for row in rows if row["dataset"] == dataset])

@@ -45,6 +45,7 @@ runs that many, whatever they need. A file that needs more than the bound runs a
     help="The table: .parquet, .csv, .npz or .arff.",
 )
 @options.features("oltp,ulbpm")
+@options.filters("Each response is a row.")
 @options.tile
 @options.stride
 @options.channels
@@ -74,6 +75,7 @@ def command(
     Examples:
       gputex extract photos/ -o features.parquet --tile 64
       gputex extract scans/ --volume --masks scans/ -o tumours.csv
+      gputex extract photos/ -o gabor.csv --features firstorder --filter gabor:wavelength=4+8
     """
     process.limit_address_space()
     if not chosen["scheduler"]:

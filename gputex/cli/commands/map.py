@@ -30,6 +30,7 @@ it is moved just clear: where 0 is no data, a contrast of 0 becomes 1.2e-38.
     "-o", "--output", required=True, type=_FILE, help="A .tif file, or a folder for several maps."
 )
 @options.features("glcm:levels=32")
+@options.filters("Each response gets its own bands.")
 @click.option("--window", type=options.SIZE, default=15, metavar="N", help="Side of the window.")
 @click.option("--step", type=options.SIZE, default=1, metavar="N", help="Map every N-th pixel.")
 @options.channels

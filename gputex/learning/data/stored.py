@@ -31,8 +31,8 @@ from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows.form import KEYS, VOLUME_EXTENT
-from gputex.pipeline.rows.sizes import MPP, SPACING
 from gputex.pipeline.runner import open_pool
+from gputex.pipeline.sizes import MPP, SPACING
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.vectors import features_for

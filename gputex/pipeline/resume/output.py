@@ -114,7 +114,7 @@ class Output:
             if failures:
                 names, reasons = zip(*failures, strict=True)
                 write_table(pa.table({"path": names, "error": reasons}), self.errors, _ERRORS)
-            table, features = stored_table(store, form), form.columns.names
+            table, features = stored_table(store, form), form.table_columns.names
             root = form.plan.listing.root
             settings = form.recorded() | {"folder": path_from(self.path.parent, root or ".")}
             write_table(table, self.path, self.origin, settings=settings, features=features)

@@ -21,7 +21,7 @@ def digest_of_own_code(chosen: FeatureSet, ndim: int) -> str | None:
     It covers the files that define the classes, the names of the columns, and the values for a
     fixed tile, which follow whatever those files import. Code that has no file always differs.
     """
-    own = FeatureSet(feature for feature in chosen if any(_own_classes(feature)))
+    own = FeatureSet(feature for feature in chosen.unfiltered if any(_own_classes(feature)))
     if not own:
         return None
     digest = hashlib.sha256(repr(own.names).encode())

@@ -23,8 +23,8 @@ from gputex.files.read import Channel
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.rows.form import KEYS
-from gputex.pipeline.rows.sizes import MPP, SPACING
 from gputex.pipeline.rows.stats import PageSize, PixelStats
+from gputex.pipeline.sizes import MPP, SPACING
 from gputex.pipeline.task import PartNumber, Result
 from gputex.pipeline.workers.pool import Failed
 

@@ -18,7 +18,7 @@ _BATCH_BYTES = 1 << 26
 def stored_table(store: Store, form: RowForm) -> Batches:
     """Return the table of the rows in a store, which must stay open while it is read."""
     listing, options = form.plan.listing, form.plan.options
-    names, annotations, summary = form.columns.names, listing.annotations, store.summary()
+    names, annotations, summary = form.table_columns.names, listing.annotations, store.summary()
     axes, sizes = summary.axes, summary.size_columns
     keys, listed, row_bytes = form.keys, form.plan.channels, form.row_bytes
     has_names = not all(isinstance(channel, int) for channel in listed)
@@ -29,6 +29,8 @@ def stored_table(store: Store, form: RowForm) -> Batches:
         fields.append(("object", pa.int64()))
     if form.has_channel_rows:
         fields.append(("channel", pa.string() if has_names else pa.int64()))
+    if form.filter_rows:
+        fields.append(("filter", pa.string()))
     fields += [(axis, pa.int64()) for axis in "zt" if axis in axes]
     fields += [(name, pa.string()) for name in added]
     fields += [(key, pa.int64() if key == "area" else pa.float64()) for key in keys[len(KEYS) :]]
@@ -79,8 +81,11 @@ def stored_table(store: Store, form: RowForm) -> Batches:
         for name in sizes:
             sides = _pixel_sides(chunks, name, numbers["page"], row_bytes)
             columns[name] = _numbers(sides, ~np.isnan(sides))
+        values = rows[:, len(keys) :]
+        if form.filter_rows:
+            columns, values = _a_row_for_each_response(columns, values, form)
         leading = [columns[name] for name in schema.names[: -len(names)]]
-        values = np.ascontiguousarray(rows[:, len(keys) :].T, np.float64)
+        values = np.ascontiguousarray(values.T, np.float64)
         return pa.RecordBatch.from_arrays([*leading, *map(_numbers, values)], schema=schema)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -97,6 +102,18 @@ def stored_table(store: Store, form: RowForm) -> Batches:
             yield batch(chunks)
 
     return Batches(schema, batches)
+
+
+def _a_row_for_each_response(
+    columns: dict[str, pa.Array], values: np.ndarray, form: RowForm
+) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """Return the leading columns and the features, from rows that hold all their responses."""
+    count, width = form.response_places.shape
+    rows, responses = np.divmod(np.arange(len(values) * count), count)
+    columns = {name: column.take(_numbers(rows)) for name, column in columns.items()}
+    texts = repeated_text(list(map(str, form.filter_rows)), np.ones(count, int))
+    columns["filter"] = texts.take(_numbers(responses))
+    return columns, values[:, form.response_places].reshape(-1, width)
 
 
 def _pixel_sides(chunks: list[Chunk], name: str, pages: np.ndarray, row_bytes: int) -> np.ndarray:

@@ -26,6 +26,10 @@ class Batch(NamedTuple):
     """The leading numbers of each row: one for each tile, or for each object in each tile."""
     regions: np.ndarray | None = None
     """``(n, h, w)`` objects."""
+    known: np.ndarray | None = None
+    """The voxels that filters read, in and round a volume's object."""
+    watched: tuple[str, ...] = ()
+    """The keys of the responses whose tallies follow the features, in two columns each."""
 
     def split(self) -> list["Batch"]:
         """Part the tiles that have all their data, and so need no mask, from the rest."""
@@ -51,11 +55,13 @@ def grouped(batches: list[Batch], small: int) -> list[list[Batch]]:
         values, valid, _ = batch.tiles
         objects = None if batch.regions is None else batch.regions.dtype
         kind = batch.features, values.shape[1:], values.dtype, objects, valid is None
-        alike[index if values.size >= _LARGE_PIXELS else kind].append(batch)
+        is_alone = values.size >= _LARGE_PIXELS or batch.known is not None
+        alike[index if is_alone else kind].append(batch)
     similar: dict[object, list[Batch]] = defaultdict(list)
     for index, group in enumerate(alike.values()):
         first, values = group[0], group[0].tiles.values
         is_small = first.regions is None and sum(each.tiles.values.size for each in group) < small
+        is_small = is_small and not first.features.is_filtered  # a filter mirrors a tile's edge
         size_class = first.features, *map(_size_class, values.shape[1:]), values.dtype
         similar[size_class if is_small else index] += group
     return list(similar.values())

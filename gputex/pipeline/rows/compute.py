@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends import Backend
+from gputex.core import slices
 from gputex.core.arrays import to_host
 from gputex.core.objects import Runs
 from gputex.pipeline.rows.batch import Batch, as_one_image, grouped, joined_tiles
 from gputex.pipeline.rows.form import KEYS, RowForm
+from gputex.pipeline.rows.parts import FILTERED_PIXELS
+from gputex.pipeline.rows.stats import Tally
 from gputex.texture.regions import object_features
 from gputex.texture.stack import Stack
 from gputex.texture.vectors import tile_features
@@ -28,6 +31,8 @@ class Computed(NamedTuple):
     data: bytes
     with_nan: int
     """How many of them have a feature that is NaN."""
+    tallies: list[Tally]
+    """Of the responses that are watched."""
 
 
 def compute_rows(
@@ -52,11 +57,19 @@ def compute_rows(
                 errors[group[0].owner] = error.with_traceback(None)
             else:  # halve the suspects, so that it costs no other file its rows
                 groups += [group[: len(group) // 2], group[len(group) // 2 :]]
-    rows, edges = _in_order(form, done, owners, list(errors))
+    by_batch, tallies = [], defaultdict[int, list[Tally]](list)
+    for batch, values in _each_batch(done):
+        if batch.owner not in errors:
+            width = values.shape[1] - 2 * len(batch.watched)
+            by_batch.append((batch, values[:, :width]))
+            if batch.watched:
+                counts = values[:, width:].sum(0).astype(int).tolist()
+                tallies[batch.owner] += zip(batch.watched, counts[::2], counts[1::2], strict=True)
+    rows, edges = _in_order(form, by_batch, owners)
     has_nan = np.isnan(rows[:, len(form.keys) :]).any(axis=1)
     with_nan = np.diff(np.append(0, np.cumsum(has_nan))[edges]).tolist()
     return [
-        errors.get(owner) or Computed(rows[low:high].tobytes(), with_nan[owner])
+        errors.get(owner) or Computed(rows[low:high].tobytes(), with_nan[owner], tallies[owner])
         for owner, (low, high) in enumerate(pairwise(edges))
     ]
 
@@ -65,25 +78,38 @@ def _features(group: list[Batch], ceiling: float, backend: Backend) -> np.ndarra
     """Return a row of features for each of a group's keys."""
     tiles, features = joined_tiles(group), group[0].features
     if group[0].regions is None:
-        return tile_features(backend, Stack.of_tiles(tiles, ceiling), features)
+        return tile_features(backend, Stack.of_tiles(tiles, ceiling, group[0].known), features)
     parts = [batch.regions for batch in group if batch.regions is not None]
-    regions, _ = as_one_image(parts[0] if len(parts) == 1 else np.concatenate(parts))
-    image = Stack.of_tiles(tiles.changed(lambda array: array.reshape(1, *regions.shape)), ceiling)
-    return to_host(object_features(backend, image, regions, Runs.of(regions), features))
+    regions = parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def of_objects(some: slice) -> np.ndarray:
+        labels, own = as_one_image(regions[some])[0], tiles.at(some)
+        if not features.is_filtered:  # a filter must not read the next tile
+            own = own.changed(lambda array: array.reshape(1, *labels.shape))
+        stack = Stack.of_tiles(own, ceiling)
+        return to_host(object_features(backend, stack, labels, Runs.of(labels), features))
+
+    if not features.is_filtered:
+        return of_objects(slice(None))
+    most = FILTERED_PIXELS // regions[0].size
+    return np.concatenate(list(map(of_objects, slices.batches(len(regions), most))))
 
 
-def _in_order(
-    form: RowForm, done: list[tuple[list[Batch], np.ndarray]], owners: int, failed: list[int]
-) -> tuple[np.ndarray, list[int]]:
-    """Return all the rows, sorted by owner and keys, and where each owner's rows start and end."""
-    by_measure: dict[int, list[tuple[Batch, np.ndarray]]] = defaultdict(list)
+def _each_batch(done: list[tuple[list[Batch], np.ndarray]]) -> Iterator[tuple[Batch, np.ndarray]]:
+    """Yield each batch with its own rows of its group's."""
     for group, values in done:
         start = 0
         for batch in group:
-            stop = start + len(batch.keys)
-            if batch.owner not in failed:
-                by_measure[batch.measure].append((batch, values[start:stop]))
-            start = stop
+            yield batch, values[start : (start := start + len(batch.keys))]
+
+
+def _in_order(
+    form: RowForm, done: list[tuple[Batch, np.ndarray]], owners: int
+) -> tuple[np.ndarray, list[int]]:
+    """Return all the rows, sorted by owner and keys, and where each owner's rows start and end."""
+    by_measure: dict[int, list[tuple[Batch, np.ndarray]]] = defaultdict(list)
+    for batch, values in done:
+        by_measure[batch.measure].append((batch, values))
     count = sum(len(batch.keys) for batch, _ in by_measure[0])
     rows, column = np.empty((count, form.row_bytes // 8), "<f8"), len(form.keys)
     if not count:

@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gputex.descriptors import FeatureSet
 from gputex.descriptors.columns import Columns, Measure
 from gputex.files.paths import printable
 from gputex.files.read import Page
+from gputex.filters import Bank
 from gputex.pipeline import channels
 from gputex.pipeline.options import Options
 from gputex.pipeline.plan import Plan
@@ -25,8 +28,11 @@ NONE = -1
 
 
 def checked_features(features: Any, options: Options) -> FeatureSet:
-    """Return features that can be stored by name, and that fit in the tile."""
-    chosen = features_for(features, options.reading.ndim)
+    """Return features of the responses that can be stored by name, and that fit in the tile."""
+    ndim = options.reading.ndim
+    chosen = features_for(features, ndim)
+    if not chosen.is_filtered:
+        chosen = features_for(chosen, ndim, options.filter)
     chosen.stored()
     if options.tile is not None and options.tile < chosen.min_side:
         widest = max(chosen, key=lambda feature: feature.reach)
@@ -42,10 +48,11 @@ def given_settings(features: FeatureSet, options: Options) -> dict[str, Any]:
     masks = options.mask_source
     return {
         "features": str(features),
+        "filter": options.filter,
         "tile": options.tile,
         "stride": options.stride,
         "channel": channels.stored(options.channel),
-        "wide": options.wide or None,
+        "wide": options.wide or options.has_filter_columns or None,
         "masks": masks and printable(Path(masks).name),
         **options.reading.recorded(),
     }
@@ -71,6 +78,28 @@ class RowForm:
     def has_channel_rows(self) -> bool:
         """Whether each channel has rows of its own."""
         return channels.is_several(self.plan.options.channel) and not self.plan.options.wide
+
+    @cached_property
+    def filter_rows(self) -> Bank:
+        """The filters, if each has rows of its own in the table. A computed row holds them all."""
+        options = self.plan.options
+        return (
+            self.features.filters if options.filter and not options.has_filter_columns else Bank()
+        )
+
+    @cached_property
+    def table_columns(self) -> Columns:
+        """The features in a row of the table."""
+        return self._by_response[0] if self.filter_rows else self.columns
+
+    @property
+    def response_places(self) -> np.ndarray:
+        """``(filter_rows, table_columns)``: where each lies among the computed columns."""
+        return self._by_response[1]
+
+    @cached_property
+    def _by_response(self) -> tuple[Columns, np.ndarray]:
+        return self.columns.by_response(self.plan.reading.ndim)
 
     @cached_property
     def has_extents(self) -> bool:
@@ -109,5 +138,6 @@ class RowForm:
             "channels": list(several) if several else None,
             "gray_ranges": list(plan.ranges.ends) or None,
             "zeros": list(plan.ranges.zeros) or None,
+            "response_ranges": list(plan.ranges.responses) or None,
             **plan.listing.annotations.recorded(),
         }

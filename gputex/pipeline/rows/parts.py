@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gputex.core.slices import batches
 from gputex.files.read import ImageError, Page
+from gputex.pipeline.filtering import with_margins
 from gputex.pipeline.options import Options
 from gputex.pipeline.rows.form import RowForm
 from gputex.pipeline.source import Source
@@ -14,6 +15,8 @@ from gputex.pipeline.volumes import in_groups, voxels_in
 CALL_PIXELS = 1 << 22
 """Small pages, and small images, are computed together up to this size."""
 PART_PIXELS = 1 << 24
+FILTERED_PIXELS = 1 << 20
+"""Tiles that hold objects are filtered together up to this size."""
 _MASK_BYTES = 24  # for each pixel, to sort it into its object
 _ROW_COPIES = 3  # the features, the sorted rows, and those as they are sent
 _OBJECT_ROW_BYTES = 1 << 25  # of one part
@@ -48,6 +51,7 @@ def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
     if form.plan.reading.volume:
         volumes = source.volumes
         places = volumes.some_places(part.pages.start, part.rows or ())
+        places = with_margins(source, places, form.features)
         channels = form.measures(volumes.first).channels
         largest = max((math.prod(place.shape) for place in places), default=0)
         passing = source.decoder_bytes() + largest * form.features.working_bytes(3)
@@ -69,6 +73,8 @@ def cost_of(part: Part, source: Source, form: RowForm) -> Cost:
         samples = _most_objects(part, source, tiles, options.tile)
     row_bytes = samples * _sample_bytes(page, form)
     held += _ROW_COPIES * row_bytes
+    if form.features.is_filtered and source.masks is not None:
+        area = max(area, FILTERED_PIXELS)
     working = area * form.columns.features.working_bytes(2)
     return Cost(max(pixels, row_bytes), held, source.decoder_bytes() + working)
 
@@ -148,7 +154,10 @@ def _cut_volumes(source: Source, form: RowForm) -> list[Part]:
     return [
         Part(range(volume, volume + 1), some)
         for volume in range(len(volumes))
-        for some in in_groups(volumes.places(volume), PART_PIXELS // len(channels))
+        for some in in_groups(
+            with_margins(source, volumes.places(volume), form.features),
+            PART_PIXELS // len(channels),
+        )
     ]
 
 

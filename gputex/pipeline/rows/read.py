@@ -7,15 +7,16 @@ import numpy as np
 
 from gputex.core.objects import Runs
 from gputex.core.pixels import Pixels, pixel_type, tile_view
-from gputex.descriptors.columns import Measure
+from gputex.descriptors import FeatureSet
 from gputex.files.read import ALL, ImageError, Page, views
+from gputex.pipeline.filtering import fitted_to, regions_to_measure
 from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.rows.batch import Batch, as_one_image
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
 from gputex.pipeline.rows.one_bin import bins_by_width, count_in_one_bin
 from gputex.pipeline.rows.parts import tile_grid
-from gputex.pipeline.rows.sizes import measured_size
-from gputex.pipeline.rows.stats import PixelStats
+from gputex.pipeline.rows.stats import PixelStats, response_key
+from gputex.pipeline.sizes import measured_size
 from gputex.pipeline.source import Source
 from gputex.pipeline.task import Part
 from gputex.texture.channel_ranges import GrayRanges
@@ -49,17 +50,23 @@ class Reader:
         return batches, stats
 
     def _batch(
-        self, owner: int, channel: int, measure: Measure, tiles: Pixels, *more: Any
+        self, owner: int, channel: int, chosen: FeatureSet, tiles: Pixels, *more: Any
     ) -> Batch:
-        features = self.form.plan.ranges.fill(measure.features, tiles.values.dtype, channel)
-        return Batch(owner, 0 if self.form.has_channel_rows else channel, features, tiles, *more)
+        plan, measure = self.form.plan, 0 if self.form.has_channel_rows else channel
+        features = plan.ranges.fill(chosen, tiles.values.dtype, channel)
+        if not (plan.has_chosen_ranges and chosen.unbinned_responses):
+            return Batch(owner, measure, features, tiles, *more)
+        watched = plan.ranges.of_responses(chosen, channel)
+        batch = Batch(owner, measure, features.watching(watched), tiles, *more)
+        return batch._replace(watched=tuple(response_key(channel, str(each)) for each in watched))
 
     def _counts(self, pixels: Pixels, channel: int) -> PixelStats:
         """Return how many pixels are kept, and how many lie outside the channel's watched range."""
         ends = self.watched.of_channel(channel)
         counted, outside = count_outside(pixels, ends) if ends else (0, 0)
         kept = np.count_nonzero(pixels.mask()) if self.form.plan.reading.keep else 0
-        tallies = [(channel, counted, outside)] if ends and len(self.watched.ends) > 1 else []
+        has_several = len(self.watched.ends) > 1 or self.watched.responses
+        tallies = [(channel, counted, outside)] if ends and has_several else []
         return PixelStats("", "", counted, outside, int(kept), tallies=tallies)
 
     def _read_volume(
@@ -74,13 +81,20 @@ class Reader:
         kind, axes = pixel_type(volumes.first.dtype), "" if time is None else "t"
         stats = [PixelStats(kind, axes, sizes=[(volume, size)] if size else ())]
         places = volumes.some_places(volume, part.rows or ())
-        for region in volumes.regions(volume, places, measures.channels):
+        regions = regions_to_measure(source, volume, places, measures.channels, self.form.features)
+        for region in regions:
             for place, (k, pixels) in enumerate(zip(numbers, region.channels, strict=True)):
                 keys = [volume, 0, 0, region.number, k, NONE, NONE if time is None else time]
                 if region.extents:
                     keys += region.extents[place].tolist()
                 box = _at_least(pixels, self.form.features.min_side).at(None)
-                batches.append(self._batch(owner, k, measures[place], box, np.array([keys], float)))
+                chosen = fitted_to(measures[place].features, source)
+                batch = self._batch(owner, k, chosen, box, np.array([keys], float))
+                if chosen.is_filtered and region.number:
+                    known = Pixels(pixels.values, region.known[place]).mask()
+                    around = _at_least(Pixels(pixels.values, known), chosen.min_side)
+                    batch = batch._replace(known=around.mask()[None])
+                batches.append(batch)
                 if self._counts_pixels:
                     stats.append(self._counts(pixels, k))
         return PixelStats.joined(stats)
@@ -96,7 +110,10 @@ class Reader:
         else:
             regions = _objects(mask, window, None if self.tile else part.rows)
             inside = regions != 0
-            found = views.read_where(page, measures.channels, window, inside)
+            needed = inside
+            if self.form.features.is_filtered:  # filters read the pixels round the objects too
+                needed = np.broadcast_to(inside.any(), inside.shape)
+            found = views.read_where(page, measures.channels, window, needed)
         wanted = self._wanted_tiles(found[0], inside) if self.form.has_extents else None
         if regions is not None:
             regions = self._tiles(regions, wanted)
@@ -115,7 +132,9 @@ class Reader:
             if self.form.has_extents:
                 keys = keys if wanted is None else keys[wanted.ravel()]
                 keys = _with_extents(keys, tiles, regions, page.scale)
-            batches += self._batch(owner, k, measure, tiles, keys, regions).split()
+            chosen = fitted_to(measure.features, source, index)
+            chosen.check_filters(tiles.values.shape[1:])
+            batches += self._batch(owner, k, chosen, tiles, keys, regions).split()
             if self._counts_pixels:
                 stats.append(self._counts(pixels.within(inside), k))
         return PixelStats.joined(stats)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-Tally = tuple[int, int, int]
-"""A channel's number in the plan, its counted pixels, and those outside its grey range."""
+Tally = tuple[int | str, int, int]
+"""A channel's number in the plan or a `response_key`, its counted pixels, and those outside its
+grey range."""
 PageSize = tuple[int, dict[str, float]]
 """A page, and the size of the pixels from that page on, by the names of their columns."""
 
@@ -24,7 +25,7 @@ class PixelStats(NamedTuple):
     """The samples whose values vary, but all fall in one bin of a given width."""
     rows_with_nan: int = 0
     tallies: Sequence[Tally] = ()
-    """Those of each channel, if it has several with a range."""
+    """Those of each channel, and of each response, if it has several with a range."""
     sizes: Sequence[PageSize] = ()
 
     @classmethod
@@ -33,7 +34,7 @@ class PixelStats(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         types, axes, *counts, tallies, sizes = zip(*parts, strict=True)
-        totals: dict[int, Tally] = {}
+        totals: dict[int | str, Tally] = {}
         for channel, counted, outside in (tally for some in tallies for tally in some):
             _, earlier, beyond = totals.get(channel, (channel, 0, 0))
             totals[channel] = channel, earlier + counted, beyond + outside
@@ -48,6 +49,17 @@ class PixelStats(NamedTuple):
         """Return the tally of the channel with the greatest share outside its range."""
         tallies = self.tallies or [(0, self.counted, self.outside)]
         return max(tallies, key=lambda tally: tally[2] / max(tally[1], 1))
+
+
+def response_key(channel: int, text: str) -> str:
+    """Return the key in a tally of a channel's response to the filter with this text."""
+    return f"{channel} {text}"
+
+
+def response_of(key: str) -> tuple[int, str]:
+    """Return the channel and the filter in a `response_key`."""
+    channel, text = key.split()
+    return int(channel), text
 
 
 class Rows(NamedTuple):

@@ -137,10 +137,12 @@ class RowsTask(Task):
             elif len(rows.data) > _LARGEST_CHUNK:
                 outcome = Failed("gives too many rows at once; take it in pieces with `tile=`.")
             else:
-                outcome = Rows(
-                    rows.data,
-                    stats._replace(rows_with_nan=rows.with_nan) if rows.with_nan else stats,
-                )
+                if rows.tallies:
+                    own = (PixelStats("", "", *each[1:], tallies=[each]) for each in rows.tallies)
+                    stats = PixelStats.joined([stats, *own])
+                if rows.with_nan:
+                    stats = stats._replace(rows_with_nan=rows.with_nan)
+                outcome = Rows(rows.data, stats)
             results.append(Result(job.number, which, outcome))
         return results + waiting.failures
 
