@@ -8,7 +8,6 @@ whole volume, and they are the same to the last bit in every box.
 import math
 
 import numpy as np
-from scipy import sparse
 
 from gputex.core.slices import batches
 
@@ -22,6 +21,8 @@ def along(values: np.ndarray, positions: np.ndarray, start: int, axis: int) -> n
 
     Past its ends, the edge is repeated.
     """
+    from scipy import sparse
+
     before = np.floor(positions).astype(np.intp)
     taps = before[:, None] + np.arange(1 - REACH, 1 + REACH)
     under = (taps - start).clip(0, values.shape[axis] - 1)

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from gputex.core.slices import batches
-from gputex.files.georeference import NOWHERE
 from gputex.files.read import Image, Reading
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.resume.store import Store
@@ -45,7 +44,7 @@ def _reads_as_before(reading: Reading, image: Input, worker: Worker) -> bool:
     if source.masks is None:
         return _is_plain(source.image)
     # A mask is now placed by its coordinates.
-    return _is_plain(source.image) and _is_plain(source.masks) and source.image.place == NOWHERE
+    return _is_plain(source.image) and _is_plain(source.masks) and not source.image.place.tags
 
 
 def _is_plain(image: Image) -> bool:
