@@ -47,6 +47,15 @@ def features(default: str) -> Decorator:
     )
 
 
+def filters(effect: str) -> Decorator:
+    """The ``--filter`` option, with what it does in the command."""
+    return click.option(
+        "--filter",
+        metavar="FILTERS",
+        help=f"Measure responses, such as none,log:sigma=1+2,wavelet:name=coif1. {effect}",
+    )
+
+
 def _together(*options: Decorator) -> Decorator:
     def decorate(command: Any) -> Any:
         for option in reversed(options):
@@ -74,7 +83,12 @@ _channels = partial(click.option, "--channel", metavar="N|NAME|all")
 _SEVERAL = f"{_A_CHANNEL}; several, as in 0,2; or all."
 channels = _channels(help=f"{_SEVERAL}  [default: colour turns grey]")
 learnt_channels = _channels(help=f"{_SEVERAL}  [default: grey, and colour where it helps]")
-wide = click.option("--wide", is_flag=True, default=None, help="All channels together, in one row.")
+wide = click.option(
+    "--wide",
+    is_flag=True,
+    default=None,
+    help="All channels, or with --filter all responses, in one row.",
+)
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
 objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
 masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")
@@ -116,6 +130,12 @@ _reading = _together(
     click.option(
         "--nodata", metavar="VALUE|none", help="What means no data.  [default: as the file says]"
     ),
+    click.option(
+        "--normalize",
+        type=float,
+        metavar="S",
+        help="First turn each whole image into S * (x - mean) / deviation.",
+    ),
     click.option("--keep", metavar="LOW:HIGH", help="Count only the values in this closed range."),
     click.option(
         "--max-pixels",
@@ -128,10 +148,16 @@ _reading = _together(
 
 def _volumes(hidden: bool) -> Decorator:
     whole = "Measure each stack of slices in 3-D."
-    cubes = "Resample volumes to cubic voxels of this many millimetres."
+    sides = "Resample volumes to voxels of this many millimetres; or some axes, as in x=2,y=2."
+    how = "How --spacing finds the image's values.  [default: linear]"
+    far = "After --keep, drop the values over K standard deviations from their row's mean."
     return _together(
         click.option("--volume", is_flag=True, default=None, hidden=hidden, help=whole),
-        click.option("--spacing", type=float, metavar="MM", hidden=hidden, help=cubes),
+        click.option("--spacing", metavar="MM", hidden=hidden, help=sides),
+        click.option(
+            "--interpolation", type=click.Choice(["linear", "cubic"]), hidden=hidden, help=how
+        ),
+        click.option("--outliers", type=float, metavar="K", hidden=hidden, help=far),
     )
 
 

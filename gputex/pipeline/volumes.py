@@ -14,6 +14,7 @@ from gputex.files.read.errors import ChoiceError
 from gputex.files.read.grid import Turn
 from gputex.files.read.labels import LabelBox, box_at, check_grid
 from gputex.pipeline import resampling
+from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.resampling import Axis
 
 Box = tuple[slice, ...]
@@ -54,6 +55,8 @@ class Region(NamedTuple):
     channels: list[Pixels]
     extents: list[np.ndarray]
     """For each channel: how many voxels count, and their centroid among the stored voxels."""
+    known: list[np.ndarray | None]
+    """For each channel: which voxels hold data, in the object or not. None is all."""
 
 
 class Volumes:
@@ -90,6 +93,17 @@ class Volumes:
         every = self.places(volume)
         return [every[number] for number in numbers]
 
+    def widened(self, place: Place, margins: Sequence[int]) -> Place:
+        """Return a place with so many more voxels on each side, along the axes of its region."""
+        if not any(margins):
+            return place
+        axes = []
+        for every, own, k in zip(self._axes, place.axes, np.argsort(self.turn.order), strict=True):
+            first = int(every.positions.searchsorted(own.positions[0]))
+            some = slice(max(0, first - margins[k]), first + len(own.positions) + margins[k])
+            axes.append(every.part(some))
+        return place._replace(box=tuple(axis.span for axis in axes), axes=axes)
+
     def need(self, places: Sequence[Place], chosen: Sequence[Channel]) -> int:
         """About how many bytes these take once they are read.
 
@@ -124,28 +138,42 @@ class Volumes:
                     resampling.resample(pixels, axes, self._is_whole(volume, channel))
                     for pixels, channel in zip(found, chosen, strict=True)
                 ]
-            found = [pixels.within(inside).keeping(self.reading.keep) for pixels in found]
+            known = [self._known(pixels) for pixels in found]
+            found = [self._counted(pixels.within(inside)) for pixels in found]
             extents = [self._extent(pixels, axes) for pixels in found] if number else []
-            yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents)
+            yield Region(number, [pixels.changed(self.turn.of) for pixels in found], extents, known)
+
+    def _known(self, pixels: Pixels) -> np.ndarray | None:
+        valid = pixels.without_nan().valid
+        return None if valid is None or valid.all() else self.turn.of(valid)
+
+    def _counted(self, pixels: Pixels) -> Pixels:
+        """Return an object's voxels without those that ``keep`` and then ``outliers`` drop."""
+        kept = pixels.keeping(self.reading.keep)
+        return without_outliers(kept.at(None), self.reading.outliers).at(0)
 
     def _new_axes(self) -> list[Axis]:
-        image, new = self.image, self.reading.spacing
-        if new is None:
-            return [Axis(np.arange(length)) for length in self.shape]
-        sizes = (image.slice_step or 0, *(image.pixel_size_of(0) or (0,)))
-        if not all(0 < size < math.inf for size in sizes):
+        image, axes = self.image, [Axis(np.arange(length)) for length in self.shape]
+        sides = zip(self.turn.order, self.reading.voxel_sides, strict=True)
+        if not (wanted := {axis: new for axis, new in sides if new}):
+            return axes
+        sizes = (image.slice_step or 0, *(image.pixel_size_of(0) or (0, 0)))
+        if not all(0 < sizes[axis] < math.inf for axis in wanted):
             reason = "does not say how large its voxels are; leave out `spacing=`."
             raise ChoiceError(image.path, reason)
         if image.grid and image.grid.is_sheared:
             raise ImageError(image.path, "has tilted slices; resample it upright first.")
         # Formats differ in the digits that they keep, and must give the same voxels.
         spacing = [float(str(np.float32(size / 1e3))) for size in sizes]
-        pairs = list(zip(self.shape, spacing, strict=True))
-        if not 1 < (longest := max(length * old / new for length, old in pairs)) <= _LONGEST_SIDE:
-            sides = "×".join(f"{old:.4g}" for old in spacing[::-1])
+        longest = max(self.shape[axis] * spacing[axis] / new for axis, new in wanted.items())
+        if not 1 < longest <= _LONGEST_SIDE:
+            voxel = "×".join(f"{old:.4g}" for old in spacing[::-1] if old)
             fix = "larger" if longest > 1 else "smaller"
-            raise ChoiceError(image.path, f"has voxels of {sides} mm; give a {fix} `spacing=`.")
-        return [Axis.of(length, old, new) for length, old in pairs]
+            raise ChoiceError(image.path, f"has voxels of {voxel} mm; give a {fix} `spacing=`.")
+        is_cubic = self.reading.interpolation == "cubic"
+        for axis, new in wanted.items():
+            axes[axis] = Axis.of(self.shape[axis], spacing[axis], new, is_cubic)
+        return axes
 
     def _labelled(self, volume: int) -> tuple[LabelBox, list[Place]]:
         """The last mask stays, since all times may share it."""
@@ -184,6 +212,8 @@ class Volumes:
         """Whether all its values are whole numbers. Converters often store those as floats."""
         if self.first.type_of(channel).kind != "f":
             return True
+        if self.reading.normalize:
+            return False
         if (volume, channel) not in self._whole:
             slices = (self.image[k].read(channel).counted() for k in self.pages[volume].tolist())
             self._whole[volume, channel] = all((each == np.rint(each)).all() for each in slices)
