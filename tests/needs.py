@@ -83,3 +83,15 @@ def weka_jar():
 def oldest_nvrtc():
     need(OLDEST_NVRTC.is_dir(), "needs the oldest NVRTC, which .ci/run installs")
     return OLDEST_NVRTC
+
+
+def posix(what):
+    need(os.name == "posix", f"Windows has no {what}")
+
+
+def limited(kind, size):
+    """Return the ``preexec_fn`` that gives a new process this limit, such as ``RLIMIT_FSIZE``."""
+    posix("limits on a process's resources")
+    import resource
+
+    return lambda: resource.setrlimit(getattr(resource, kind), (size, size))

@@ -1,7 +1,6 @@
 """No command loses a user's work, or starts what it cannot finish."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pyarrow import parquet
 from gputex.files.write import seal
 from gputex.pipeline.progress import pixel_bar
 from gputex.plotting import evaluation
+from tests import needs
 from tests.learning.scenes import class_folders
 
 
@@ -146,7 +146,7 @@ def test_a_file_size_limit_is_named(tmp_path, line, status):
     done = subprocess.run(
         [sys.executable, "-m", "gputex", *line.split()],
         cwd=tmp_path,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)),
+        preexec_fn=needs.limited("RLIMIT_FSIZE", 9000),
         capture_output=True,
         text=True,
     )

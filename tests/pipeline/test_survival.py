@@ -1,7 +1,6 @@
 """Real processes are interrupted, killed and starved of disk. The table must not show it."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pyarrow import parquet
 
 import gputex
 from gputex.pipeline import collect
+from tests import needs
 
 
 @pytest.fixture
@@ -74,8 +74,8 @@ def test_a_full_disk_loses_neither_the_old_table_nor_the_work(photos, unbroken, 
     out = tmp_path / "t.csv"
 
     def run_with_room_for(size):
-        limit = resource.RLIMIT_FSIZE, (size, size)
-        status, said = finish(start(photos, out, preexec_fn=lambda: resource.setrlimit(*limit)))
+        limit = needs.limited("RLIMIT_FSIZE", size)
+        status, said = finish(start(photos, out, preexec_fn=limit))
         assert (status, said.count("\n")) == (1, 1)
         assert "same command" in said
 
@@ -98,8 +98,8 @@ def test_a_huge_claim_is_refused_under_a_memory_cap(photos, tmp_path):
     with (photos.path / "huge.bmp").open("rb+") as file:
         file.seek(18)
         file.write((60_000).to_bytes(4, "little") * 2)
-    limit = resource.RLIMIT_AS, (600_000_000, 600_000_000)
-    process = start(photos, tmp_path / "t.parquet", preexec_fn=lambda: resource.setrlimit(*limit))
+    limit = needs.limited("RLIMIT_AS", 600_000_000)
+    process = start(photos, tmp_path / "t.parquet", preexec_fn=limit)
     status, said = finish(process)
     assert (status, "60,000×60,000" in said, "Wrote 1 row" in said) == (1, True, True)
 
