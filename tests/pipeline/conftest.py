@@ -10,7 +10,7 @@ import gputex
 
 # Runs in every interpreter that a test starts, and acts when it opens an image of the test's.
 _HOOK = """
-import os, signal, sys, time
+import os, sys, time
 
 def on_open(event, arguments):
     path = str(arguments[0]) if event == "open" else ""
@@ -18,7 +18,7 @@ def on_open(event, arguments):
         with open({log!r}, "a") as log:
             log.write(f"{{os.getpid()}} {{os.getppid()}} {{os.path.basename(path)}}\\n")
         if "crash" in os.path.basename(path):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
         while "gate" in os.path.basename(path) and os.path.exists({gate!r}):
             time.sleep(0.02)
 

@@ -5,8 +5,8 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import psutil
 import pytest
 from pyarrow import parquet
 
@@ -36,15 +36,16 @@ def finish(process):
 
 
 def is_running(pid):
-    """On Linux. Without /proc, every process counts as ended."""
     try:
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill -9"])
 def test_the_same_command_resumes(photos, unbroken, watch, tmp_path, how):
+    if how == "ctrl-c":
+        needs.posix("signal that one process can send as Ctrl-C")
     out = tmp_path / "t.parquet"
     watch.gate.touch()
     process = start(photos, out)
@@ -59,7 +60,7 @@ def test_the_same_command_resumes(photos, unbroken, watch, tmp_path, how):
         assert finish(process)[0] == 130
     else:
         process.kill()
-        assert finish(process)[0] == -9
+        assert finish(process)[0] != 0
     assert not out.exists()
     watch.gate.unlink()
     watch.until(lambda: not is_running(helper))
@@ -108,7 +109,7 @@ def test_a_killed_helper_costs_nothing(photos, unbroken, watch):
     watch.gate.touch()
     with ThreadPoolExecutor() as thread:
         table = thread.submit(gputex.extract, photos, device="cpu")
-        os.kill(watch.at_gate()[0], signal.SIGKILL)
+        psutil.Process(watch.at_gate()[0]).kill()
         watch.gate.unlink()
         assert table.result().equals(unbroken)
 
@@ -127,7 +128,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(photos, unbroke
         try:
             helper, worker = watch.at_gate()
             assert worker in [nanny.pid for nanny in cluster.workers.values()]
-            os.kill(worker, signal.SIGKILL)
+            psutil.Process(worker).kill()
         finally:
             watch.gate.unlink()
         table, report = run.result()
