@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -95,3 +96,10 @@ def limited(kind, size):
     import resource
 
     return lambda: resource.setrlimit(getattr(resource, kind), (size, size))
+
+
+def symlink(link, target):
+    """Make a symbolic link. Windows allows that only in developer mode, and Wine makes none."""
+    with suppress(OSError):
+        Path(link).symlink_to(target)
+    need(Path(link).is_symlink(), "needs symbolic links")

@@ -104,6 +104,11 @@ def common_root(inputs: list[str]) -> str:
     return os.path.commonpath(homes) if homes else ""
 
 
+def _as_shown(path: str) -> str:
+    """Return a path as tables show it, so that it sorts alike on every system."""
+    return printable(path.replace(os.sep, "/"))
+
+
 def _with_separator(folder: str) -> str:
     return os.path.join(folder, "")
 
@@ -127,7 +132,8 @@ class _Walk:
         if not paths:
             return
         # A folder ends in a separator, which makes it sort as the paths inside it do.
-        keys = sorted({_with_separator(path) if holds_images(path) else path for path in paths})
+        ended = {_with_separator(path) if holds_images(path) else path for path in paths}
+        keys = sorted(ended, key=_as_shown)
         self.root = _with_separator(common_root(paths))
         self.trees = {_with_separator(os.path.realpath(k)) for k in keys if k.endswith(os.sep)}
         self.above = {folder for tree in self.trees for folder in _holders(tree)}
@@ -159,7 +165,8 @@ class _Walk:
             return
         if not names and os.path.islink(path[:-1]):
             self.empty_links.append(self.found(path[:-1], label))
-        names.sort(key=None if all(map(str.isascii, names)) else printable)
+        is_plain = os.sep == "/" and all(map(str.isascii, names))
+        names.sort(key=None if is_plain else _as_shown)
         real = _with_separator(real)
         for name in names:
             if real + name.rstrip(os.sep) in self.exclude:
@@ -225,7 +232,7 @@ class _Walk:
             self.skipped.append((self.found(path, None).name, reason))
 
     def found(self, path: str, label: str | None, is_dicom: bool = False) -> Found:
-        name = printable(path[len(self.root) :].replace(os.sep, "/")) or "."
+        name = _as_shown(path[len(self.root) :]) or "."
         return Found(path, name, label and printable(label), is_dicom=is_dicom)
 
 

@@ -36,7 +36,7 @@ def read_list(data: bytes) -> list[str]:
     if b"\0" in data:
         raise ValueError("The list of paths holds zero bytes; save it as UTF-8, one path a line.")
     lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
-    paths = map(os.fsdecode, filter(None, map(bytes.strip, lines)))
+    paths = [line.decode(errors="surrogateescape") for line in map(bytes.strip, lines) if line]
     return [path[1:-1] if path[0] == path[-1] == '"' else path for path in paths]
 
 

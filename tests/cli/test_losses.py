@@ -26,7 +26,7 @@ def photos(tmp_path):
 @pytest.mark.parametrize("how", ["gone", "empty"])
 def test_a_linked_folder_that_cannot_be_reached_fails_and_keeps_its_rows(gputex, how):
     Path("photos/grain").rename("drive")
-    Path("photos/grain").symlink_to("../drive")
+    needs.symlink(Path("photos/grain"), "../drive")
     line = "extract photos -o t.parquet --tile 32"
     assert gputex(line)[0] == 0
     whole = parquet.read_table("t.parquet")

@@ -1,6 +1,7 @@
 import pytest
 
 from gputex.files.write.atomic import atomic_write
+from tests import needs
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -15,7 +16,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_links_and_permissions_survive(tmp_path):
     real, link = tmp_path / f"{'long' * 62}.txt", tmp_path / "link.txt"
     real.touch(0o600)
-    link.symlink_to(real)
+    needs.symlink(link, real)
     with atomic_write(link) as draft:
         assert draft.suffix == ".txt"
         draft.write_text("new")

@@ -1,10 +1,12 @@
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from gputex.files.find import find_images
 from gputex.files.paths import read_list
+from tests import needs
 
 
 def make(root, *names, content=b""):
@@ -29,7 +31,7 @@ def test_hidden_files_and_non_images_are_counted(tmp_path):
     make(tmp_path, "a.png", "._a.png", ".cache/b.png", "__MACOSX/a.png", "out/c.png", "Thumbs.db")
     make(tmp_path, "cars.txt", content=b"BMW and others, all on one long line")
     make(tmp_path, "scan.001", "photo.nef", content=b"II*\0")
-    os.mkfifo(tmp_path / "pipe")
+    (os.mkfifo if os.name == "posix" else Path.touch)(tmp_path / "pipe")
     passed = Counter()
     found = listed(tmp_path, exclude=[tmp_path / "out"], passed_over=passed)
     assert found == [("a.png", None), ("scan.001", None)]
@@ -41,7 +43,7 @@ def test_links_are_followed_once_and_loops_end(tmp_path):
     links = {"in/alias": "in/real", "in/real/up": "in", "in/top": ".", "in/self": "in/self"}
     links |= {"in/far": "elsewhere", "elsewhere/back": "in", "elsewhere/again": "elsewhere"}
     for link, target in links.items():
-        (tmp_path / link).symlink_to(tmp_path / target)
+        needs.symlink(tmp_path / link, tmp_path / target)
     assert listed(tmp_path / "in") == [("far/b.png", "far"), ("real/a.png", "real")]
 
 
@@ -49,16 +51,18 @@ def test_links_are_followed_once_and_loops_end(tmp_path):
 def test_links_to_a_folder_and_to_part_of_it_lose_nothing(tmp_path, whole, part):
     make(tmp_path, "far/top.png", "far/sub/deep.png")
     (tmp_path / "in").mkdir()
-    (tmp_path / "in" / whole).symlink_to(tmp_path / "far")
-    (tmp_path / "in" / part).symlink_to(tmp_path / "far/sub")
-    (tmp_path / "far/sub/up").symlink_to(tmp_path / "far")
+    needs.symlink(tmp_path / "in" / whole, tmp_path / "far")
+    needs.symlink(tmp_path / "in" / part, tmp_path / "far/sub")
+    needs.symlink(tmp_path / "far/sub/up", tmp_path / "far")
     names = [name.rpartition("/")[2] for name, _ in listed(tmp_path / "in")]
     assert sorted(names) == ["deep.png", "top.png"]
 
 
 def test_a_list_holds_the_names_as_the_disk_has_them():
     assert read_list(b'\xef\xbb\xbf"a b.png"\r\n\r\ncaf\xe9.png \r\xc3\xa9.png') == [
-        os.fsdecode(name) for name in (b"a b.png", b"caf\xe9.png", b"\xc3\xa9.png")
+        "a b.png",
+        "caf\udce9.png",
+        "é.png",
     ]
     with pytest.raises(ValueError, match="UTF-8"):
         read_list("a.png\n".encode("utf-16"))
@@ -77,6 +81,7 @@ def test_several_inputs_never_collide_or_repeat(tmp_path):
 
 
 def test_a_name_that_is_not_utf8_is_spelled_out(tmp_path):
+    needs.posix("names that are bytes")
     make(tmp_path, os.fsdecode(b"\xe9t\xe9/caf\xe9.png"))
     [found] = find_images(tmp_path)
     assert (found.name, found.label) == (r"\xe9t\xe9/caf\xe9.png", r"\xe9t\xe9")

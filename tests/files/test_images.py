@@ -365,14 +365,15 @@ def test_what_is_no_image_says_what_it_is(tmp_path):
     (tmp_path / "page.png").write_text("<html>Not found</html>")
     np.save(tmp_path / "complex.npy", np.zeros((5, 5), complex))
     np.save(tmp_path / "objects.npy", np.zeros((5, 5), object))
-    os.mkfifo(tmp_path / "pipe.png")
     reasons = {
         "page.png": "not a PNG",
         "complex.npy": "complex128",
         "objects.npy": "object",
-        "pipe.png": "not a regular file",
-        "gone.png": "No such file",
+        "gone.png": "cannot be read",
     }
+    if os.name == "posix":
+        os.mkfifo(tmp_path / "pipe.png")
+        reasons["pipe.png"] = "not a regular file"
     for name, reason in reasons.items():
         with pytest.raises(ImageError, match=reason):
             read_image(tmp_path / name)

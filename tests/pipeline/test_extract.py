@@ -18,6 +18,7 @@ from gputex.pipeline.resume.store import open_store
 from gputex.pipeline.rows import parts
 from gputex.pipeline.rows.task import RowsTask
 from gputex.pipeline.runner import open_pool
+from tests import needs
 from tests.emulator import arrays
 
 
@@ -127,13 +128,11 @@ def test_each_bad_file_is_named_and_costs_no_other_its_rows(photos, watch):
     np.save(photos.path / "long.npy", np.full((8, 8), 2**40))
     np.save(photos.path / "long-fine.npy", np.full((8, 8), 2**20))
     (photos.path / "cut.jpg").write_bytes((photos.path / "cut.jpg").read_bytes()[:-50])
-    (photos.path / "link.png").symlink_to("nowhere")
     table, report = collect(photos, "riu2", max_pixels=2500)
     assert table["path"].to_pylist() == ["a.png", "deep.png", "long-fine.npy", "z.png"]
     reasons = {
         "crash.png": "crashed its decoder",
         "cut.jpg": "truncated",
-        "link.png": "is a link to nowhere",
         "long.npy": "32 bits",
         "small.png": "is 2×40, smaller than the 3×3",
         "wide.bmp": "tiled TIFF and read it in pieces with `tile=`, or raise `max_pixels=`",
@@ -142,6 +141,11 @@ def test_each_bad_file_is_named_and_costs_no_other_its_rows(photos, watch):
     assert [name for name, _ in report.failures] == list(reasons)
     for name, reason in report.failures:
         assert reasons[name] in reason
+
+
+def test_a_link_that_leads_nowhere_is_named(photos):
+    needs.symlink(photos.path / "link.png", "nowhere")
+    assert "is a link to nowhere" in dict(collect(photos)[1].failures)["link.png"]
 
 
 def test_extract_warns_of_failures_and_may_return_no_rows(photos):

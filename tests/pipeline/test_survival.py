@@ -53,7 +53,7 @@ def test_the_same_command_resumes(photos, unbroken, watch, tmp_path, how):
     watch.until(lambda: (tmp_path / "t.parquet.resume").stat().st_size > 80_000)
 
     status, said = finish(start(photos, out))
-    assert (status, "Another run" in said) == (2, True)
+    assert (status, "Another run" in said) == (2, True), said
 
     if how == "ctrl-c":
         os.killpg(process.pid, signal.SIGINT)
