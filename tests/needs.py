@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -83,3 +84,22 @@ def weka_jar():
 def oldest_nvrtc():
     need(OLDEST_NVRTC.is_dir(), "needs the oldest NVRTC, which .ci/run installs")
     return OLDEST_NVRTC
+
+
+def posix(what):
+    need(os.name == "posix", f"Windows has no {what}")
+
+
+def limited(kind, size):
+    """Return the ``preexec_fn`` that gives a new process this limit, such as ``RLIMIT_FSIZE``."""
+    posix("limits on a process's resources")
+    import resource
+
+    return lambda: resource.setrlimit(getattr(resource, kind), (size, size))
+
+
+def symlink(link, target):
+    """Make a symbolic link. Windows allows that only in developer mode, and Wine makes none."""
+    with suppress(OSError):
+        Path(link).symlink_to(target)
+    need(Path(link).is_symlink(), "needs symbolic links")
