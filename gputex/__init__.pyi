@@ -17,9 +17,9 @@ from .descriptors import (
     Shape as Shape,
     Spectrum as Spectrum,
 )
-from .learning.classify.estimators import TextureClassifier as TextureClassifier
 from .learning.classify.neighbors import NearestNeighbors as NearestNeighbors
 from .learning.classify.transformer import TextureFeatures as TextureFeatures
+from .learning.estimator import TextureClassifier as TextureClassifier
 from .learning.model import load_model as load_model
 from .learning.training import train as train
 from .patterns import (

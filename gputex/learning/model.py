@@ -1,25 +1,39 @@
 """A trained model and its file: an NPZ archive of plain arrays and one JSON text."""
 
 import json
+import math
 import os
+import warnings
 import zipfile
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gputex import __version__
-from gputex.descriptors import parse_features
+from gputex.core.docstrings import shared_parameters
+from gputex.core.errors import ReportWarning, UnusableError
+from gputex.core.pixels import pixel_type
+from gputex.descriptors import FeatureSet, Invariance, parse_features
 from gputex.descriptors.columns import Columns, Measure
 from gputex.files.paths import PathLike, printable
-from gputex.files.read import Reading
+from gputex.files.read import Channel, ImageError, Reading, views
 from gputex.files.write import seal
 from gputex.learning.classify.discriminant import Discriminant, check_method
-from gputex.learning.segment.segmenter import Segmenter
+from gputex.learning.common.cautions import Cautions
+from gputex.learning.common.features import measured
+from gputex.learning.data.frames import NAME, Frames
+from gputex.learning.data.scene import NO_DATA, PageScene
+from gputex.learning.segment.patches import PATCH
+from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
 from gputex.patterns.spec import Spec, UnknownNameError
 from gputex.pipeline.channels import Choice, is_several, listed, parse_channels
-from gputex.texture.channel_ranges import GrayRanges
+from gputex.pipeline.options import Options
+from gputex.plotting.colours import label_colours
+from gputex.texture.channel_ranges import FLOAT, GrayRanges
 from gputex.texture.ranges import Range
 from gputex.texture.vectors import features_for
 
@@ -31,10 +45,29 @@ _PARTS = {"classifier": Discriminant, "segmenter": Segmenter}
 
 @dataclass(frozen=True)
 class Model:
-    """Everything that ``predict`` and ``segment`` need."""
+    """What `train` and `TextureClassifier` learn, and what `load_model` reads.
+
+    Its methods take arrays, and give what the commands give for files of the same pixels. An array
+    says less than a file does, so:
+
+    - Its channels have no names. For a model that learnt from named ones, give their numbers in
+      the model's order, as in ``channel=(2, 0)``. Colours are red, green and blue, and not
+      OpenCV's blue, green and red.
+    - It has no pixel size and no pyramid. For a model that learnt with ``mpp``, give the array's
+      ``pixel_size``. For one that learnt with ``level``, pass that level's pixels and ``level=0``.
+    - It declares no value as no data. Give ``nodata``, or use NaN or a masked array.
+    - It has no objects and no voxel grid. A model that learnt with ``masks`` or ``spacing``
+      classifies only files, through `gputex.learning.prediction.predict`.
+
+    Attributes
+    ----------
+    classes : list of str
+        The names of the classes, in the order of `predict_proba`.
+    """
 
     classes: list[str]
-    features: str | None = None
+    features: str | FeatureSet | None = None
+    """Text, unless an estimator made the model: its features need not have a name."""
     classifier: Discriminant | None = None
     """The classifier of whole samples. A model from strokes has none."""
     segmenter: Segmenter | None = None
@@ -62,19 +95,260 @@ class Model:
     """
     value_ranges: tuple[Range | None, ...] = ()
     """The range of each channel's training pixels, where the classifier depends on brightness."""
+    labels: list[Any] | None = None
+    """The number that stands for each class, if an estimator was given numbers."""
+    filter: str | None = None
+    """The filters whose responses the features measure."""
+    filter_spacing: Sequence[float] | None = None
+    """The size of pixel that an estimator's filters were given."""
+
+    @classmethod
+    def of_columns(
+        cls, columns: Columns, channels: int, ranges: GrayRanges, pixel_types: Collection[str]
+    ) -> "Model":
+        """Return a model, as yet of no classes, that measures so many channels and then any tints.
+
+        The ranges and the types of pixel are those of the training images.
+        """
+        features = columns[0].features
+        reads_levels = Invariance.GAIN not in features.invariances
+        return cls(
+            [],
+            str(features),
+            pixel_type=min(pixel_types) if reads_levels and len(pixel_types) == 1 else None,
+            extra={str(m.channel): str(m.features) for m in columns[channels:]},
+            ranges=ranges
+            if features.lacks_range(FLOAT)
+            else ranges._replace(ends=(), by_tile=False),
+            filter=str(features.filters) if features.is_filtered else None,
+            filter_spacing=features.spacing,
+        )
 
     @property
     def has_volumes(self) -> bool:
         """Whether its samples were measured in 3-D."""
         return bool(self.reading.get("volume"))
 
-    @property
+    @cached_property
     def columns(self) -> Columns:
         """What the classifier takes."""
-        chosen = features_for(self.features or "", 3 if self.has_volumes else 2)
+        ndim = 3 if self.has_volumes else 2
+        chosen = features_for(self.features or "", ndim, self.filter, self.filter_spacing)
         is_wide = is_several(self.channel)
         extra = [Measure(name, parse_features(text)) for name, text in self.extra.items()]
         return Columns([*Columns.of(listed(self.channel) or (), chosen, is_wide), *extra])
+
+    @shared_parameters
+    def predict_proba(
+        self,
+        images: Any,
+        *,
+        channel_axis: int | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+        **options: Any,
+    ) -> np.ndarray:
+        """Return the probability of each class, for each image or tile.
+
+        Parameters
+        ----------
+        images : array, or a list of arrays
+            One ``(H, W)`` image, an ``(n, H, W)`` stack, or a list of images of any sizes. For a
+            model of volumes, each is ``(D, H, W)``.
+        channel_axis : int, optional
+            The axis of channels, in the array or in each image of a list. A last axis of up to
+            four is taken for it unasked, as in a ``.npy`` file.
+        {device, threads}
+        **options
+            ``tile``, ``stride``, ``channel``, ``nodata``, ``keep``, ``pixel_size``, ``mpp``,
+            ``level`` and ``tissue``, as for `gputex.extract`. They are the model's unless they are
+            given, and ``tile=0`` judges each image whole.
+
+        Returns
+        -------
+        array, shape (n, classes)
+            One image gives no ``n``. With a tile, the rows and columns of tiles come before
+            ``classes``. A sample with no data gives NaN.
+
+        Warns
+        -----
+        ReportWarning
+            Of images far outside the values trained on, and of grey ones for a model of colour.
+
+        Examples
+        --------
+        >>> model, _ = gputex.train("photos/", "riu2")
+        >>> frames = np.stack(list(gputex.synthetic.textures(128, seed=9).values()))
+        >>> model.predict_proba(frames).shape, model.predict_proba(frames, tile=64).shape
+        ((6, 6), (6, 2, 2, 6))
+        """
+        classifier = self.checked_classifier()
+        frames = Frames.of(images, channel_axis, 3 if self.has_volumes else 2)
+        values = self.features_of(frames, device, threads, **options)
+        rows = values.reshape(-1, values.shape[-1])
+        chances = classifier.probabilities(rows)
+        chances[np.isnan(rows).all(axis=1)] = np.nan
+        chances = chances.reshape(*values.shape[:-1], len(self.classes))
+        return chances[0] if frames.is_one else chances
+
+    def predict(self, images: Any, **options: Any) -> Any:
+        """Return the class of each image or tile.
+
+        Parameters
+        ----------
+        images, **options
+            As for `predict_proba`.
+
+        Returns
+        -------
+        array, shape (n,)
+            One whole image gives just its class. With a tile, the rows and columns of tiles are
+            two more axes. A sample with no data gives None.
+
+        Examples
+        --------
+        >>> model, _ = gputex.train("photos/", "riu2,oltp")
+        >>> print(model.predict(gputex.synthetic.textures(128, seed=9)["weave"]))
+        weave
+        """
+        chances = self.predict_proba(images, **options)
+        found = np.array(self.labels or self.classes)[chances.argmax(axis=-1)]
+        is_empty = np.isnan(chances[..., 0])
+        return np.where(is_empty, np.array(None), found)[()] if is_empty.any() else found
+
+    @shared_parameters
+    def segment(
+        self,
+        image: Any,
+        *,
+        smoothing: float = 1,
+        channel_axis: int | None = None,
+        device: str = "auto",
+        **options: Any,
+    ) -> np.ndarray:
+        """Return the class of each pixel, as ``gputex segment`` writes it.
+
+        Parameters
+        ----------
+        image : array, shape (H, W)
+            It may also have channels, or be an ``(n, H, W)`` stack.
+        smoothing : float
+            More gives larger regions, and less keeps smaller ones.
+        channel_axis : int, optional
+            As for `predict_proba`.
+        {device}
+        **options
+            Those of `predict_proba`, but for ``tile`` and ``stride``.
+
+        Returns
+        -------
+        array of uint8, shape (H, W)
+            Each pixel's place in ``classes``, and 255 for no data. The classes of strokes and of
+            masks keep their values if these fit a byte, and no data is the highest value left.
+
+        Examples
+        --------
+        >>> model, _ = gputex.train("photos/", "riu2")
+        >>> found = model.segment(gputex.synthetic.textures(128, seed=9)["weave"])
+        >>> found.shape, model.classes[found[64, 64]]
+        ((128, 128), 'weave')
+        """
+        model, frames = self.for_segmenting(), Frames.of(image, channel_axis)
+        reading, channels = model._reading_of_arrays(options)
+        values, found = model.legend()[0], []
+        for page in frames.pages(channels, reading):
+            scene = PageScene(views.Kept(page, reading.keep) if reading.keep else page, channels)
+            found.append(values[np.vstack(list(model.class_bands(scene, smoothing, device)))])
+        return found[0] if frames.is_one else np.stack(found)
+
+    def checked_classifier(self) -> Discriminant:
+        """Return the classifier, or refuse a model that has none."""
+        if self.classifier is None:
+            raise ValueError(
+                "this model was trained on strokes or class masks, so it classifies pixels; use "
+                "`gputex segment`."
+            )
+        return self.classifier
+
+    def features_of(
+        self, frames: Frames, device: str, threads: int | None, **options: Any
+    ) -> np.ndarray:
+        """Return the features of each image, on a last axis. A tile adds two axes before it."""
+        if self.has_objects or self.reading.get("spacing"):
+            learnt = "the objects of masks" if self.has_objects else "resampled volumes"
+            raise ValueError(
+                f"this model learnt from {learnt}, so it takes only files; use `gputex predict`."
+            )
+        tile, stride = options.pop("tile", self.tile) or None, options.pop("stride", None)
+        reading, channels = self._reading_of_arrays(options)
+        tiling = Options(reading).with_tile(tile, stride)
+        grid = frames.grid(channels, tiling)
+        values = np.empty((len(frames.images) * math.prod(grid), self.columns.width))
+        cautions = Cautions(frames.numbers, self.value_ranges, bool(self.extra))
+        for image in frames.images if isinstance(frames.images, list) else frames.images[:1]:
+            if problem := self.check_pixels(pixel_type(image.dtype)):
+                raise ImageError(NAME, problem)
+        computing = {"device": device, "threads": threads, "keep": reading.keep}
+        for rows, tiles in frames.stacks((*channels, *self.extra), tiling):
+            try:
+                values[rows] = measured(tiles, self.columns, self.ranges, **computing)
+            except UnusableError as error:
+                raise ImageError(NAME, str(error)) from None
+            cautions.add(rows // math.prod(grid), tiles, reading.keep)
+        for text in cautions.texts():
+            warnings.warn(text, ReportWarning, stacklevel=3)
+        return values.reshape(len(frames.images), *grid, self.columns.width)
+
+    def _reading_of_arrays(self, options: dict[str, Any]) -> tuple[Reading, tuple[Channel, ...]]:
+        """Return how arrays are read with these options, and in which channels."""
+        merged = self.read_with(options)
+        reading, channel = Reading.take(merged), merged.pop("channel", None)
+        if merged:
+            raise TypeError(f"a model takes no `{min(merged)}=` for arrays.")
+        return reading, listed(parse_channels(channel)) or ()
+
+    def for_segmenting(self) -> "Model":
+        """Return the model without its classifier, and without that one's type of pixel."""
+        if self.has_volumes:
+            raise ValueError(
+                "this model learnt from volumes, so cannot segment; use `gputex predict`."
+            )
+        if self.segmenter is None:
+            raise ValueError(
+                "this model cannot segment: that needs training on images, not on a table, with at "
+                f"most {MAX_CLASSES} classes that each have {PATCH}×{PATCH} patches of data."
+            )
+        kind = self.segmenter.pixel_type if self.classifier else self.pixel_type
+        return replace(self, classifier=None, pixel_type=kind)
+
+    def class_bands(
+        self,
+        scene: PageScene,
+        smoothing: float,
+        device: str,
+        done: Callable[[int], object] = int,
+    ) -> Iterator[np.ndarray]:
+        """Return the bands of an image's class numbers, from the top. See ``PageScene.bands``."""
+        assert self.segmenter
+        if problem := self.check_pixels(pixel_type(scene.page.dtype)):
+            raise ImageError(scene.page.path, problem)
+        return scene.bands(self.segmenter, smoothing, device, done)
+
+    def legend(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the value that stands for each class number, and the colour of each value.
+
+        Painted classes keep their colour or, where it fits a byte, their value.
+        """
+        count, paints = len(self.classes), np.array(self.paints or [], int)
+        values, colours = np.arange(256, dtype=np.uint8), label_colours(count)
+        if self.paints and self.classes[0].startswith("#"):
+            colours = (paints[:, None] >> (16, 8, 0) & 255).astype(np.uint8)
+        elif self.paints and 0 <= paints.min() <= paints.max() <= 255:
+            values[:count] = paints
+            values[NO_DATA] = np.setdiff1d(range(256), paints)[-1]
+        palette = np.zeros((256, 3), np.uint8)
+        palette[values[:count]] = colours
+        return values, palette
 
     def read_with(self, options: dict[str, Any]) -> dict[str, Any]:
         """Return these options, and for the rest those that its training images were read with."""
@@ -97,10 +371,11 @@ class Model:
         return merged
 
     def save(self, path: PathLike) -> None:
-        """Write the file, atomically."""
+        """Write the file that the commands and `load_model` take, atomically."""
         header: dict[str, Any] = {"format_version": FORMAT_VERSION, "version": __version__}
         header |= {each.name: getattr(self, each.name) for each in fields(self)}
         used = parse_features(self.features) if self.features else ()
+        header["features"] = self.features and parse_features(self.features).stored()
         header["needs"] = sorted({f.name for f in used if not Spec.registry[f.name].is_built_in()})
         arrays: dict[str, Any] = {}
         for name in _PARTS:
@@ -130,6 +405,13 @@ class Model:
         )
 
 
+def brightness_counts(columns: Columns, classifier: Discriminant, channels: int) -> list[bool]:
+    """Return, for each of the first so many channels, whether its brightness sways a classifier."""
+    blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
+    sees = used & columns.each_column(lambda _, feature: blind not in feature.invariances)
+    return [bool(sees[columns.places_of(Columns([each]))].any()) for each in columns[:channels]]
+
+
 class _UnusableError(Exception):
     """The file is sound, but cannot be used here."""
 
@@ -145,7 +427,7 @@ def load_model(path: PathLike) -> Model:
     Returns
     -------
     Model
-        With its ``classes`` and ``features``.
+        With its ``classes``, and with ``predict``, ``predict_proba`` and ``segment`` for arrays.
 
     See Also
     --------
@@ -238,5 +520,6 @@ def _check(model: Model) -> None:
     sound += [isinstance(name, str) for name in model.classes]
     sound += [isinstance(text, str | None) for text in (model.pixel_type, model.match)]
     sound.append(isinstance(model.tile, int | None))
+    sound.append(len(model.labels or model.classes) == count)
     if not (expected and count > 1 and all(sound)):
         raise ValueError("the parts of the model do not fit together")

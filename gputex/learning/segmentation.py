@@ -15,18 +15,17 @@ import numpy as np
 
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
-from gputex.core.slices import batches
 from gputex.files.paths import PathLike, Paths, printable, reusable
 from gputex.files.read import ImageError, open_image
+from gputex.files.read.overview import SIDE, overview_of
 from gputex.files.tables import describe
 from gputex.files.write import rasters
 from gputex.files.write.ownership import claim
 from gputex.files.write.seal import sealed_write
-from gputex.learning.data.scene import FileScene
+from gputex.learning.data.scene import NO_DATA, PageScene, check_smoothing
 from gputex.learning.data.scoring import Score, Scorer
+from gputex.learning.data.strokes import read_paints
 from gputex.learning.model import Model, as_model
-from gputex.learning.segment.adaptation import prepared
-from gputex.learning.segment.patches import PATCH
 from gputex.learning.segment.segmenter import MAX_CLASSES
 from gputex.learning.segment.selftaught import from_clusters
 from gputex.pipeline import Report
@@ -44,18 +43,15 @@ from gputex.pipeline.task import Effort, Job
 from gputex.pipeline.workers.pool import Failed, Pool
 from gputex.pipeline.workers.worker import Worker
 from gputex.plotting import segmentation as pictures
-from gputex.plotting.colours import label_colours
+from gputex.plotting.figure import shorten
+from gputex.plotting.overview import Cells
 from gputex.plotting.thumbnail import Thumbnail
 
-PIECE = 1024
-"""The side of the pieces that an image is segmented in: a multiple of ``rasters.TILE``."""
 _ORIGIN = "classes"
-_NO_DATA = 255
 # Labelling one pixel with a 3×3 pattern is 1. So a card saves at most an eighth of the work.
 _LABEL_WORK = 6  # of all the patterns for a pixel, less what sending it to a card costs
 _VOTING_WORK = 45  # of a pixel's votes, smoothing and writing, which stay on the host
 _IMAGE_WORK = 1 << 28  # of learning from one image and drawing its overlay, also on the host
-_OVERLAY_SIDE = 1600
 _PIECE_BYTES = 250_000_000  # for one piece and the overlay
 _CHANNEL_BYTES = 30_000_000  # more for each channel
 _CLUSTERED_IMAGES = 8
@@ -103,7 +99,8 @@ def segment(
     output : path
         A ``.png``, or a ``.tif`` that keeps georeferencing. For several images, a folder.
     truth : path, optional
-        A label image to measure the accuracy against, or a folder of such, named as masks are.
+        A label image to measure recall, IoU and accuracy against, or a folder of such, named as
+        masks are. Its outline is drawn on the overlay.
     smoothing : float
         More gives larger regions, and less keeps smaller ones.
     channel : int, str or a sequence of these, optional
@@ -132,13 +129,12 @@ def segment(
         raise ValueError(
             f"classes are a PNG or TIFF, so end {printable(str(output))} in .png or .tif."
         )
-    if not 0 < smoothing < math.inf:
-        raise ValueError(f"smoothing must be a number above 0, not {smoothing}.")
+    check_smoothing(smoothing)
     started = time.perf_counter()
     options |= {"channel": channel, "masks": masks, "truth": truth, "overwrite": overwrite}
     options |= {"device": device, "workers": workers, "memory": memory, "progress": progress}
     if not isinstance(model, int | np.integer):
-        model = _for_segmenting(as_model(model))
+        model = as_model(model).for_segmenting()
         options = model.read_with(options)
     checked = Options.for_rasters(**options)
     with open_pool(checked, in_this_process=is_one) as pool:
@@ -176,61 +172,71 @@ class SegmentTask(FileTask):
     def write(self, image: Input, source: Source, worker: Worker) -> _Classified:
         model, options = self.model, self.plan.options
         target, overlay = _claim_outputs(self.output, image, options.overwrite)
-        scene = _scene(self.plan, source)
-        if problem := model.check_pixels(pixel_type(scene.page.dtype)):
-            raise ImageError(scene.page.path, problem)
-        assert model.segmenter
-        if model.segmenter.codebook.reads_tints and not scene.page.is_colour:
-            reason = "has no colour, which is needed to tell the classes apart"
-            raise ImageError(scene.page.path, f"{reason}; or learn them with `channel='grey'`.")
-        shape, (values, palette) = scene.shape, _legend(model)
-        small, counts = Thumbnail((*shape, 2), _OVERLAY_SIDE, float), np.zeros(256, np.int64)
+        scene, (values, palette) = PageScene.of(self.plan, source), model.legend()
+        shape, counts = scene.shape, np.zeros(256, np.int64)
+        small, small_truth = (Thumbnail(shape, SIDE, kind) for kind in (np.uint8, np.int64))
 
-        def piece(rows: slice, columns: slice) -> np.ndarray:
-            found = voter.classify(scene, rows, columns, self.smoothing, worker.device)
-            first = scene.read(rows, columns)[0]
-            if first.valid is not None:
-                found[~first.valid] = _NO_DATA
-            counts[:] += np.bincount(found.ravel(), minlength=256)
-            small.add(rows.start, columns.start, np.dstack([first.filled(), values[found]]))
-            bar.update(found.size)
-            return found
-
-        def bands() -> Iterator[np.ndarray]:
-            for rows in batches(shape[0], PIECE):
-                band = np.hstack([piece(rows, some) for some in batches(shape[1], PIECE)])
+        def noted(bands: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+            rows = slice(0, 0)
+            for band in bands:
+                rows = slice(rows.stop, rows.stop + len(band))
+                counts[:] += np.bincount(band.ravel(), minlength=256)
+                small.add(rows.start, 0, band)
                 if scorer and known:
-                    scorer.add(known, rows, band)
+                    paints = read_paints(known, rows)
+                    scorer.add(paints, known.has_data(rows), band)
+                    small_truth.add(rows.start, 0, paints)
                 yield values[band]
 
         note = json.dumps(
             describe({"classes": dict(zip(values.tolist(), model.classes, strict=False))})
         )
-        place = replace(source.place, nodata=float(values[_NO_DATA]))
+        place = replace(source.place, nodata=float(values[NO_DATA]))
         with ExitStack() as stack:
             known = scorer = None
             if image.truth:
                 truth = stack.enter_context(open_image(image.truth, options.reading.for_labels()))
                 known = truth[0]
                 scorer = Scorer(known, shape, model.classes)
-            voter, scene = prepared(model.segmenter, scene, worker.device)
-            draft = stack.enter_context(sealed_write(target, _ORIGIN))
             shows_bar = options.progress and self.output.is_one_file
             bar = stack.enter_context(pixel_bar(math.prod(shape), shows_bar))
-            rasters.write_classes(draft, bands(), shape, palette, note, place)
+            bands = model.class_bands(scene, self.smoothing, worker.device, bar.update)
+            draft = stack.enter_context(sealed_write(target, _ORIGIN))
+            rasters.write_classes(draft, noted(bands), shape, palette, note, place)
         made = _Classified(counts[: len(model.classes)], scorer)
-        own = self.summary([made], overlay, Report())
-        legend = list(zip(own.values, own.classes, own.shares, strict=True))
-        accuracy = own.score.accuracy if own.score else None
-        pictures.draw_overlay(overlay, small, palette, shape, legend, accuracy)
+        classes, outlined = (
+            Cells.of_pixels(each.pixels, scene.page.scale, each.step)
+            for each in (small, small_truth)
+        )
+        pictures.draw_classes(
+            overlay,
+            overview_of(source.image, scene.channels[0]),
+            classes,
+            self._legend(self.summary([made], overlay, Report())),
+            shorten(printable(Path(image.path).name), 60),
+            outlined if scorer else None,
+        )
         return made
+
+    def _legend(self, found: Segmentation) -> list[pictures.Entry]:
+        """Return an entry for each class. The background of masks is not tinted."""
+        palette, entries = self.model.legend()[1], []
+        for k, (name, value) in enumerate(zip(found.classes, found.values, strict=True)):
+            is_background = bool(self.model.paints) and name in ("0", "#000000")
+            note = ""
+            if found.score and (own := found.score.classes[k]).pixels:
+                note = f"recall {own.recall:.0%}, IoU {own.iou:.0%}"
+            colour = None if is_background else palette[value]
+            label = name if name == str(value) else f"{value}: {name}"
+            entries.append(pictures.Entry(label, colour, found.shares[k], note))
+        return entries
 
     def summary(self, made: list[_Classified], overlay: Path, report: Report) -> Segmentation:
         classes = self.model.classes
         counts = sum((each.counts for each in made), np.zeros(len(classes)))
         scorers = [each.scorer for each in made if each.scorer]
         score = reduce(Scorer.join, scorers).score(by_name=self.has_names) if scorers else None
-        values, shares = _legend(self.model)[0][: len(counts)], counts / max(1, counts.sum())
+        values, shares = self.model.legend()[0][: len(counts)], counts / max(1, counts.sum())
         return Segmentation(classes, values.tolist(), shares.tolist(), overlay, score, report)
 
 
@@ -244,15 +250,6 @@ def _claim_outputs(output: Destination, image: Input, overwrite: bool) -> tuple[
     inputs = [image.path, image.mask, image.truth]
     target = claim(output.file_for(image, ending), _ORIGIN, overwrite, inputs)
     return target, claim(_overlay_of(target), pictures.ORIGIN, overwrite, inputs)
-
-
-def _scene(plan: Plan, source: Source) -> FileScene:
-    scene = FileScene.of(plan, source)
-    height, width = scene.shape
-    if min(height, width) < PATCH:
-        reason = f"is {width}×{height}, too small to segment; it needs {PATCH}×{PATCH} pixels."
-        raise ImageError(scene.page.path, reason)
-    return scene
 
 
 def _find_clusters(plan: Plan, pool: Pool, count: int, seed: int) -> Model:
@@ -275,7 +272,8 @@ def _clusters_in(
                 source = files.enter_context(closing(Source(image, plan.reading)))
                 held += 2 * source.decoder_bytes()
                 worker.reserve(held)
-                scene = _scene(plan, source)
+                scene = PageScene.of(plan, source)
+                scene.check_size()
                 scene.read(slice(0, 1), slice(0, 1))
                 found.append(scene)
             except ImageError as error:  # it is reported in its turn
@@ -292,33 +290,3 @@ def _cluster_names(count: int) -> list[str]:
     if not 2 <= count <= MAX_CLASSES:
         raise ValueError(f"the number of clusters must be from 2 to {MAX_CLASSES}, not {count}.")
     return [f"cluster {number}" for number in range(count)]
-
-
-def _for_segmenting(model: Model) -> Model:
-    """The model without its classifier, and without that one's type of pixel."""
-    if model.has_volumes:
-        raise ValueError("this model learnt from volumes, so cannot segment; use `gputex predict`.")
-    if model.segmenter is None:
-        raise ValueError(
-            "this model cannot segment: that needs training on images, not on a table, with at "
-            f"most {MAX_CLASSES} classes that each have {PATCH}×{PATCH} patches of data."
-        )
-    kind = model.segmenter.pixel_type if model.classifier else model.pixel_type
-    return replace(model, classifier=None, pixel_type=kind)
-
-
-def _legend(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """The output's value for each class number, and the colour of each value.
-
-    Painted classes keep their colour or, where it fits a byte, their value.
-    """
-    count, paints = len(model.classes), np.array(model.paints or [], int)
-    values, colours = np.arange(256, dtype=np.uint8), label_colours(count)
-    if model.paints and model.classes[0].startswith("#"):
-        colours = (paints[:, None] >> (16, 8, 0) & 255).astype(np.uint8)
-    elif model.paints and 0 <= paints.min() <= paints.max() <= 255:
-        values[:count] = paints
-        values[_NO_DATA] = np.setdiff1d(range(256), paints)[-1]
-    palette = np.zeros((256, 3), np.uint8)
-    palette[values[:count]] = colours
-    return values, palette

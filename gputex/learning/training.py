@@ -1,44 +1,57 @@
-"""From class folders, a table or painted strokes to a model: the work of ``gputex train``."""
+"""From class folders, a table, masks or strokes to a model: the work of ``gputex train``."""
 
+import time
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
+from gputex.backends import settled
 from gputex.core.docstrings import shared_parameters
 from gputex.core.pixels import pixel_type
 from gputex.descriptors import Features, Invariance, parse_features
 from gputex.descriptors.columns import Columns
 from gputex.files.annotations import Annotations
-from gputex.files.paths import PathLike
+from gputex.files.paths import PathLike, Paths, reusable
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.training_set import TrainingSet
 from gputex.learning.common.changes import Change, parse_changes
+from gputex.learning.common.tiles import count_values
 from gputex.learning.data.dataset import Dataset, load_dataset
 from gputex.learning.data.labelled import TILE, open_labelled
 from gputex.learning.data.samples import Samples
-from gputex.learning.data.scene import FileScene
+from gputex.learning.data.scene import PageScene
 from gputex.learning.data.squares import scattered_squares
 from gputex.learning.data.stored import is_table, load_table, training_set_of
 from gputex.learning.data.strokes import read_strokes
-from gputex.learning.model import Model
+from gputex.learning.data.truth import read_examples
+from gputex.learning.model import Model, brightness_counts
 from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
-from gputex.learning.segment.selftaught import from_strokes
+from gputex.learning.segment.selftaught import from_examples, from_strokes
 from gputex.learning.segment.supervised import from_squares, squares_wanted
-from gputex.pipeline import ranges
+from gputex.pipeline import Report, ranges
 from gputex.pipeline.devices import one_device
 from gputex.pipeline.file_task import plan_files
-from gputex.pipeline.listing import Listing
+from gputex.pipeline.listing import Listing, is_one_image
 from gputex.pipeline.options import Options
 from gputex.pipeline.runner import open_pool
 from gputex.pipeline.source import Source
-from gputex.texture.channel_ranges import FLOAT, GrayRanges
 from gputex.texture.ranges import Range
 
+_PATTERNS_WORK = 6  # of a segmenter's patterns for a pixel, where a 3×3 pattern is 1
 
+
+@overload
+def train(
+    folder: PathLike | None = None, *, truth: PathLike, **options: Any
+) -> tuple[Model, Report]: ...
+@overload
+def train(
+    folder: PathLike | None = None, features: Features | None = None, **options: Any
+) -> tuple[Model, Samples]: ...
 @shared_parameters
 def train(
     folder: PathLike | None = None,
@@ -48,8 +61,9 @@ def train(
     tile: int | None = None,
     augment: bool | str | Iterable[str] = False,
     seed: int = 0,
+    truth: PathLike | None = None,
     **options: Any,
-) -> tuple[Model, Samples]:
+) -> tuple[Model, Samples | Report]:
     """Learn to classify and to segment from a folder of labelled images.
 
     If every class has one large image, it is learnt from tiles even without `tile`, and the model
@@ -72,6 +86,10 @@ def train(
         Also learn from changed copies: any of ``"rotate"``, ``"scale"``, ``"noise"`` and
         ``"equalize"``. True means the first two.
     {seed}
+    truth : path, optional
+        Learn only to segment, from images and their class masks: a folder of these, named as masks
+        are, or one for one image. Each value or colour is a class, and so is the background. Grey
+        levels and colours count, so new images must be lit and stored as these were.
     **options
         The options of `extract`, such as ``stride``, ``channel``, ``masks`` and ``device``. Several
         channels go in one row, and with masks each object is a sample. With ``volume``, the
@@ -83,6 +101,7 @@ def train(
         Its ``save`` method writes the file that ``gputex predict`` takes.
     data : Samples
         The ``(samples, columns)`` features in ``values``, their ``labels``, and the ``report``.
+        With `truth`, just the report.
 
     See Also
     --------
@@ -94,6 +113,13 @@ def train(
     >>> len(model.classes), data.values.shape
     (6, (24, 35))
     """
+    if truth is not None:
+        if features is not None or classifier != "kernel" or tile is not None or augment:
+            raise ValueError(
+                "`features=`, `classifier=`, `tile=` and `augment=` are for class folders; leave "
+                "them out with `truth=`."
+            )
+        return _train_on_truth(() if folder is None else folder, truth, seed, options)
     check_method(classifier)
     changes = parse_changes(augment)
     if folder is not None and is_table(folder):
@@ -135,21 +161,17 @@ def _model(
     segmenter: Segmenter | None = None,
 ) -> Model:
     """Return the model of a classifier of these columns, which reads images as for the samples."""
-    options, channels, features = data.plan.options, data.plan.channels, columns[0].features
-    reads_levels = Invariance.GAIN not in features.invariances
-    return Model(
-        data.classes,
-        str(features),
-        fitted,
-        segmenter,
-        tile,
-        channels if options.wide else options.channel,
-        min(data.pixel_types) if reads_levels and len(data.pixel_types) == 1 else None,
+    options, channels = data.plan.options, data.plan.channels
+    return replace(
+        Model.of_columns(columns, len(channels), data.ranges, data.pixel_types),
+        classes=data.classes,
+        classifier=fitted,
+        segmenter=segmenter,
+        tile=tile,
+        channel=channels if options.wide else options.channel,
         reading=options.reading.recorded(),
         has_objects=options.has_masks,
         match=options.match if Annotations(options.match).has_channels else None,
-        extra={str(m.channel): str(m.features) for m in columns[len(channels) :]},
-        ranges=data.ranges if features.lacks_range(FLOAT) else GrayRanges(zeros=data.ranges.zeros),
         value_ranges=_value_ranges(data, columns, fitted),
     )
 
@@ -163,7 +185,7 @@ def train_strokes(image: PathLike, strokes: PathLike, *, seed: int = 0, **option
     with open_pool(checked, in_this_process=True) as pool:
         plan = plan_files(image, checked, pool, [])
     with closing(Source(plan.images[0], plan.reading)) as source:
-        scene, device = FileScene.of(plan, source), one_device(checked.device)
+        scene, device = PageScene.of(plan, source), one_device(checked.device)
         found = read_strokes(strokes, scene.shape, seed, plan.reading.max_pixels)
         segmenter = from_strokes(scene, found.centres, found.labels, found.names, seed, device)
     return Model(
@@ -174,6 +196,34 @@ def train_strokes(image: PathLike, strokes: PathLike, *, seed: int = 0, **option
         paints=found.paints,
         reading=plan.reading.recorded(),
     )
+
+
+def _train_on_truth(
+    paths: Paths, truth: PathLike, seed: int, options: dict[str, Any]
+) -> tuple[Model, Report]:
+    """Learn to segment from images and their class masks."""
+    started, paths = time.perf_counter(), reusable(paths)
+    checked = Options.for_rasters(truth=truth, **options)
+    with open_pool(checked, in_this_process=is_one_image(paths)) as pool:
+        plan = plan_files(paths, checked, pool, [])
+        report = plan.report()
+        found = read_examples(plan, pool, seed, report)
+    work = _PATTERNS_WORK * count_values(found.planes)
+    report.device = settled(one_device(checked.device), work, kernels=10)
+    segmenter = from_examples(
+        found.planes, found.labels, found.names, found.distinct, len(plan.channels), report.device
+    )
+    report.seconds = time.perf_counter() - started
+    report.warn()
+    model = Model(
+        found.names,
+        segmenter=segmenter,
+        channel=plan.channels if checked.wide else checked.channel,
+        pixel_type=found.pixel_type,
+        paints=found.paints,
+        reading=plan.reading.recorded(),
+    )
+    return model, report
 
 
 def _segmenter(data: Dataset, changes: list[Change], seed: int) -> Segmenter | None:
@@ -189,10 +239,7 @@ def _value_ranges(
     data: Samples, columns: Columns, classifier: Discriminant
 ) -> tuple[Range | None, ...]:
     """Return the training pixels' range in each chosen channel whose brightness counts."""
-    blind, used = Invariance.OFFSET | Invariance.GAIN, classifier.scale != 0
-    sees = used & columns.each_column(lambda _, feature: blind not in feature.invariances)
-    channels = data.plan.channels
-    sways = [sees[columns.places_of(Columns([each]))].any() for each in columns[: len(channels)]]
+    sways = brightness_counts(columns, classifier, len(data.plan.channels))
     if not any(sways):
         return ()
     found = data.ranges.ends

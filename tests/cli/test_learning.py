@@ -100,7 +100,19 @@ def test_train_predict_and_segment(run, tmp_path):
     accuracy = np.mean(np.asarray(Image.open("classes.png")) == truth)
     assert (status, accuracy > 0.96) == (0, True)
     assert f"Accuracy: {accuracy:.2%}" in out
+    recall = np.mean(np.asarray(Image.open("classes.png"))[truth == 0] == 0)
+    assert [line.split()[0] for line in out.splitlines()[:2]] == ["recall", f"{recall:.1%}"]
     Image.open("classes.overlay.png").verify()
+
+
+def test_train_on_masks_that_lie_beside_their_images(run, tmp_path):
+    image, truth = mosaic()
+    save(tmp_path / "parts/a.png", image)
+    save(tmp_path / "parts/a_mask.png", truth * 100)
+    status, out, _ = run("train parts --truth parts -o model.gputex")
+    assert (status, "3 classes (0, 100, 200) from 1 image" in out) == (0, True)
+    status, _, err = run("train parts --truth parts --tile 32 -o model.gputex")
+    assert (status, "--tile has no use with --truth" in err) == (2, True)
 
 
 def test_map_draws_its_sheet(run):

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gputex
 from gputex import TextureClassifier, TextureFeatures
+from gputex.core.errors import ReportWarning
 from gputex.core.pixels import tile_view
 from gputex.files.read import read_image
 from gputex.learning.classify.discriminant import METHODS
@@ -149,7 +150,9 @@ def test_a_strange_texture_gets_a_low_confidence():
     images, names = samples(range(6))
     known = [k for k, name in enumerate(names) if name != "bricks"]
     model = TextureClassifier(QUICK).fit([images[k] for k in known], [names[k] for k in known])
-    flat, familiar = model.predict_proba([np.full((48, 48), 9), textures(48, 20)["cells"]]).max(1)
+    with pytest.warns(ReportWarning, match=r"may be wrong: image 1 \(100%\)"):
+        chances = model.predict_proba([textures(48, 20)["cells"], np.full((48, 48), 9)])
+    familiar, flat = chances.max(1)
     assert flat < 0.3 < 0.8 < familiar
 
 

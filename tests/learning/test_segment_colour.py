@@ -13,7 +13,6 @@ from gputex.core.colours import TINTS
 from gputex.core.pixels import Pixels
 from gputex.files.read import open_image
 from gputex.files.read.raster import Raster
-from gputex.learning import segmentation
 from gputex.learning.model import load_model
 from gputex.learning.segment import segmenter
 from gputex.learning.segment.drift import drifted, is_kept
@@ -152,7 +151,7 @@ def test_pieces_and_bands_leave_no_seams_in_colour(model, tmp_path, monkeypatch)
     grey, truth = mosaic(300, 530)
     image = save(tmp_path / "in.png", coloured(grey, np.array([*HUES, (0, 0, 0)])[truth]))
     segment(model, image, tmp_path / "whole.png")
-    monkeypatch.setattr(segmentation, "PIECE", 256)
+    monkeypatch.setattr("gputex.learning.data.scene.PIECE", 256)
     monkeypatch.setattr(segmenter, "_CODES_AT_ONCE", 100_000)
     segment(model, image, tmp_path / "pieces.png")
     np.testing.assert_array_equal(*(read_labels(tmp_path / n) for n in ("whole.png", "pieces.png")))

@@ -6,7 +6,6 @@ import tifffile
 from PIL import Image, ImageDraw
 
 from gputex.files.read import read_image
-from gputex.learning import segmentation
 from gputex.learning.data.strokes import read_strokes
 from gputex.learning.prediction import predict
 from gputex.learning.segment.potts import beliefs
@@ -49,7 +48,7 @@ def test_pieces_leave_no_seams(model, tmp_path, monkeypatch):
     image, truth = mosaic(300, 530)
     path = save(tmp_path / "scene.png", image)
     segment(model, path, tmp_path / "whole.png")
-    monkeypatch.setattr(segmentation, "PIECE", 256)
+    monkeypatch.setattr("gputex.learning.data.scene.PIECE", 256)
     for name in ("pieces.png", "pieces.tif"):
         segment(model, path, tmp_path / name)
         with Image.open(tmp_path / name) as found:

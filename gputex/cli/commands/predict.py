@@ -27,6 +27,11 @@ _ORIGIN = "predictions"
     help="A row for each N×N tile, or with 0 for each image.  [default: as in training]",
 )
 @options.stride
+@click.option(
+    "--overlay",
+    type=click.Path(path_type=Path),
+    help="Also draw the tiles' classes over the image, in this .png, or folder.",
+)
 @click.option("--channel", metavar="N|NAME", help="[default: as in training]")
 @options.objects
 @options.manifest
@@ -41,8 +46,9 @@ def command(
     """Write the predicted class of each image or tile, and how sure the model is.
 
     \b
-    Example:
+    Examples:
       gputex predict model.gputex new/ -o predictions.csv
+      gputex predict model.gputex slide.svs --tile 128 --tissue -o tiles.csv --overlay tiles.png
     """
     options.check_inputs(paths, chosen)
     process.start_a_worker()
@@ -58,6 +64,8 @@ def command(
     model, chosen = load_model(model_path), options.given(chosen)
     target = claim(output, _ORIGIN, overwrite, [model_path, *paths, *options.side_files(chosen)])
     chosen["tile"] = chosen.get("tile", model.tile) or None
+    if "overlay" in chosen:
+        chosen["overwrite"] = overwrite
     table, report = predict(model, paths, progress=True, **chosen)
     settings = {"classes": model.classes, "features": model.features, "tile": chosen["tile"]}
     write_table(table, target, _ORIGIN, settings=settings)

@@ -1,4 +1,4 @@
-"""``gputex train``: class folders, a table or painted strokes in, a model out."""
+"""``gputex train``: class folders, a table, masks or strokes in, a model out."""
 
 import time
 from pathlib import Path
@@ -8,8 +8,9 @@ import click
 
 from gputex.cli import messages, options, process
 
-_FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "wide", "workers", "memory"}
-_FOR_FOLDERS |= {"match", "metadata", "manifest", "key", "label", "group"}
+_FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "wide"}
+_FOR_FOLDERS |= {"match", "metadata", "key", "label", "group"}
+_NOT_FOR_STROKES = _FOR_FOLDERS | {"workers", "memory", "manifest", "truth"}
 
 _DETAILS = """
 --augment rotate adds two random angles, scale the factors 3/4 and 4/3, and noise an SNR of 3 to
@@ -19,6 +20,10 @@ or more, it is learnt from 64×64 tiles even without --tile.
 Strokes are a PNG or TIFF of the image's size. If they are colours, each is a class, named like
 #ff0000, and greys and what is transparent are unpainted. If they are numbers, each is a class, and
 0 is unpainted; or 255, if that covers most of the picture. A soft brush's blended edge is ignored.
+
+With --truth, each value or colour in the masks is a class, and so is the background. They are
+paired with the images as --masks are, and may lie beside them as a_mask.png. Grey levels and
+colours count, so new images must be lit and stored as these were.
 """
 
 
@@ -31,6 +36,11 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
     "--strokes",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Learn to segment from these strokes. Give the image in place of FOLDER.",
+)
+@click.option(
+    "--truth",
+    type=click.Path(exists=True, path_type=Path),
+    help="Learn to segment from these class masks, which are named after the images.",
 )
 @click.option(
     "--features",
@@ -60,7 +70,7 @@ Strokes are a PNG or TIFF of the image's size. If they are colours, each is a cl
 def command(
     source: Path | None, output: Path, strokes: Path | None, overwrite: bool, **chosen: Any
 ) -> int:
-    """Train a model on labelled images, on their table, or on painted strokes.
+    """Train a model on labelled images, on their table, on class masks or on painted strokes.
 
     An image's class is its subfolder, or its label from --match, --metadata or --manifest.
     A model from folders serves both `gputex predict` and `gputex segment`; one from a table of
@@ -70,6 +80,7 @@ def command(
     Examples:
       gputex train photos/ -o model.gputex
       gputex train features.parquet --metadata patients.csv -o model.gputex
+      gputex train images/ --truth masks/ -o model.gputex
       gputex train scene.tif --strokes strokes.png -o model.gputex
     """
     process.reuse_memory()
@@ -80,13 +91,12 @@ def command(
     from gputex.learning.training import train, train_strokes
 
     started, chosen = time.perf_counter(), options.given(chosen)
-    target = claim(output, ORIGIN, overwrite, [source, strokes, *options.side_files(chosen)])
+    inputs = [source, strokes, chosen.get("truth"), *options.side_files(chosen)]
+    target = claim(output, ORIGIN, overwrite, inputs)
     if strokes:
         if source is None or source.is_dir():
             raise click.UsageError("With --strokes, give the image that they were painted on.")
-        if unusable := chosen.keys() & _FOR_FOLDERS:
-            name = min(unusable)
-            raise click.UsageError(f"--{name} is for class folders; leave it out with --strokes.")
+        _refuse(chosen.keys() & _NOT_FOR_STROKES, "--strokes")
         model = train_strokes(source, strokes, **chosen)
         model.save(target)
         click.echo(
@@ -94,6 +104,12 @@ def command(
             f"{click.format_filename(output)} in {time.perf_counter() - started:.1f} s."
         )
         return 0
+    if truth := chosen.pop("truth", None):
+        _refuse(chosen.keys() & _FOR_FOLDERS, "--truth")
+        model, report = train(source, truth=truth, **chosen)
+        model.save(target)
+        wrote = f"a segmenter of {len(model.classes)} classes ({messages.listed(model.classes)})"
+        return messages.close(report, f"{wrote} from", output)
     model, data = train(source, progress=True, **chosen)
     model.save(target)
     if model.segmenter is None:
@@ -105,3 +121,8 @@ def command(
     if data.kind != "images":
         wrote += f" {len(data):,} {data.kind} in"
     return messages.close(data.report, wrote, output)
+
+
+def _refuse(unusable: set[str], flag: str) -> None:
+    if unusable:
+        raise click.UsageError(f"--{min(unusable)} has no use with {flag}; leave it out.")

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gputex.core.arrays import Array
-from gputex.learning.classify.estimators import Classifier
+from gputex.learning.classify.base import Classifier
 from gputex.texture.distances import METRICS, nearest
 from gputex.texture.tensors import as_host_array
 

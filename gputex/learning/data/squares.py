@@ -1,14 +1,21 @@
 """Squares from all over the images of each class, for a segmenter to learn from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from gputex.core.colours import TINTS
-from gputex.learning.common.tiles import Tiles
+from gputex.core.colours import TINTS, derive
+from gputex.files.read.raster import Raster
+from gputex.learning.classify.images import ImageArrays, alike_images
+from gputex.learning.common.executor import LocalExecutor
+from gputex.learning.common.tiles import Tiles, grey_of
 from gputex.learning.data.dataset import Dataset
+from gputex.learning.data.frames import Frames
 from gputex.learning.segment.patches import PATCH, scatter
-from gputex.learning.segment.supervised import Squares
+from gputex.learning.segment.segmenter import Segmenter
+from gputex.learning.segment.supervised import Squares, from_squares, squares_wanted
 
 _PAGES = 100  # of each class
 
@@ -32,6 +39,50 @@ def scattered_squares(data: Dataset, each: int, side: int, rng: np.random.Genera
 
     pixel_type = min(data.pixel_types) if len(data.pixel_types) == 1 else None
     return Squares(read, classes, distinct, len(channels), data.labelled.is_colour, pixel_type)
+
+
+@dataclass
+class HeldSquares:
+    """Squares of arrays, cut as those of files are, and kept until a segmenter is wanted."""
+
+    stacks: list[Tiles]
+    """Each is from one image: its grey, or its three colours."""
+    classes: list[int]
+    distinct: int
+    pixel_type: str | None
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, images: ImageArrays, labels: np.ndarray, pixel_types: Collection[str]) -> Self:
+        """Return the squares of images whose classes count from 0."""
+        kind = min(pixel_types) if len(pixel_types) == 1 else None
+        held = cls([], [], 0, kind, np.random.default_rng(0))
+        each, side = squares_wanted(1, labels.max() + 1, ())
+        channels = (0, 1, 2) if images.least_side_and_colour()[1] else (None,)
+        for label in range(labels.max() + 1):
+            chosen = held.rng.permutation(np.flatnonzero(labels == label))[:_PAGES]
+            for row in chosen:
+                image = images.images[row]
+                [(_, stack, axis)] = alike_images([image], images.channel_axis)
+                [page] = Frames.of(stack, axis).pages((None,))
+                centres = scatter(page.shape, -(-each // len(chosen)), side, held.rng)
+                centres = np.unique(centres, axis=0)
+                held.stacks.append(Raster(page, channels).squares(centres - side // 2, side))
+                held.classes.append(label)
+                held.distinct += len(np.unique(centres // PATCH, axis=0))
+        return held
+
+    def learn(self, device: str) -> Segmenter | None:
+        """Return a segmenter, or None if some class has no square with enough data."""
+        is_colour = len(self.stacks[0]) > 1
+
+        def read(with_tints: bool) -> Iterator[Tiles]:
+            for tiles in self.stacks:
+                tints = [derive(name, tiles) for name in TINTS] if with_tints else []
+                yield [grey_of(tiles), *tints] if is_colour else tiles
+
+        squares = Squares(read, self.classes, self.distinct, 1, is_colour, self.pixel_type)
+        return from_squares(squares, (), self.rng, LocalExecutor(device))
 
 
 def _centres(

@@ -11,7 +11,7 @@ from gputex.files.read.page import MAX_PIXELS, Page
 from gputex.learning.common.sampling import balanced_sample
 from gputex.learning.segment.segmenter import MAX_CLASSES, SAMPLES
 
-_BAND_PIXELS = 1 << 21
+BAND_PIXELS = 1 << 21
 _MOST_PAINTS = 1 << 14
 
 
@@ -61,7 +61,7 @@ def read_strokes(
     with open_image(path, Reading(max_pixels=max_pixels)) as image:
         page = image[0]
         check_same_size(page, shape)
-        bands = list(batches(shape[0], max(3, _BAND_PIXELS // shape[1])))
+        bands = list(batches(shape[0], max(3, BAND_PIXELS // shape[1])))
         paints, names = _classes(page, bands)
         if not 2 <= len(paints) <= MAX_CLASSES:
             found = f"only the class {names[0]}" if len(paints) == 1 else f"{len(paints):,} classes"
@@ -92,7 +92,7 @@ def _classes(page: Page, bands: list[slice]) -> tuple[np.ndarray, list[str]]:
     is_rgb, white = page.channels > 1 and page.palette is None, 0
     for rows in bands:
         values = read_paints(page, rows)
-        used, solid = np.union1d(used, values), np.union1d(solid, _solid(values))
+        used, solid = np.union1d(used, values), np.union1d(solid, solid_values(values))
         white += int(
             np.count_nonzero(values == 0xFFFFFF if is_rgb else page.read(None, rows).values == 255)
         )
@@ -114,7 +114,7 @@ def _classes(page: Page, bands: list[slice]) -> tuple[np.ndarray, list[str]]:
     return used[keep], [paint_name(paint, is_colour) for paint in colours[keep].tolist()]
 
 
-def _solid(values: np.ndarray) -> np.ndarray:
+def solid_values(values: np.ndarray) -> np.ndarray:
     """The values of pixels that equal their four neighbours."""
     inner = values[1:-1, 1:-1]
     sides = (values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:])

@@ -1,4 +1,4 @@
-"""Segmenters that are learnt from the image itself: from a few strokes, or from no labels."""
+"""Segmenters that are learnt from whole scenes: from strokes, from masks, or from no labels."""
 
 import math
 import warnings
@@ -15,7 +15,7 @@ from gputex.learning.common.tiles import joined
 from gputex.learning.segment.adaptation import insides
 from gputex.learning.segment.choice import least_sensitive
 from gputex.learning.segment.patches import PATCH, Codebook, scatter, squares
-from gputex.learning.segment.scene import Scene
+from gputex.learning.segment.scene import Planes, Scene
 from gputex.learning.segment.segmenter import SAMPLES, Segmenter, fit_segmenter, planes_of, share_of
 
 _AREA = 512
@@ -61,6 +61,21 @@ def from_strokes(
     candidates = ((each, each.own(codes)) for each in codebooks)
     model = least_sensitive(candidates, labels, distinct, is_grown & is_large[labels])
     return replace(model, adapts=True)
+
+
+def from_examples(
+    planes: Planes, labels: np.ndarray, names: list[str], distinct: int, channels: int, device: str
+) -> Segmenter:
+    """Learn from squares whose middle pixels have known classes.
+
+    Such images mostly come from one camera, and a defect or a lesion is often just darker. So
+    brightness, contrast and colour vote, and nothing is learnt from the image to be segmented.
+    """
+    codebook, codes = _coded(Codebook.of_texture(channels, device), planes)
+    known = codebook.has_data(codes)
+    if len(lost := np.setdiff1d(labels, labels[known])):
+        raise ValueError(f"the class {names[lost[0]]} has too little data round it to be learnt.")
+    return fit_segmenter(codebook, codes[known], labels[known], distinct)
 
 
 def from_clusters(scenes: Sequence[Scene], count: int, seed: int, device: str) -> Segmenter:
@@ -148,7 +163,12 @@ def _patches(
         scenes = [scene.with_tints() for scene in scenes]
     pairs = zip(scenes, centres, strict=True)
     planes = joined(scene.squares(points - side // 2, side) for scene, points in pairs)
-    codebook = codebook.with_contrast([planes]).with_levels(planes)
+    return _coded(codebook, planes)
+
+
+def _coded(plain: Codebook, planes: Planes) -> tuple[Codebook, np.ndarray]:
+    """Return the codebook with the contrast and the levels of some squares, and their codes."""
+    codebook = plain.with_contrast([planes]).with_levels(planes)
     return codebook, codebook.codes(planes)
 
 
