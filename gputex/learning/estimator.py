@@ -69,8 +69,9 @@ class TextureClassifier(Classifier):
 
     Notes
     -----
-    Learning to segment takes a few seconds, so `fit` only keeps some small squares of the images.
-    They are learnt from, and dropped, at the first `segment` or `save`, or when it is pickled.
+    Learning to segment takes a second or more, so `fit` only keeps about 16,000 squares of 30×30
+    pixels. They are learnt from, and dropped, at the first `segment` or `save`, or when it is
+    pickled.
 
     Examples
     --------
@@ -125,6 +126,7 @@ class TextureClassifier(Classifier):
         images = rows if groups is None else np.unique(groups, return_inverse=True)[1]
         in_order = np.column_stack([rows, rows])  # so that one image's tiles split into runs
         origins = Origins(labels, images, in_order)
+        self._pixel_types, self._value_ranges, self._segmenter = frozenset(), (), None
         if not self.precomputed:
             return self._fit_images(X, origins)
         if (chosen := self._chosen()) is None:
@@ -233,7 +235,6 @@ class TextureClassifier(Classifier):
         self._value_ranges = (
             (source.ranges.of_channel(0) or self._range_of(images),) if is_swayed else ()
         )
-        self._segmenter = None
         if self.ndim == 2 and len(self.classes_) <= MAX_CLASSES:
             self._segmenter = HeldSquares.of(source, origins.labels, self._pixel_types)
         return self

@@ -63,7 +63,9 @@ def draw_classes(
         axes = figure.subplots()
         axes.set_title(title)
         draw_overview(axes, overview)
-        tinted = tints.take(classes.values, axis=0, mode="clip")
+        numbers, rim = _enlarged(classes.values, round(inches * DPI), 5)
+        tinted = tints.take(numbers, axis=0, mode="clip")
+        tinted[rim & (tinted[..., 3] > 0), 3] = 255  # a tint may be much like the stain under it
         axes.imshow(tinted, extent=classes.extent, interpolation="nearest")
         handles: list[Patch | Line2D] = [
             Patch(facecolor=tuple(tint / 255), edgecolor="grey", label=_label(entry))
@@ -79,13 +81,20 @@ def _label(entry: Entry) -> str:
     return f"{shorten(entry.name, 24)} ({entry.share:.1%})\n{entry.note}".strip()
 
 
+def _enlarged(labels: np.ndarray, side: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return labels with about so many dots to a side, and their borders as lines so wide."""
+    from scipy import ndimage
+
+    zoom = max(1, side // max(labels.shape))
+    large = labels.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    return large, ndimage.maximum_filter(large, width) != ndimage.minimum_filter(large, width)
+
+
 def _draw_borders(axes: Axes, labels: Cells, side: int) -> None:
     """Draw black lines with a white rim, on a raster of about the picture's ``side`` in dots."""
     from scipy import ndimage
 
-    zoom = max(1, side // max(labels.values.shape))
-    values = labels.values.repeat(zoom, axis=0).repeat(zoom, axis=1)
-    line = ndimage.maximum_filter(values, 2) != ndimage.minimum_filter(values, 2)
+    _, line = _enlarged(labels.values, side, 2)
     ink = np.zeros((*line.shape, 4), np.uint8)
     ink[ndimage.binary_dilation(line)] = 255, 255, 255, 200
     ink[line] = 0, 0, 0, 255

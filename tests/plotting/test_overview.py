@@ -64,7 +64,9 @@ def test_tiles_are_drawn_where_they_lie_on_the_slide(model, slide, figures):  # 
     legend = figures[0].legends[0]
     colours = [np.rint(255 * np.array(patch.get_facecolor())) for patch in legend.get_patches()]
     expected = [colours[model.classes.index(name)] for name in table["predicted"].to_pylist()]
-    np.testing.assert_array_equal(tints.get_array().reshape(-1, 4), expected)
+    zoom = len(tints.get_array()) // 7
+    middles = tints.get_array()[zoom // 2 :: zoom, zoom // 2 :: zoom]
+    np.testing.assert_array_equal(middles.reshape(-1, 4), expected)
     [bar] = axes.artists
     assert bar.txt_label.get_text() == "100 µm"
     assert bar.size_bar.get_children()[0].get_width() == 200

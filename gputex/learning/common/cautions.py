@@ -64,7 +64,7 @@ class Cautions:
         """Return the warnings."""
         shares = self.outside / self.counted.clip(1)
         named = {self._name(k): shares[k] for k in np.flatnonzero(shares).tolist()}
-        grey = np.flatnonzero(self.coloured == 0) if self.uses_colour else ()
+        grey = np.flatnonzero(self.coloured == 0).tolist() if self.uses_colour else []
         return far_outside(named, self.trained) + without_colour(list(map(self._name, grey)))
 
     def _name(self, place: int) -> str:
