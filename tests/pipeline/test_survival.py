@@ -1,18 +1,18 @@
 """Real processes are interrupted, killed and starved of disk. The table must not show it."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import psutil
 import pytest
 from pyarrow import parquet
 
 import gputex
 from gputex.pipeline import collect
+from tests import needs
 
 
 @pytest.fixture
@@ -36,15 +36,16 @@ def finish(process):
 
 
 def is_running(pid):
-    """On Linux. Without /proc, every process counts as ended."""
     try:
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill -9"])
 def test_the_same_command_resumes(photos, unbroken, watch, tmp_path, how):
+    if how == "ctrl-c":
+        needs.posix("signal that one process can send as Ctrl-C")
     out = tmp_path / "t.parquet"
     watch.gate.touch()
     process = start(photos, out)
@@ -52,14 +53,14 @@ def test_the_same_command_resumes(photos, unbroken, watch, tmp_path, how):
     watch.until(lambda: (tmp_path / "t.parquet.resume").stat().st_size > 80_000)
 
     status, said = finish(start(photos, out))
-    assert (status, "Another run" in said) == (2, True)
+    assert (status, "Another run" in said) == (2, True), said
 
     if how == "ctrl-c":
         os.killpg(process.pid, signal.SIGINT)
         assert finish(process)[0] == 130
     else:
         process.kill()
-        assert finish(process)[0] == -9
+        assert finish(process)[0] != 0
     assert not out.exists()
     watch.gate.unlink()
     watch.until(lambda: not is_running(helper))
@@ -74,8 +75,8 @@ def test_a_full_disk_loses_neither_the_old_table_nor_the_work(photos, unbroken, 
     out = tmp_path / "t.csv"
 
     def run_with_room_for(size):
-        limit = resource.RLIMIT_FSIZE, (size, size)
-        status, said = finish(start(photos, out, preexec_fn=lambda: resource.setrlimit(*limit)))
+        limit = needs.limited("RLIMIT_FSIZE", size)
+        status, said = finish(start(photos, out, preexec_fn=limit))
         assert (status, said.count("\n")) == (1, 1)
         assert "same command" in said
 
@@ -98,8 +99,8 @@ def test_a_huge_claim_is_refused_under_a_memory_cap(photos, tmp_path):
     with (photos.path / "huge.bmp").open("rb+") as file:
         file.seek(18)
         file.write((60_000).to_bytes(4, "little") * 2)
-    limit = resource.RLIMIT_AS, (600_000_000, 600_000_000)
-    process = start(photos, tmp_path / "t.parquet", preexec_fn=lambda: resource.setrlimit(*limit))
+    limit = needs.limited("RLIMIT_AS", 600_000_000)
+    process = start(photos, tmp_path / "t.parquet", preexec_fn=limit)
     status, said = finish(process)
     assert (status, "60,000×60,000" in said, "Wrote 1 row" in said) == (1, True, True)
 
@@ -108,7 +109,7 @@ def test_a_killed_helper_costs_nothing(photos, unbroken, watch):
     watch.gate.touch()
     with ThreadPoolExecutor() as thread:
         table = thread.submit(gputex.extract, photos, device="cpu")
-        os.kill(watch.at_gate()[0], signal.SIGKILL)
+        psutil.Process(watch.at_gate()[0]).kill()
         watch.gate.unlink()
         assert table.result().equals(unbroken)
 
@@ -127,7 +128,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(photos, unbroke
         try:
             helper, worker = watch.at_gate()
             assert worker in [nanny.pid for nanny in cluster.workers.values()]
-            os.kill(worker, signal.SIGKILL)
+            psutil.Process(worker).kill()
         finally:
             watch.gate.unlink()
         table, report = run.result()

@@ -1,65 +1,105 @@
-"""The experiments of the OLTP paper."""
+"""The experiments of the OLTP paper, on its plates or on a user's classes."""
 
-from itertools import islice
-from os import PathLike
+from typing import Any
 
-from tqdm import tqdm
+import numpy as np
 
+from gputex import augment
+from gputex.descriptors import Features
+from gputex.experiments.choices import Overrides, read_choices
 from gputex.experiments.figures import Picture
+from gputex.experiments.folder import check_sources, open_classes
+from gputex.experiments.leads import with_leads
 from gputex.experiments.measurements import Table
-from gputex.experiments.oltp import labels, paper, tiles, windows
+from gputex.experiments.methods import methods_text, own_methods
+from gputex.experiments.oltp import matching, of_classes, of_plates, paper, tiles
 from gputex.experiments.oltp.setting import Setting
-from gputex.experiments.plates import Overrides, Plates
-from gputex.experiments.results import Results, Run, beside_paper
+from gputex.experiments.plates import Plates
+from gputex.experiments.results import Results, Run, beside_paper, on_classes
+from gputex.files.paths import PathLike
 
 
 def reproduce_oltp(
-    data: str | PathLike[str] | None = None,
+    data: PathLike | None = None,
     *,
+    features: Features | None = None,
+    classes: PathLike | None = None,
+    tile: int | None = None,
     choices: Overrides = None,
     seed: int = 0,
     device: str = "auto",
+    **options: Any,
 ) -> Results:
-    """Measure every table and result figure of the OLTP paper.
+    """Measure every table and result figure of the OLTP paper, under each reading of it.
 
-    ``data`` is a folder that holds the scans under their published names; without it the
-    textures are synthetic. ``choices`` overrides ``choices.toml``. A part that lacks some of its
-    scans runs on the rest, and is not compared with the paper.
+    Parameters
+    ----------
+    data : path, optional
+        A folder that holds the scans under their published names. A part that lacks some runs on
+        the rest, and is not compared with the paper. With neither this nor `classes`, the textures
+        are synthetic.
+    features : str, pattern, feature or a sequence of them, optional
+        Each gets a row under its own name, and a paired test against each of the paper's methods.
+        A histogram is matched by the G statistic, and anything else by Euclidean distance on
+        standardised columns, with 0 for an undefined value.
+    classes : path, optional
+        A folder of images for each class, to run on in place of the scans. Each class gives up to
+        100 squares, spread over its images, and each square is treated as a plate with one tile.
+        Models and test samples come from different images, or groups; a class with only one image
+        is split by region. Images too small for a square are left out and listed.
+    tile : int, optional
+        With `classes`, the side of the tiles. By default it is 64, or the largest that the images
+        have room to rotate.
+    choices : path or dict, optional
+        Overrides of ``choices.toml``.
+    seed : int
+        The seed of every random draw.
+    device : str
+        ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+    **options
+        With `classes`, how to read them, as in `gputex.extract`: ``channel``, ``match`` and so on.
+
+    Returns
+    -------
+    Results
     """
+    check_sources(data, classes, {"tile": tile, **options})
+    own_methods(features)  # a mistyped name is refused before any file is read
     run = Run(seed, device)
-    plates = Plates(data, choices)
-    setting = Setting(run, plates.choices["steps"])
-    album, scans, rotated = map(plates.load, ("plates", "table3", "rotated"))
-    if data is None:
-        four = dict(islice(album.items(), len(paper.FOUR)))
-    else:
-        four = {name: album[name] for name in paper.FOUR if name in album}
-    wanted = {section: len(entries) for section, entries in plates.choices.items()}
-    # Each part, its images, the fewest that it runs on, and how many the paper's averages cover.
-    plan = [
-        ("Fig. 3", labels.spectra, four, 1, 0),
-        ("Table 3", labels.shares, scans, 1, 0),
-        ("Table 4", windows.every_window, four, 2, len(paper.FOUR)),
-        ("Fig. 4", windows.random_windows, four, 2, len(paper.FOUR)),
-        ("Table 5 and Fig. 6", windows.rotation, rotated, 2, wanted["rotated"]),
-        ("Table 6", tiles.equalisation, album, 2, wanted["plates"]),
-        ("Table 7 and Fig. 8", tiles.noise, album, 2, wanted["plates"]),
-        ("Fig. 9", labels.scaling, four, 1, 0),
-        ("Fig. 10", labels.small_noise, four, 1, 0),
-    ]
-    plates.announce([(title, len(images), least, full) for title, _, images, least, full in plan])
+    if classes is None:
+        plates = Plates(data, choices)
+        eight_bit = np.zeros((1, 1, 1), np.uint8)  # as all scans are, so no grey range is needed
+        setting = Setting(run, plates.choices, features, eight_bit, tiles.TILE)
+        parts = list(of_plates.measure(setting, plates))
+        results = _results(run, setting, parts, setting.own, "test tiles or windows")
+        return beside_paper(results, plates, paper.PRINTED, paper.CLAIMS, paper.REMARKS)
 
-    parts: list[Table | Picture] = []
-    for _, measure, images, least, full in tqdm(plan, unit="part", leave=False, disable=None):
-        if len(images) < least:
-            continue
-        for part in measure(setting, images):
-            if isinstance(part, Table):
-                part.comparable = len(images) >= full
-            parts.append(part)
+    chosen = read_choices(choices)
+    with open_classes(classes, seed, options) as folder:
+        squares, large = of_classes.cut(folder, tile, chosen["classes"]["oltp_tiles"])
+    setting = Setting(run, chosen, features, squares.pictures, augment.rotated_side(squares.side))
+    folder.announce()
+    parts = list(of_classes.measure(setting, squares, large))
+    results = _results(run, setting, parts, setting.own or ["OLTP"], folder.units)
+    return on_classes(results, folder, chosen)
 
-    patterns = ", ".join(f"{name} is {text}" for name, text in setting.specs.items())
-    facts = {"Paper": paper.CITATION, "Patterns": patterns, "Repeats": str(setting.repeats)}
-    results = Results("oltp", "The OLTP paper's experiments", parts, facts | run.facts())
-    results.headlines = ("table6",)
-    return beside_paper(results, plates, paper.PRINTED, paper.CLAIMS)
+
+def _results(
+    run: Run, setting: Setting, parts: list[Table | Picture], leaders: list[str], units: str
+) -> Results:
+    """Return the results, with the leads of ``leaders`` over the paper's other methods."""
+    baselines = [name for name in setting.features if name not in [*leaders, *setting.own]]
+    facts = {
+        "Paper": paper.CITATION,
+        "Methods": methods_text(setting.features),
+        "Classifier": matching.RULE,
+        "Repeats": str(setting.repeats),
+    }
+    return Results(
+        "oltp",
+        "The OLTP paper's experiments",
+        with_leads(parts, leaders, baselines, units),
+        facts | run.facts(),
+        remarks=setting.notes,
+        headlines=("table6", "table6_leads", "leads"),
+    )
