@@ -90,8 +90,14 @@ wide = click.option(
     help="All channels, or with --filter all responses, in one row.",
 )
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
-objects = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Each object is a row.")
-masks = click.option("--masks", metavar="PATH", help=f"{_MASKS}. Their background is no data.")
+_masks = partial(click.option, "--masks", metavar="PATH")
+_roi = click.option(
+    "--roi",
+    metavar="NAME,...",
+    help="Only these regions of RTSTRUCT, DICOM SEG, .seg.nrrd or GeoJSON masks.  [default: all]",
+)
+objects = _together(_masks(help=f"{_MASKS}. Each object is a row."), _roi)
+masks = _together(_masks(help=f"{_MASKS}. Their background is no data."), _roi)
 manifest = click.option(
     "--manifest",
     metavar="FILE",

@@ -2,26 +2,29 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from gputex.core.some import Some
 from gputex.files.keyed_rows import Key, KeyedRows, chosen_column
 from gputex.files.manifest import Manifest
 from gputex.files.metadata import Metadata
 from gputex.files.paths import PathLike
+from gputex.files.read.regions.names import RegionNames
 from gputex.files.sheets import Row, column_name
 
 Named = tuple[str, str | None]
 """The names of an image and of its mask."""
-NO_GROUP = "none"
+NO_GROUP, ROI = "none", "roi"
 _OURS = ("label", "group", "channel")
 
 
 class Annotations:
     """The columns of the images whose names are relative to ``root``. All values are text.
 
-    ``label`` and ``group`` name the columns whose values those two take.
+    ``label`` and ``group`` name the columns whose values those two take. With ``has_masks``,
+    that may be ``roi``, a column that comes only with ``name_regions``.
     """
 
     def __init__(
@@ -34,6 +37,7 @@ class Annotations:
         label: str | None = None,
         group: str | None = None,
         root: str = "",
+        has_masks: bool = False,
     ) -> None:
         self.pattern = None if match is None else _compiled(match)
         groups = self.pattern.groupindex if self.pattern else ()
@@ -52,6 +56,11 @@ class Annotations:
         elif key is not None:
             raise ValueError("`key=` names a column of the metadata; give `metadata=` too.")
         self.by_object = any(table.by_object for table in self._tables)
+        self.regions: dict[str, RegionNames] = {}
+        """By the name of each mask that has named regions."""
+        is_chosen = ROI in (column_name(name) for name in (label, group) if name)
+        self.needs_regions = has_masks and is_chosen and ROI not in self._spelling
+        """Whether the label or the group is to be the name of each object's region."""
         self._sources = self._chosen_columns(label, group)
         self.columns += [name for name in self._sources if name not in self.columns]
         self.has_no_group = group is not None and column_name(group) == NO_GROUP
@@ -64,7 +73,22 @@ class Annotations:
         """Whether the names tell which channel each file is."""
         return "channel" in self._groups
 
-    def recorded(self) -> dict[str, str | None]:
+    def name_regions(self, regions: Mapping[str, RegionNames]) -> None:
+        """Give the objects of these masks their names, in the column ``roi``."""
+        self.regions |= regions
+        if self.regions:
+            listed = self.manifest.columns if self.manifest else ()
+            check_names([name for name in self._spelling if name not in listed], [ROI])
+            self.columns = [ROI, *(name for name in self.columns if name != ROI)]
+
+    def listed_regions(self, name: str, mask: str) -> list[str]:
+        """Return what a manifest has as the ``roi`` of an image, which chooses its regions."""
+        table = self.manifest
+        if not table or (key := table.key_of(name, mask, {})) is None:
+            return []
+        return sorted({row[ROI] for row in table.rows[key].values() if ROI in row})
+
+    def recorded(self) -> dict[str, Any]:
         """Return what the user stated, as a table records it."""
         return {
             "match": self.pattern.pattern if self.pattern else None,
@@ -72,6 +96,7 @@ class Annotations:
             "manifest": Path(self.manifest.name).name if self.manifest else None,
             **self._stated,
             "key": ",".join(self.metadata.keys) if self.metadata else None,
+            "named_regions": bool(self.regions) or None,
         }
 
     def split_channel(self, name: str) -> tuple[str, str] | None:
@@ -89,6 +114,8 @@ class Annotations:
             if (key := table.key_of(name, mask, found)) is not None:
                 row = table.rows[key].get(number if table.by_object else 0, {})
                 found |= {self._spelling[column]: value for column, value in row.items()}
+        if number and mask in self.regions:
+            found[ROI] = self.regions[mask].name_of(number)
         found |= {role: found.get(source, "") for role, source in self._sources.items()}
         return {column: found[column] for column in self.columns if found.get(column)}
 
@@ -100,8 +127,10 @@ class Annotations:
         )
 
     def rows_of(self, name: str, mask: str | None = None) -> list[Row]:
-        """Return the columns of each of an image's listed objects, or else its own."""
-        return [self.of(name, mask, number) for number in self.objects_of(name, mask) or [0]]
+        """Return the columns of each of an image's listed objects and names, or else its own."""
+        named = self.regions[mask].one_of_each() if mask in self.regions else []
+        numbers = sorted({*self.objects_of(name, mask), *named})
+        return [self.of(name, mask, number) for number in numbers or [0]]
 
     def labels_of(self, name: str, mask: str | None = None) -> set[str]:
         """Return the classes that an image, or any of its objects, has."""
@@ -154,11 +183,11 @@ class Annotations:
     def _chosen_columns(self, label: str | None, group: str | None) -> dict[str, str]:
         """Return the column that the label comes from, and the group, where these were stated."""
         where = "the metadata, the manifest or the groups of `match=`"
-        chosen = {}
+        chosen, columns = {}, [*self.columns, ROI] if self.needs_regions else self.columns
         if label is not None:
-            chosen["label"] = chosen_column("label", label, self.columns, where)
+            chosen["label"] = chosen_column("label", label, columns, where)
         if group is not None and column_name(group) != NO_GROUP:
-            chosen["group"] = chosen_column("group", group, self.columns, where)
+            chosen["group"] = chosen_column("group", group, columns, where)
         return chosen
 
     def _matched(self, name: str) -> Row:

@@ -50,6 +50,7 @@ def find_images(
     missing_ok: bool = False,
     empty_links: list[Found] | None = None,
     skipped: list[tuple[str, str]] | None = None,
+    regions: list[Found] | None = None,
 ) -> Iterator[Found]:
     """Yield the images at or under ``paths``, each once, sorted by name.
 
@@ -58,7 +59,8 @@ def find_images(
     leave out, such as outputs. ``passed_over`` counts what else was left out, by reason. A missing
     input raises ``FileNotFoundError``, or with ``missing_ok`` is yielded like any file, as is a
     link that leads nowhere. ``empty_links`` collects the links to folders that hold nothing, and
-    ``skipped`` the name of each file that is passed over, with the reason.
+    ``skipped`` the name of each file that is passed over, with the reason. ``regions`` collects the
+    files that hold only named regions.
     """
     inputs = absolute_paths(paths)
     if not missing_ok:
@@ -67,7 +69,7 @@ def find_images(
                 raise FileNotFoundError(f"{printable(path)} does not exist; check the path.")
     walk = _Walk(exclude, Counter() if passed_over is None else passed_over)
     walk.empty_links = [] if empty_links is None else empty_links
-    walk.skipped = skipped
+    walk.skipped, walk.regions = skipped, [] if regions is None else regions
     return walk.inputs(inputs)
 
 
@@ -126,6 +128,7 @@ class _Walk:
         self.above: set[str] = set()  # the folders that hold a folder given
         self.root = ""
         self.empty_links: list[Found] = []
+        self.regions: list[Found] = []
         self.skipped: list[tuple[str, str]] | None = None
 
     def inputs(self, paths: list[str]) -> Iterator[Found]:
@@ -197,6 +200,8 @@ class _Walk:
                     return formats.identify(file, path)
         except formats.NotReadError as error:
             reason, is_promised = error.extension, False
+            if reason in formats.REGIONS:
+                self.regions.append(self.found(path, None))
         except formats.NoPictureError:
             is_promised = False
         except UnusableError:

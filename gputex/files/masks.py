@@ -7,7 +7,7 @@ which other files a run is given.
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +15,10 @@ from typing import NamedTuple
 from gputex.files.paths import printable
 from gputex.files.read import formats, ngff
 from gputex.files.read.errors import UnusableError, errors_of
-from gputex.files.stems import served_stem, stem_of, without_last_word
+from gputex.files.stems import served_stem, stem_of, stems_served_by_regions, without_last_word
 
 _EXTENSIONS = formats.EXTENSIONS | {*formats.MEDICAL_EXTENSIONS, ".zarr"}
+_NOT_ONLY_REGIONS = {*_EXTENSIONS, ".json"} - {*formats.DICOM_EXTENSIONS}
 _PICKLE = "_seg.npy"
 
 
@@ -36,15 +37,20 @@ class _Folder(NamedTuple):
     """Every file, by its own stem."""
     suffixed: dict[str, list[str]]
     """Those that are named as masks, by the stem of the image that each would serve."""
+    regions: dict[str, list[str]]
+    """In the same way, the files that hold only regions. They are not among the others."""
 
 
 class Masks:
-    """One mask for all images, or a folder laid out as they are, which may be their own."""
+    """One mask for all images, or a folder laid out as they are, which may be their own.
 
-    def __init__(self, root: str, inputs: Sequence[str]) -> None:
+    Where an image has both a label image and a file of regions, ``prefers_regions`` chooses.
+    """
+
+    def __init__(self, root: str, inputs: Sequence[str], prefers_regions: bool = False) -> None:
         if root in inputs or not formats.is_zarr_image(root):  # an OME-Zarr image, or its labels
             root = _own_labels(root) or root
-        self.root = root
+        self.root, self.prefers_regions = root, prefers_regions
         self._listing = lru_cache(maxsize=16)(_list_folder)
         self._places = lru_cache(maxsize=16)(self._places_for)
         self.is_one = not Path(root).is_dir() or formats.is_zarr_image(root)
@@ -100,11 +106,14 @@ class Masks:
         """Return the only mask in a series' folder, unless it is named after a file there."""
         if not self.lie_beside:
             return None
-        plain, suffixed = self._listing(folder)
-        found = [(stem, file) for stem, files in suffixed.items() for file in files]
-        if len(found) != 1 or found[0][0] in plain:
+        plain, suffixed, regions = self._listing(folder)
+        labels = [file for files in suffixed.values() for file in files]
+        if len(labels) > 1 or not suffixed.keys().isdisjoint(plain):
+            labels = []
+        found = self._preferred(labels, sorted({file for own in regions.values() for file in own}))
+        if not found:
             return None
-        path = str(Path(folder, found[0][1]))
+        path = str(Path(folder, _only(found)))
         return Mask(path, self.name_of(path))
 
     def name_of(self, path: str) -> str:
@@ -132,26 +141,27 @@ class Masks:
     def _named(self, name: str, path: str, stems: Sequence[str]) -> Mask | None:
         for stem in stems:
             for folder, depth in self._places(os.path.dirname(path)):  # noqa: PTH120
-                matches = list(self._serving(folder, stem))
+                matches = self._serving(folder, stem)
                 matches = [
                     m for m in matches if printable(m) == posixpath.basename(name)
                 ] or matches
                 matches = [m for m in matches if not m.endswith(_PICKLE)] or matches
-                if len(matches) > 1:
-                    both = printable(" and ".join(matches))
-                    raise UnusableError(f"has several masks, {both}; keep one.")
                 if matches:
-                    found = str(Path(folder, matches[0]))
+                    found = str(Path(folder, _only(matches)))
                     return Mask(found, self.name_of(found), depth < name.count("/"))
         return None
 
-    def _serving(self, folder: str, stem: str) -> Iterator[str]:
-        """Yield the files in a folder that are masks for this stem."""
-        plain, suffixed = self._listing(folder)
+    def _serving(self, folder: str, stem: str) -> list[str]:
+        """Return the files in a folder that are masks for this stem."""
+        plain, suffixed, regions = self._listing(folder)
         if stem in plain and not self._has_images(folder):
-            yield from plain[stem]
+            labels = plain[stem]
         else:  # a file that has a mask of its own is an image
-            yield from (file for file in suffixed.get(stem, ()) if stem_of(file) not in suffixed)
+            labels = [file for file in suffixed.get(stem, ()) if stem_of(file) not in suffixed]
+        return self._preferred(labels, regions.get(stem, []))
+
+    def _preferred(self, labels: list[str], regions: list[str]) -> list[str]:
+        return (regions or labels) if self.prefers_regions else (labels or regions)
 
     def _has_images(self, folder: str) -> bool:
         if not self.lie_beside:
@@ -167,19 +177,31 @@ class Masks:
             )
 
 
+def _only(files: list[str]) -> str:
+    if len(files) > 1:
+        both = printable(" and ".join(files))
+        raise UnusableError(f"has several masks, {both}; keep one, or list them in a `manifest=`.")
+    return files[0]
+
+
 def _own_labels(folder: str) -> str | None:
     with errors_of(printable(folder)):
         return ngff.own_labels(folder)
 
 
 def _list_folder(folder: str) -> _Folder:
-    found = _Folder(defaultdict(list), defaultdict(list))
+    found = _Folder(defaultdict(list), defaultdict(list), defaultdict(list))
     try:
         files = sorted(os.listdir(folder))  # noqa: PTH208
     except OSError:
         return found
     for file in files:
-        if formats.extension_of(name := printable(file)) in _EXTENSIONS:
+        extension = formats.extension_of(name := printable(file))
+        may_be_regions = extension not in _NOT_ONLY_REGIONS and not name.startswith(".")
+        if may_be_regions and formats.region_format(str(Path(folder, file))):
+            for served in stems_served_by_regions(name):
+                found.regions[served].append(file)
+        elif extension in _EXTENSIONS:
             found.plain[stem_of(name)].append(file)
             if (stem := served_stem(name)) is not None:
                 found.suffixed[stem].append(file)

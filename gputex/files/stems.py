@@ -5,6 +5,7 @@ import re
 
 # What annotation and segmentation tools add to an image's name.
 _SUFFIX = re.compile(r"(?:(.+?)[-_. ])??(?:cp_masks|masks?|labels?|seg)", re.IGNORECASE)
+_REGIONS_SUFFIX = re.compile(r"(?<=.)[-_. ](?:rtstruct|rtss|annotations?)$", re.IGNORECASE)
 _MAY_HAVE_SUFFIX = re.compile("mask|label|seg")
 # A channel or a modality, such as _dapi or -t1. A number would be part of the image's identity.
 _LAST_WORD = re.compile(r"[-_. ]+[^\W\d_][^\W_]*$")
@@ -25,6 +26,12 @@ def served_stem(name: str) -> str | None:
         return None
     match = _SUFFIX.fullmatch(stem_of(name))
     return match and (stem_of(f"{match[1]}.png") if match[1] else "")
+
+
+def stems_served_by_regions(name: str) -> set[str]:
+    """The stems of the images that a file of regions may be for, which needs no suffix."""
+    stem, served = stem_of(name), served_stem(name)
+    return {stem, _REGIONS_SUFFIX.sub("", stem) if served is None else served}
 
 
 def without_last_word(stem: str) -> str:

@@ -1,7 +1,7 @@
 """``extract`` and its relatives: from the options to a plan, its rows, and a table."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -42,6 +42,7 @@ def extract(
     filter: Filters | None = None,
     wide: bool = False,
     masks: PathLike | None = None,
+    roi: str | Sequence[str] | None = None,
     match: str | None = None,
     metadata: PathLike | None = None,
     manifest: PathLike | None = None,
@@ -76,7 +77,12 @@ def extract(
         `filter`, it takes all the channels unless `channel` chooses.
     masks : path, optional
         For a row for each object: a folder of label images named as the images are, which may
-        be the images' own, or one label image for all.
+        be the images' own, or one label image for all. RTSTRUCT, DICOM SEG, ``.seg.nrrd`` and
+        GeoJSON files serve too. Their regions may overlap, and their names go in a column ``roi``.
+    roi : str or sequence of str, optional
+        The names of the regions to measure, which text joins by commas; put one that holds a comma
+        in double quotes. Letter case counts only where a file has that exact name. A column ``roi``
+        in the manifest chooses for each image instead.
     match : str, optional
         A regular expression to search each ``path`` for. Each named group becomes a column. A
         group named ``channel`` joins the files that differ only in it.
@@ -103,9 +109,9 @@ def extract(
     -------
     pyarrow.Table, shape (tiles or pages, 5 + columns)
         Sorted by path, page, y and x. The columns are ``path``, ``page``, ``y``, ``x`` and
-        ``label``; ``object``, ``channel``, ``filter``, ``z`` and ``t`` where they apply; those of
-        `match` and `metadata`; ``area``, ``centroid_y`` and ``centroid_x`` with `masks` or
-        `tissue`, and ``centroid_z`` in volumes; ``mask``; the size of a scan's voxels in mm
+        ``label``; ``object``, ``channel``, ``filter``, ``z``, ``t`` and ``roi`` where they apply;
+        those of `match` and `metadata`; ``area``, ``centroid_y`` and ``centroid_x`` with `masks`
+        or `tissue`, and ``centroid_z`` in volumes; ``mask``; the size of a scan's voxels in mm
         (``spacing_z``, ``spacing_y``, ``spacing_x``) or of a slide's pixels in µm (``mpp_y``,
         ``mpp_x``); and the features.
 

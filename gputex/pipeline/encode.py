@@ -86,7 +86,7 @@ class EncodeTask(FileTask):
         [channel] = plan.channels_of(source.page(0))
         settings = {"pattern": repr(self.pattern), "border": self.border, "channel": channel}
         origin = json.dumps({"source": image.name, **settings})
-        more = plan.reading.recorded() | {
+        more = plan.options.recorded_reading() | {
             "gray_ranges": plan.ranges.ends or None,
             "zeros": plan.ranges.zeros or None,
         }

@@ -29,6 +29,8 @@ class Input(NamedTuple):
     """Why it cannot be used, if the names alone show that."""
     mask_name: str | None = None
     """For tables: relative to the folder of masks, or as a manifest gives it."""
+    roi: tuple[str, ...] = ()
+    """The names of the mask's regions that count, or none for all."""
 
     @classmethod
     def of(cls, found: Found, truth: str | None = None) -> Self:

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from gputex.files.annotations import ROI
 from gputex.files.paths import PathLike, Paths, path_from, printable, reusable
 from gputex.files.read import Image, ImageError, Page
 from gputex.files.read.errors import ChoiceError, errors_of
@@ -187,7 +188,9 @@ def _manifest(listing: Listing, options: Options, folder: Path) -> pa.Table:
         names.append("object")
     if any(row.get("label") for row in rows):
         names.append("label")
-    return _text_table(rows, names + [name for name in annotations.columns if name != "label"])
+    # The masks give the regions' names again, unless a manifest has chosen among them.
+    left_out = {"label"} if any(ROI in row for row in rows) else {"label", ROI}
+    return _text_table(rows, names + [name for name in annotations.columns if name not in left_out])
 
 
 def _files_of(image: Input) -> Iterator[tuple[str, str]]:

@@ -16,11 +16,11 @@ from gputex.files.find import Found, common_root, holds_images
 from gputex.files.manifest import Manifest
 from gputex.files.masks import Mask, Masks
 from gputex.files.paths import PathLike, Paths, absolute_paths, path_from
-from gputex.files.read import ImageError
-from gputex.files.read.formats import MEDICAL_EXTENSIONS
+from gputex.files.read import ImageError, formats
 from gputex.files.stems import served_stem
 from gputex.pipeline import channel_files, pairing
 from gputex.pipeline.inputs import Input
+from gputex.pipeline.named_regions import with_regions
 from gputex.pipeline.options import Options
 from gputex.pipeline.series import with_series
 from gputex.pipeline.workers.pool import Pool
@@ -78,7 +78,11 @@ def list_images(
     root = options.manifest.folder if options.manifest else common_root(inputs)
     annotations = options.annotations(root)
     lister = _Lister(inputs, options, annotations, pool, skipped)
-    images = PackedList(lister.images(outputs, missing_ok))
+    images: Sequence[Input] = PackedList(lister.images(outputs, missing_ok))
+    lacking: list[str] = []
+    if options.has_masks:
+        lister.count_regions_as_masks()
+        images, lacking = with_regions(images, options.roi, annotations, pool)
     parts = ((name, image.mask_name) for image in images for name in _part_names(image, root))
     warnings = annotations.check(((image.name, image.mask_name) for image in images), parts)
     return Listing(
@@ -89,7 +93,7 @@ def list_images(
         tuple(map(Input.of, lister.scans)),
         tuple(map(Input.of, lister.empty_links)),
         lister.passed_over,
-        (*warnings, *lister.warnings()),
+        (*warnings, *lister.warnings(), *lacking),
     )
 
 
@@ -125,7 +129,8 @@ class _Lister:
         homes = inputs
         if (manifest := options.manifest) and (options.masks or options.truth):
             homes = [manifest.path_of(entry.image) for entry in manifest.entries()]
-        self.masks = Masks(options.masks, homes) if options.masks else None
+        prefers_regions = bool(options.roi) or annotations.needs_regions
+        self.masks = Masks(options.masks, homes, prefers_regions) if options.masks else None
         self.truths = Masks(options.truth, homes) if options.truth else None
         self._label_folders = [each for each in (self.masks, self.truths) if each]
         self.passed_over: Counter[str] = Counter()
@@ -134,6 +139,7 @@ class _Lister:
         self.empty_links: list[Found] = []
         self._like_a_mask: str | None = None
         self._unused_masks: dict[str, str] = {}  # their names, by their paths
+        self._region_files: list[Found] = []
 
     def images(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Input]:
         options, annotations = self.options, self.annotations
@@ -154,6 +160,14 @@ class _Lister:
         for image, other in zip(images, self._with_masks(images, self.truths), strict=True):
             truth = other.mask.path if other.mask else None
             yield Input.of(self._noted(image._replace(problem=other.problem)), truth)
+
+    def count_regions_as_masks(self) -> None:
+        """Take the files of regions among the images for masks, once all have been listed."""
+        for kind in formats.REGIONS.keys() & self.passed_over.keys():
+            self.passed_over["masks"] += self.passed_over.pop(kind)
+        for place, (name, reason) in enumerate(self.skipped or ()):
+            if self.skipped and reason in formats.REGIONS:
+                self.skipped[place] = name, "masks"
 
     def warnings(self) -> list[str]:
         """Return what to say of the masks, once all the images have been listed."""
@@ -177,6 +191,7 @@ class _Lister:
             missing_ok=missing_ok,
             empty_links=self.empty_links,
             skipped=self.skipped,
+            regions=self._region_files,
         )
         files = filter(self._is_image, files)
         firsts = list(islice(files, _MANY_FILES))
@@ -246,11 +261,16 @@ class _Lister:
         if masks.is_one:
             return
         folders = {masks.folder_for(path) for path in self.inputs if holds_images(path)}
-        for file in find.find_images(folders, exclude=outputs):
+        regions: list[Found] = []
+        for file in chain(find.find_images(folders, exclude=outputs, regions=regions), regions):
             self._unused_masks[file.path] = masks.name_of(file.path)
 
     def _with_masks(self, images: Iterable[Found], masks: Masks) -> Iterator[Found]:
-        for image in pairing.with_masks(images, masks, self.annotations):
+        paired = pairing.with_masks(images, masks, self.annotations)
+        if masks.lie_beside:  # pairing has gone through the whole listing
+            self._unused_masks |= {file.path: file.name for file in self._region_files}
+            self._region_files.clear()
+        for image in paired:
             if image.mask and not image.problem:
                 self._unused_masks.pop(image.mask.path, None)
             yield image
@@ -258,7 +278,9 @@ class _Lister:
     def _noted(self, image: Found) -> Found:
         self.channel_names.update(channel for channel, *_ in image.channels)
         if len(self.scans) < _MOST_SCANS and (
-            image.series or image.is_dicom or image.name.lower().endswith(MEDICAL_EXTENSIONS)
+            image.series
+            or image.is_dicom
+            or image.name.lower().endswith(formats.MEDICAL_EXTENSIONS)
         ):
             self.scans.append(image)
         return image

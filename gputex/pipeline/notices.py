@@ -91,7 +91,22 @@ def _absences(store: Store, form: RowForm) -> list[str]:
         warnings.append(f"No {sought} was found {where} {empty.of('image')}.")
     if listing.annotations.by_object:
         warnings += listing.annotations.check_objects(_objects(store, form))
+    if listing.annotations.regions and (unmeasured := Some(_unmeasured_regions(store, form))):
+        where = "in a whole tile" if options.tile else "to measure"
+        warnings.append(f"No pixel {where} was found for {unmeasured.of('region')}.")
     return warnings
+
+
+def _unmeasured_regions(store: Store, form: RowForm) -> Iterator[str]:
+    """Yield the regions that have no row, although others of their masks have."""
+    regions, measured = form.plan.listing.annotations.regions, dict[str, np.ndarray]()
+    for _, mask, numbers in _objects(store, form):
+        if mask in regions and numbers:
+            seen = measured.setdefault(mask, np.zeros(len(regions[mask].numbers), bool))
+            seen |= np.isin(regions[mask].numbers, numbers)
+    for mask, seen in measured.items():
+        for number in regions[mask].numbers[~seen].tolist():
+            yield f"{regions[mask].name_of(number) or 'unnamed'} (object {number} of {mask})"
 
 
 def _objects(store: Store, form: RowForm) -> Iterator[tuple[str, str | None, list[int]]]:

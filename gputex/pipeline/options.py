@@ -9,6 +9,7 @@ from gputex.files.annotations import Annotations
 from gputex.files.manifest import Manifest
 from gputex.files.paths import PathLike, absolute_paths, printable
 from gputex.files.read import AS_DECLARED, Reading
+from gputex.files.read.regions.names import as_text, parse_names
 from gputex.filters import parse_filters
 from gputex.pipeline.channels import Choice, is_several, parse_channels
 
@@ -28,6 +29,8 @@ class Options:
     has_filter_columns: bool = False
     """Whether the responses lie side by side in one row."""
     masks: str | None = None
+    roi: tuple[str, ...] = ()
+    """The names of the masks' regions that count, or none for all."""
     truth: str | None = None
     """A second set of label images, which are paired with the images as masks are."""
     match: str | None = None
@@ -54,12 +57,15 @@ class Options:
         """Return the options of a job whose rows are images, tiles, objects or volumes."""
         reading, listed = Reading.take(keywords), keywords.pop("manifest", None)
         manifest = None if listed is None else Manifest(listed)
-        given = cls(reading, **keywords)
+        roi = keywords.pop("roi", None)
+        given = cls(reading, roi=() if roi is None else parse_names(roi), **keywords)
         if isinstance(given.scheduler, str) and not given.scheduler.strip():  # an unset variable
             raise ValueError("The scheduler's address is empty; give one, such as tcp://HEAD:8786.")
         lists_masks = bool(manifest and manifest.has_masks)
         if lists_masks and given.masks is not None:
             raise ValueError("The manifest lists the masks; leave out `masks=`.")
+        if given.roi and given.masks is None and not lists_masks:
+            raise ValueError("`roi=` chooses among the named regions of masks; give `masks=` too.")
         filters = None if given.filter is None else str(parse_filters(given.filter, reading.ndim))
         channel, is_wide = parse_channels(given.channel), bool(given.wide)
         if channel is None and ((is_wide and not filters) or Annotations(given.match).has_channels):
@@ -89,8 +95,20 @@ class Options:
 
     def annotations(self, root: str) -> Annotations:
         """Return the columns of the images whose names are relative to this folder."""
-        roles = {"key": self.key, "label": self.label, "group": self.group}
-        return Annotations(self.match, self.metadata, manifest=self.manifest, root=root, **roles)
+        return Annotations(
+            self.match,
+            self.metadata,
+            manifest=self.manifest,
+            key=self.key,
+            label=self.label,
+            group=self.group,
+            root=root,
+            has_masks=self.has_masks,
+        )
+
+    def recorded_reading(self) -> dict[str, Any]:
+        """Return how the files were read and which regions counted, as an output records it."""
+        return self.reading.recorded() | {"roi": as_text(self.roi) or None}
 
     @property
     def mask_source(self) -> str | None:

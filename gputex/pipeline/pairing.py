@@ -19,7 +19,7 @@ _CHANNEL_PLACE = re.compile(r"[-_. ]\0|\0[-_. ]?")
 
 
 def with_masks(images: Iterable[Found], masks: Masks, annotations: Annotations) -> Iterator[Found]:
-    """Yield each image with its mask, or with the reason why it has none."""
+    """Return each image with its mask, or with the reason why it has none."""
     paired = PackedList(_with_mask(image, masks, annotations) for image in images)
     first_folder = {i.mask.path: _folder(i) for i in paired if i.mask and i.mask.is_loose}
     contested = {
@@ -27,11 +27,14 @@ def with_masks(images: Iterable[Found], masks: Masks, annotations: Annotations) 
         for image in (paired if first_folder else ())
         if image.mask and first_folder.get(image.mask.path, _folder(image)) != _folder(image)
     }
-    for image in paired:
+
+    def uncontested(image: Found) -> Found:
         if image.mask and image.mask.is_loose and image.mask.path in contested:
             problem = "has no mask of its own; lay out the masks in the same folders as the images."
-            image = image._replace(problem=image.problem or problem)
-        yield image
+            return image._replace(problem=image.problem or problem)
+        return image
+
+    return map(uncontested, paired)
 
 
 def whole_or_in_slices(

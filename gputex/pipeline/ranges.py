@@ -104,7 +104,8 @@ def signed_spans(pool: Pool, images: Sequence[Input], how: Sampling) -> Ends:
 
     The value that means no signal is the scanner's, so it does not depend on what is marked.
     """
-    images = [each for each in images if not each.path.lower().endswith(_NEVER_NEGATIVE)]
+    if not how.reading.normalize:
+        images = [each for each in images if not each.path.lower().endswith(_NEVER_NEGATIVE)]
     how = how._replace(is_wanted=can_be_negative, takes_all=True, values=SAMPLE_VALUES // 8)
     files = sample_files(pool, [image.without_mask() for image in images], how) if images else []
     samples = (sample for file in files for some in file.values.values() for sample in some)
@@ -183,7 +184,7 @@ def _values_for_a_range(
     page: Page, chosen: Sequence[Channel], window: tuple[slice, slice]
 ) -> list[np.ndarray]:
     """Return each channel's counted values. A stain is undefined where a colour is 0."""
-    is_stain = [page.find_channel(channel) in STAINS for channel in chosen]
+    is_stain = [page.find_channel(each) in STAINS and not page.is_normalized for each in chosen]
     read = page.read_channels([*chosen, *range(3 if any(is_stain) else 0)], *window)
     colours = read[len(chosen) :]
     is_lit = np.logical_and.reduce([each.values > 0 for each in colours]) if colours else None

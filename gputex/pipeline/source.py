@@ -15,6 +15,7 @@ from gputex.files.read.joined import join_channels
 from gputex.files.read.labels import placed_in
 from gputex.files.read.normalized import NormalizedImage
 from gputex.files.read.placement import placed_by_coordinates
+from gputex.files.read.regions import RegionPage, open_regions
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.volumes import Volumes
 from gputex.pipeline.workers.worker import Worker
@@ -36,6 +37,8 @@ class Source:
         self._most_objects: dict[int, int] = {}
         try:
             if image.mask:
+                self.masks = open_regions(image.mask, self.image, image.roi)
+            if image.mask and self.masks is None:
                 axes = reading.axes and reading.axes.replace("C", "")
                 self._files.append(open_image(image.mask, reading.for_labels()._replace(axes=axes)))
                 lengths = [len(self.image), *self.image.page_axes.values()]
@@ -83,9 +86,7 @@ class Source:
         if index not in self._most_objects:
             mask = self.mask(index)
             assert mask is not None
-            labels = mask.labels()
-            top = int(labels.max())  # far quicker than counting, and most masks count from 1
-            self._most_objects[index] = top if top <= _FEW_OBJECTS else len(Runs.of(labels).ids)
+            self._most_objects[index] = _most_objects(mask)
         return self._most_objects[index]
 
     @cached_property
@@ -172,6 +173,14 @@ class Source:
 def open_source(image: Input, reading: Reading, worker: Worker) -> Source:
     """Open an image, which stays open for its next part until the worker opens another."""
     return worker.hold((image, reading), lambda: Source(image, reading))
+
+
+def _most_objects(mask: Page) -> int:
+    if isinstance(mask, RegionPage):
+        return sum(1 for _ in mask.pieces())
+    labels = mask.labels()
+    top = int(labels.max())  # far quicker than counting, and most masks count from 1
+    return top if top <= _FEW_OBJECTS else len(Runs.of(labels).ids)
 
 
 def _open(image: Input, reading: Reading) -> Image:

@@ -8,16 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gputex.core.objects import Runs
 from gputex.files.read import Channel, Image, ImageError, Page, Pixels
 from gputex.files.read.errors import ChoiceError
 from gputex.files.read.grid import Turn
-from gputex.files.read.labels import LabelBox, box_at, check_grid
+from gputex.files.read.labels import box_at, check_grid
 from gputex.pipeline import resampling
 from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.resampling import Axis
+from gputex.pipeline.volume_objects import Box, VolumeObjects, objects_in
 
-Box = tuple[slice, ...]
 _LONGEST_SIDE = 1 << 16  # more new voxels than this along an axis mean a mistake in the unit
 _PLAIN_STACK = "if it is a stack of slices, pass `axes='ZYX'`"
 
@@ -71,7 +70,7 @@ class Volumes:
         self.shape = (self.pages.shape[1], *self.first.shape)
         self.turn = self.image.grid.turn_towards() if self.image.grid else Turn()
         self._axes = self._new_axes()
-        self._objects: tuple[list[int], LabelBox, list[Place]] | None = None
+        self._objects: tuple[list[int], VolumeObjects, list[Place]] | None = None
         self._whole: dict[tuple[int, Channel], bool] = {}
 
     def __len__(self) -> int:
@@ -127,11 +126,11 @@ class Volumes:
         """Yield each place's voxels: resampled, kept, in the patient's axes if known."""
         joint = _joint_box(places)
         stored = self._read(volume, joint, chosen)
-        labels = self._labelled(volume)[0] if self.source.masks else None
+        objects = self._labelled(volume)[0] if self.source.masks else None
         for number, box, axes in places:
             part = box_at([a.start - b.start for a, b in zip(box, joint, strict=True)], _sizes(box))
             found = [pixels.at(part) for pixels in stored]
-            inside = None if labels is None else labels.at(box) == number
+            inside = None if objects is None else objects.inside(number, box)
             if self.reading.spacing:
                 inside = None if inside is None else resampling.resample_mask(inside, axes)
                 found = [
@@ -175,24 +174,17 @@ class Volumes:
             axes[axis] = Axis.of(self.shape[axis], spacing[axis], new, is_cubic)
         return axes
 
-    def _labelled(self, volume: int) -> tuple[LabelBox, list[Place]]:
+    def _labelled(self, volume: int) -> tuple[VolumeObjects, list[Place]]:
         """The last mask stays, since all times may share it."""
         source, pages = self.source, self.pages[volume].tolist()
         numbers = list(map(source.mask_number, pages))
         if self._objects is None or self._objects[0] != numbers:
-            found = LabelBox.of(filter(None, map(source.mask, pages)))
-            self._objects = numbers, found, self._places_in(found) if found.labels.size else []
+            found, places = objects_in(source.mask, pages), []
+            for number, corner, size in found.boxes:
+                axes = list(map(Axis.near, self._axes, corner, size))
+                places.append(Place(number, tuple(axis.span for axis in axes), axes))
+            self._objects = numbers, found, places
         return self._objects[1:]
-
-    def _places_in(self, found: LabelBox) -> list[Place]:
-        runs, places = Runs.of(found.labels), []
-        if (problem := runs.problem()) and self.source.masks:
-            raise ImageError(self.source.masks.path, problem)
-        corners, sizes = runs.boxes()
-        for number, corner, size in zip(runs.ids, found.corner + corners, sizes, strict=True):
-            axes = list(map(Axis.near, self._axes, corner, size))
-            places.append(Place(int(number), tuple(axis.span for axis in axes), axes))
-        return places
 
     def _read(self, volume: int, box: Box, chosen: Sequence[Channel]) -> list[Pixels]:
         first, shape = self.first, _sizes(box)

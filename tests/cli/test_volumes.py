@@ -229,7 +229,7 @@ def test_a_folder_of_dicom_and_its_faults_name_no_patient(gputex):
     written = b"".join(path.read_bytes() for path in Path().glob("t.*")) + "".join(said).encode()
     assert scans.SECRET.encode() not in written
     assert b"19670231" not in written
-    assert "RTSTRUCT" in str(reasons("in/uneven", masks="in/two/contours.dcm"))
+    assert "no contours" in str(reasons("in/uneven", masks="in/two/contours.dcm"))
 
 
 def test_a_series_of_several_times_takes_its_folders_mask(gputex):

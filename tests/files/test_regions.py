@@ -15,7 +15,7 @@ from gputex.files.read.regions import open_regions, polygons, region_names
 from gputex.files.read.regions.names import as_text, parse_names
 from tests import regions
 from tests.regions import feature, overlapping, rectangle, square, write_geojson, write_rtstruct
-from tests.scans import SECRET, noise, scan, sitk, write_scan, write_slice
+from tests.scans import SECRET, noise, scan, sitk, two_objects, write_scan, write_slice
 
 WRITERS = {
     "rt.dcm": lambda name, _: write_rtstruct(name, regions.contours_of_overlapping()),
@@ -85,6 +85,24 @@ def test_label_maps_keep_their_numbers():
     for name, numbers in [("map.dcm", (1, 2)), ("a.seg.nrrd", (7, 3))]:
         found = voxels(name)
         np.testing.assert_array_equal([found[k] for k in numbers], [tumour & ~organ, organ])
+
+
+def test_a_label_that_slicers_header_does_not_list_is_still_an_object():
+    image = scan(two_objects())
+    for field, value in {"Name": "GTV", "Layer": "0", "LabelValue": "3"}.items():
+        image.SetMetaData(f"Segment0_{field}", value)
+    write_scan("a.seg.nrrd", image)
+    with open_image("a.nii") as opened:
+        found = [page.labels() for page in open_regions("a.seg.nrrd", opened)]
+    np.testing.assert_array_equal(found, two_objects())
+
+
+@pytest.mark.parametrize("name", ["rt.dcm", "layers.seg.nrrd"])
+def test_regions_shrink_with_their_scan(name):
+    WRITERS[name](name, overlapping())
+    rows, columns = ((np.arange(7) + 0.5) * 1.8 / side for side in (0.9, 0.8))
+    wanted = overlapping()["GTV"][:, rows.astype(int)][..., columns.astype(int)]
+    np.testing.assert_array_equal(voxels(name, mpp=1800)[1], wanted)
 
 
 def test_ibsis_contours_give_the_voxels_of_its_mask(data):

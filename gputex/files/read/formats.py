@@ -61,8 +61,6 @@ _NOT_READ = {
     ("FreeSurfer's or MINC's format", "with nibabel: nib-convert IN OUT.nii.gz"): ".mgh .mgz .mnc",
     ("HDF5", "with h5py and numpy.save"): ".h5 .hdf5 .hdf .he5",
     ("a MATLAB file", "with scipy.io.loadmat and numpy.save"): ".mat",
-    ("DICOM's RTSTRUCT of contours", "to a label volume, in NIfTI or NRRD"): "RTSTRUCT",
-    ("a DICOM segmentation", "to a label volume, in NIfTI or NRRD"): "DICOM-SEG",
     (
         "a raster format",
         "with gdal_translate IN OUT.tif",
@@ -79,6 +77,12 @@ NOT_READ = {
     for extension in extensions.split()
 }
 """What each other image format is, and a way to convert it, by its extension or name."""
+REGIONS = {"RTSTRUCT": "DICOM's RTSTRUCT", "DICOM-SEG": "DICOM SEG", ".geojson": "GeoJSON"}
+"""The formats that hold only regions."""
+NOT_READ |= {
+    name: f"{kind}, which marks regions of an image; only `masks=` takes it"
+    for name, kind in REGIONS.items()
+}
 
 _HEAD_BYTES = 132
 _SIGNATURES = re.compile(
@@ -115,7 +119,7 @@ class NoPictureError(UnusableError):
 
 
 class NotReadError(UnusableError):
-    """The file is an image, in the format of this extension."""
+    """The file is an image or its regions, in the format of this extension."""
 
     def __init__(self, extension: str) -> None:
         super().__init__(f"is {NOT_READ[extension]}.")

@@ -42,6 +42,8 @@ class Image:
     """The distance between slices in micrometres, if the file says."""
     grid: Grid | None = None
     """Where a medical image lies in space."""
+    space: str = ""
+    """DICOM's frame of reference, which tells whose space that is. It is never shown."""
     held_bytes: int = 0
     """How much stays in memory once any page is read, where all are decoded together."""
     place: Georeference = NOWHERE

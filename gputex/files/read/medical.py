@@ -60,7 +60,7 @@ class ScanPage(Page):
             raise ImageError(
                 self.path,
                 f"has {self.samples} layers or components, but a label image has one; save "
-                "segments that overlap as masks of their own.",
+                "segments that overlap as .seg.nrrd, with their names.",
             )
         if not self.rounding:
             return super().stored_labels(rows, columns, valid)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -70,11 +70,22 @@ class NormalizedImage(Image):
 
     def _moments(self, pages: range, chosen: Sequence[Channel]) -> list[Moments]:
         if new := [channel for channel in chosen if (pages, channel) not in self.moments]:
-            found = [Moments()] * len(new)
-            for read in _windows((Image.page(self, index) for index in pages), new):
-                found = [a.including(b.counted()) for a, b in zip(found, read, strict=True)]
+            found = _moments_of((Image.page(self, index) for index in pages), tuple(new))
             self.moments |= {(pages, c): each for c, each in zip(new, found, strict=True)}
         return [self.moments[pages, channel] for channel in chosen]
+
+
+def normalized(page: Page, factor: float) -> Page:
+    """Return a page that is a whole picture, in deviations from its mean times a factor."""
+    moments = cache(partial(_moments_of, [page]))
+    return _Normalized(page, lambda chosen: moments(tuple(chosen)), factor)
+
+
+def _moments_of(pages: Iterable[Page], chosen: tuple[Channel, ...]) -> list[Moments]:
+    found = [Moments()] * len(chosen)
+    for read in _windows(pages, chosen):
+        found = [own.including(new.counted()) for own, new in zip(found, read, strict=True)]
+    return found
 
 
 def _windows(pages: Iterable[Page], chosen: Sequence[Channel]) -> Iterator[list[Pixels]]:
@@ -92,7 +103,7 @@ class _Normalized(SameChannels):
         self, base: Page, moments: Callable[[Sequence[Channel]], list[Moments]], factor: float
     ) -> None:
         super().__init__(base)
-        self.moments, self.factor = moments, factor
+        self.moments, self.factor, self.is_normalized = moments, factor, True
 
     @property
     def dtype(self) -> np.dtype:

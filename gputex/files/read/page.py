@@ -107,6 +107,7 @@ class Page:
     copies: int = 1
     """How many times over the decoder holds the samples of a block."""
     lossy: bool = False
+    is_normalized: bool = False
     fetch_grey: Fetch | None = None
     """Gives what ``to_gray`` would, where the decoder can do so without keeping the colours."""
     path: str = ""
@@ -253,6 +254,14 @@ class Page:
     def labels(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
         """The page as a mask: its stored labels, and 0 where it has no data."""
         return self.stored_labels(rows, columns, self.has_data(rows, columns))
+
+    def layers(self, rows: slice = ALL, columns: slice = ALL) -> list[np.ndarray]:
+        """The page as label images, in one of which each object is whole. Regions may overlap."""
+        return [self.labels(rows, columns)]
+
+    def inside(self, number: int, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
+        """Where one object of a mask is."""
+        return self.labels(rows, columns) == number
 
     def has_data(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray | None:
         """The pixels that the file does not mark as no data, or None for all."""

@@ -18,8 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.files.annotations import Annotations
 from gputex.files.paths import printable
 from gputex.files.read import Channel
+from gputex.files.read.regions.names import RegionNames
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.rows.form import KEYS
@@ -49,6 +51,8 @@ _TABLES = (
     # The rows of format 1 wait here until their files have been looked at.
     "TABLE IF NOT EXISTS chunks (stamp TEXT, part INT, parts INT, plan INT, rows BLOB,"
     " PRIMARY KEY (stamp, part))",
+    # The names of each mask's regions, for the rows of files that can no longer be reached.
+    "TABLE IF NOT EXISTS regions (mask TEXT PRIMARY KEY, names TEXT)",
     # The id is the image's number in the plan. Those past the plan's are of files that cannot be
     # reached, and are listed only for their rows.
     "TEMP TABLE found (id INTEGER PRIMARY KEY, name TEXT, label TEXT, channels TEXT, stamp TEXT,"
@@ -212,6 +216,16 @@ class Store:
                 insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, ?, 0, NULL)"
                 self._run(insert, [self._next_id(), link.name, link.label, link.name, reason])
         self.mark_done()
+        self._share_regions(listing.annotations)
+
+    def _share_regions(self, annotations: Annotations) -> None:
+        """Store the names of this run's regions, and give it those of the rows that are kept."""
+        names = ((mask, json.dumps(own.by_number())) for mask, own in annotations.regions.items())
+        self._database.executemany("REPLACE INTO regions VALUES (?, ?)", names)
+        query = "SELECT * FROM regions WHERE mask IN (SELECT mask_name FROM found WHERE id >= ?)"
+        for mask, text in self._run(query, [self._planned]).fetchall():
+            by_number = {int(number): name for number, name in json.loads(text).items()}
+            annotations.name_regions({mask: RegionNames.of(by_number)})
 
     def _next_id(self) -> int:
         return self._value("SELECT coalesce(max(id) + 1, 0) FROM found")

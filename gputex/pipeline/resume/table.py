@@ -46,7 +46,7 @@ def stored_table(store: Store, form: RowForm) -> Batches:
         masks = [chunk.mask for chunk in chunks]
         has_files = not options.wide and any(chunk.files for chunk in chunks)
         objects = [0] * len(chunks)
-        if has_files or annotations.by_object:
+        if has_files or annotations.by_object or annotations.regions:
             each = [
                 chunk for chunk, count in zip(chunks, counts, strict=True) for _ in range(count)
             ]

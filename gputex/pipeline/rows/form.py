@@ -54,7 +54,7 @@ def given_settings(features: FeatureSet, options: Options) -> dict[str, Any]:
         "channel": channels.stored(options.channel),
         "wide": options.wide or options.has_filter_columns or None,
         "masks": masks and printable(Path(masks).name),
-        **options.reading.recorded(),
+        **options.recorded_reading(),
     }
 
 

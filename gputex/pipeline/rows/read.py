@@ -1,6 +1,7 @@
 """Reading one part of an image as batches of equal tiles, with the keys of their rows."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gputex.core.objects import Runs
 from gputex.core.pixels import Pixels, pixel_type, tile_view
 from gputex.descriptors import FeatureSet
 from gputex.files.read import ALL, ImageError, Page, views
+from gputex.files.read.regions import RegionPage
 from gputex.pipeline.filtering import fitted_to, regions_to_measure
 from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.rows.batch import Batch, as_one_image
@@ -104,39 +106,38 @@ class Reader:
     ) -> PixelStats:
         page, mask = source.page(index), source.mask(index)
         window, tops, lefts = self._window(page, part)
-        measures, inside, regions = self.form.measures(page), None, None
+        measures, numbers = self.form.measures(page), self.form.channel_numbers(page)
+        layers: Sequence[np.ndarray | None] = [None]
+        inside = None
         if mask is None:
             found = page.read_channels(measures.channels, *window)
         else:
-            regions = _objects(mask, window, None if self.tile else part.rows)
-            inside = regions != 0
-            needed = inside
+            layers = _objects(mask, window, None if self.tile else part.rows)
+            inside = needed = reduce(np.logical_or, [labels != 0 for labels in layers])
             if self.form.features.is_filtered:  # filters read the pixels round the objects too
                 needed = np.broadcast_to(inside.any(), inside.shape)
             found = views.read_where(page, measures.channels, window, needed)
-        wanted = self._wanted_tiles(found[0], inside) if self.form.has_extents else None
-        if regions is not None:
-            regions = self._tiles(regions, wanted)
-        size = measured_size(source, index)
+        size, before = measured_size(source, index), len(batches)
         stats = [
             PixelStats(pixel_type(page.dtype), _axes(page), sizes=[(index, size)] if size else ())
         ]
-        if wanted is not None and not wanted.any():
-            return stats[0]
-        for k, pixels, measure in zip(
-            self.form.channel_numbers(page), found, measures, strict=True
-        ):
-            tiles = pixels.changed(lambda plane: self._tiles(plane, wanted))
-            tiles = without_outliers(tiles, self.form.plan.reading.outliers, regions)
-            keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
-            if self.form.has_extents:
-                keys = keys if wanted is None else keys[wanted.ravel()]
-                keys = _with_extents(keys, tiles, regions, page.scale)
-            chosen = fitted_to(measure.features, source, index)
-            chosen.check_filters(tiles.values.shape[1:])
-            batches += self._batch(owner, k, chosen, tiles, keys, regions).split()
-            if self._counts_pixels:
-                stats.append(self._counts(pixels.within(inside), k))
+        for labels in layers:
+            wanted = self._wanted_tiles(found[0], labels) if self.form.has_extents else None
+            if wanted is not None and not wanted.any():
+                continue
+            regions = None if labels is None else self._tiles(labels, wanted)
+            for k, pixels, measure in zip(numbers, found, measures, strict=True):
+                tiles = pixels.changed(partial(self._tiles, wanted=wanted))
+                tiles = without_outliers(tiles, self.form.plan.reading.outliers, regions)
+                keys = _tile_keys(index, tops, lefts, page.scale, k, page.z, page.t)
+                if self.form.has_extents:
+                    keys = keys if wanted is None else keys[wanted.ravel()]
+                    keys = _with_extents(keys, tiles, regions, page.scale)
+                chosen = fitted_to(measure.features, source, index)
+                chosen.check_filters(tiles.values.shape[1:])
+                batches += self._batch(owner, k, chosen, tiles, keys, regions).split()
+        if self._counts_pixels and len(batches) > before:
+            stats += map(self._counts, [pixels.within(inside) for pixels in found], numbers)
         return PixelStats.joined(stats)
 
     def _window(self, page: Page, part: Part) -> tuple[tuple[slice, slice], range, range]:
@@ -150,8 +151,9 @@ class Reader:
         lefts = range(columns.start * stride, columns.stop * stride, stride)
         return (slice(tops[0], tops[-1] + tile), slice(lefts[0], lefts[-1] + tile)), tops, lefts
 
-    def _wanted_tiles(self, pixels: Pixels, inside: np.ndarray | None) -> Any:
+    def _wanted_tiles(self, pixels: Pixels, labels: np.ndarray | None) -> Any:
         """Return which tiles hold some object or tissue, or None for all. Others give no rows."""
+        inside = None if labels is None else labels != 0
         if self.form.plan.reading.tissue:
             _, valid, outline = pixels.within(inside)
             inside = valid if outline is None else outline
@@ -233,12 +235,13 @@ def _at_least(pixels: Pixels, side: int) -> Pixels:
     return pixels.changed(lambda array: np.pad(array, margins))
 
 
-def _objects(mask: Page, window: tuple[slice, slice], some: range | None) -> np.ndarray:
-    """Return a mask's labels: all, or only ``some`` of its objects in ascending order."""
-    labels = mask.labels(*window)
-    runs = Runs.of(labels)
-    if problem := runs.problem():
+def _objects(mask: Page, window: tuple[slice, slice], some: range | None) -> list[np.ndarray]:
+    """Return a mask's layers of labels: with all its objects, or ``some`` in ascending order."""
+    layers = mask.layers(*window)
+    runs = list(map(Runs.of, layers))
+    if not isinstance(mask, RegionPage) and (problem := runs[0].problem()):
         raise ImageError(mask.path, problem)
     if some is None:
-        return labels
-    return labels * np.isin(labels, runs.ids[some.start : some.stop])
+        return layers
+    wanted = np.sort(np.concatenate([each.ids for each in runs]))[some.start : some.stop]
+    return [labels * np.isin(labels, wanted) for labels in layers]

@@ -63,7 +63,7 @@ def _image(files: list[DicomFile], reading: Reading) -> Image:
         return arrays.set_place(page, axes, position)
 
     pages = arrays.page_axes(axes, numbers.shape)
-    image = Image(int(np.prod([*pages.values()])), make, pages, uniform=True)
+    image = Image(int(np.prod([*pages.values()])), make, pages, uniform=True, space=first.space)
     medical.with_place(image, grid, first.sizes)
     if not first.sizes:
         image.pixel_size = None

@@ -76,6 +76,7 @@ class DicomFile:
         """Of a voxel along x, y and perhaps z in millimetres, or nothing."""
         if self.sizes:
             self.sizes += own[0].numbers("SpacingBetweenSlices", 1)
+        self.space = "".join(top.words("FrameOfReferenceUID"))
         self.is_part = pixels.count == 1 or bool(top.get("ConcatenationUID"))
         """Whether it joins the other files of its series."""
         self.parts = int(top.number("InConcatenationTotalNumber", 1))

@@ -2,6 +2,7 @@
 
 Each region is an object with a number and a name. Polygons are cut off at the image's edge. A
 region on slices that a volume lacks is refused, but an image of one slice takes its own part.
+DICOM regions are refused on a DICOM image in another frame of reference.
 
 RTSTRUCT
     The number and the name are the ROI's. A voxel is inside if its centre is inside an odd number
@@ -14,6 +15,7 @@ DICOM SEG
     fractional segment holds the voxels that have at least half the greatest possible value.
 ``.seg.nrrd``
     The number is the segment's label value or, if layers repeat those, its place in the list.
+    In a file of one layer, labels that the header does not list are regions with no name.
 GeoJSON
     Each feature that has an area is a region, and its number is its place in the file, from 1. The
     name is QuPath's class, or else the property ``class`` or ``name``. A pixel is inside if its
@@ -28,7 +30,7 @@ from gputex.files.paths import printable
 from gputex.files.read import formats
 from gputex.files.read.errors import errors_of
 from gputex.files.read.image import Image
-from gputex.files.read.regions.names import chosen_names
+from gputex.files.read.regions.names import RegionNames
 from gputex.files.read.regions.pages import RegionFile, RegionPage, region_pages
 
 __all__ = ["RegionPage", "open_regions", "region_names"]
@@ -49,8 +51,8 @@ def open_regions(path: str, image: Image, wanted: Sequence[str] = ()) -> Image |
     with errors_of(printable(path)):
         if (file := _read(path)) is None:
             return None
-        numbers = [*chosen_names(file.names, wanted)]
-        return region_pages(printable(path), image, file.placed(image, numbers), max(numbers))
+        numbers = RegionNames.of(file.names).chosen(wanted).numbers.tolist()
+        return region_pages(printable(path), image, file.placed(image, numbers))
 
 
 def _read(path: str) -> RegionFile | None:

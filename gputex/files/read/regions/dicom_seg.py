@@ -13,7 +13,7 @@ from gputex.files.read.errors import UnusableError
 from gputex.files.read.grid import Grid, Turn
 from gputex.files.read.image import Image
 from gputex.files.read.labels import LabelBox, check_grid
-from gputex.files.read.regions.pages import Draw, cropped, from_boxes
+from gputex.files.read.regions.pages import Draw, check_space, cropped, from_boxes
 
 _LONGEST_FIELD = 1 << 12  # a longer one is read only if it is needed
 
@@ -26,6 +26,7 @@ class Segmentation:
             raise UnusableError("is one of several files of a concatenation; join them first.")
         self.dataset, self.pixels = dataset, PixelData(path, dataset)
         self.is_label_map = dataset.SegmentationType == "LABELMAP"
+        self.space = dataset.get("FrameOfReferenceUID")
         self.least = 1.0
         """The least value that is inside a segment."""
         if dataset.SegmentationType == "FRACTIONAL":
@@ -38,6 +39,7 @@ class Segmentation:
 
     def placed(self, image: Image, numbers: Sequence[int]) -> Draw:
         check_grid(image)
+        check_space(self.space, image)
         parts: dict[int, list[LabelBox]] = defaultdict(list)
         with quietly():
             frames = [*self._frames()]
@@ -82,7 +84,7 @@ class Segmentation:
             return grid.fit_into(image.grid)
         if (
             len(image) > 1
-            or image[0].shape != self.pixels.shape
+            or image.page(0, 0).shape != self.pixels.shape
             or (grid and self.pixels.count > len(self.names))
         ):
             lacking = "the image has" if grid else "its frames have"

@@ -1,8 +1,9 @@
 """Regions as the pages of a mask, which are drawn a window at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -42,9 +43,9 @@ class RegionFile(Protocol):
 class RegionPage(Page):
     """The regions on a page of an image. Where they overlap, ``labels`` has the last one's."""
 
-    def __init__(self, onto: Page, draw: Draw, dtype: np.dtype) -> None:
+    def __init__(self, onto: Page, draw: Draw) -> None:
         planes = [lambda *window: self.labels(*window)[..., None]]
-        super().__init__(onto.shape, planes, dtype, scale=onto.scale, block=(1, 1))
+        super().__init__(onto.shape, planes, np.dtype(np.uint32), scale=onto.scale, block=(1, 1))
         self._draw = partial(draw, onto)
 
     def pieces(self, rows: slice = ALL, columns: slice = ALL) -> Iterable[Piece]:
@@ -59,7 +60,6 @@ class RegionPage(Page):
         return labels
 
     def layers(self, rows: slice = ALL, columns: slice = ALL) -> list[np.ndarray]:
-        """Return one label image or more, so that each region is whole in one of them."""
         window = self._clipped(rows, columns)
         layers = [self._blank(*window)]
         for piece in self.pieces(*window):
@@ -71,7 +71,6 @@ class RegionPage(Page):
         return layers
 
     def inside(self, number: int, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
-        """Return where one region is."""
         window = self._clipped(rows, columns)
         inside = self._blank(*window, bool)
         for piece in self._draw(*window, number):
@@ -87,13 +86,25 @@ class RegionPage(Page):
         return np.zeros(shape, dtype or self.stored_type)
 
 
-def region_pages(path: str, image: Image, draw: Draw, greatest: int) -> Image:
-    """Return the masks of an image, whose regions are numbered up to ``greatest``."""
+def region_pages(path: str, image: Image, draw: Draw) -> Image:
+    """Return the masks of an image."""
+    axes = image.page_axes or {"P": len(image)}
 
     def make(index: int) -> Page:
-        return RegionPage(image.page(index), draw, np.min_scalar_type(greatest))
+        onto = image.page(index)
+        if "Z" not in axes and "P" in axes:  # pages that have no name are taken as slices
+            onto.z = index // math.prod([*axes.values()][[*axes].index("P") + 1 :]) % axes["P"]
+        return RegionPage(onto, draw)
 
     return Image(len(image), make, image.page_axes, path=path, reading=image.reading.for_labels())
+
+
+def check_space(own: Any, image: Image) -> None:
+    """Refuse regions that name another frame of reference than their image does."""
+    if own and image.space and own != image.space:
+        raise UnusableError(
+            "was drawn on another scan: its Frame of Reference UID is not the image's."
+        )
 
 
 def from_boxes(parts: Mapping[int, Sequence[LabelBox]]) -> Draw:
@@ -104,13 +115,19 @@ def from_boxes(parts: Mapping[int, Sequence[LabelBox]]) -> Draw:
 
     def draw(onto: Page, rows: slice, columns: slice, only: int | None) -> Iterator[Piece]:
         z = onto.z or 0
+        # The stored voxel under each pixel's centre, for a page that may have been shrunk.
+        ys, xs = (
+            ((np.arange(span.start, span.stop) + 0.5) * step).astype(np.intp)
+            for span, step in zip((rows, columns), onto.scale, strict=True)
+        )
         for number in boxes if only is None else boxes.keys() & {only}:
             (first, top, left), voxels = boxes[number]
-            y, x = max(rows.start, top), max(columns.start, left)
-            if first <= z < first + len(voxels) and y < rows.stop and x < columns.stop:
-                part = voxels[z - first, y - top : rows.stop - top, x - left : columns.stop - left]
+            if first <= z < first + len(voxels):
+                y0, y1 = ys.searchsorted([top, top + voxels.shape[1]])
+                x0, x1 = xs.searchsorted([left, left + voxels.shape[2]])
+                part = voxels[z - first].take(ys[y0:y1] - top, 0).take(xs[x0:x1] - left, 1)
                 if part.any():
-                    yield Piece(number, (y, x), part)
+                    yield Piece(number, (rows.start + y0, columns.start + x0), part)
 
     return draw
 

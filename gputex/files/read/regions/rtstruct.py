@@ -13,11 +13,11 @@ from gputex.files.read.grid import Grid
 from gputex.files.read.image import Image
 from gputex.files.read.labels import LabelBox, check_grid
 from gputex.files.read.regions import polygons
-from gputex.files.read.regions.pages import Draw, cropped, from_boxes
+from gputex.files.read.regions.pages import Draw, check_space, cropped, from_boxes
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _SLACK = 0.25  # of a voxel: how far a contour may lie from its slice
-_FIX = "use the scan that they were drawn on"
+_FIX = "use the scan that they were drawn on, or choose other regions with `roi=`"
 _FARTHEST = 1e5  # millimetres
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -37,8 +37,9 @@ class StructureSet:
         rois = {int(roi.ROINumber): roi for roi in dataset.StructureSetROISequence}
         # Objects count from 1, but some planning systems count from 0.
         self._shift = max(0, 1 - min(rois, default=1))
-        self._rois = {k + self._shift: roi for k, roi in rois.items() if k in self.contours}
-        self.names = {k: str(roi.get("ROIName") or "").strip() for k, roi in self._rois.items()}
+        rois = {k + self._shift: roi for k, roi in rois.items() if k in self.contours}
+        self.names = {k: str(roi.get("ROIName") or "").strip() for k, roi in rois.items()}
+        self._spaces = {k: roi.get("ReferencedFrameOfReferenceUID") for k, roi in rois.items()}
 
     def placed(self, image: Image, numbers: Sequence[int]) -> Draw:
         if not image.grid or image.grid.is_flat:
@@ -46,6 +47,8 @@ class StructureSet:
                 "has contours in the patient's coordinates, but the image has no position."
             )
         check_grid(image)
+        for number in numbers:
+            check_space(self._spaces[number], image)
         return from_boxes({number: [*self._slices(number, image.grid)] for number in numbers})
 
     def _slices(self, number: int, grid: Grid) -> Iterator[LabelBox]:
@@ -85,9 +88,7 @@ class StructureSet:
             planes[axis, plane][ring.tobytes()] = ring
         steps = np.diff(sorted(plane for axis, plane in planes))
         if len(steps) > 1 and 1 < steps.min() == np.median(steps):
-            raise UnusableError(
-                f"{its} on only one slice in {steps.min()}; {_FIX}, or fill them in."
-            )
+            raise UnusableError(f"{its} on only one slice in {steps.min()}; {_FIX}.")
         return planes
 
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gputex.files.read import formats
 from gputex.files.read.errors import UnusableError
 from gputex.files.read.image import Image
@@ -43,6 +45,9 @@ class Segments:
             masks.path, masks.reading = self.path, reading
             for layer, values in by_layer.items():
                 corner, labels = LabelBox.of(_fitted(_layer(masks, layer), image))
+                if masks[0].samples == 1 and len(numbers) == len(self.names):
+                    unlisted = np.setdiff1d(labels[labels > 0], [*values, *values.values()])
+                    values |= {value: value for value in unlisted.tolist()}
                 parts |= {k: cropped(corner, labels == value) for k, value in values.items()}
         return from_boxes(parts)
 
@@ -70,7 +75,7 @@ def _fitted(labels: Image, image: Image) -> Image:
     labels = placed_in(image, labels)
     depth = len(image) // image.page_axes.get("T", 1)
     own, wanted = (
-        (*each.shape[::-1], n) for each, n in ((labels[0], len(labels)), (image[0], depth))
+        (*each.shape[::-1], n) for each, n in ((labels[0], len(labels)), (image.page(0, 0), depth))
     )
     if own != wanted:
         sizes = ("×".join(map(str, each)) for each in (own, wanted))
