@@ -12,10 +12,9 @@ import gputex
 from gputex.core.errors import ReportWarning
 from gputex.descriptors import geometry
 from gputex.texture import map_job
-from tests import needs, samples
+from tests import samples
 from tests.samples import assert_close
 
-da = needs.package("dask.array")
 BANK = "log:sigma=1.5,none,wavelet:name=haar:band=LH,gabor:wavelength=3:angle=30+150"
 FEATURES = "firstorder:range=tile:levels=8,glcm:width=16,riu2"
 cpu = {"device": "cpu"}
@@ -119,11 +118,15 @@ def test_a_map_is_that_of_each_response_without_seams(step, device, monkeypatch)
     monkeypatch.setattr(map_job, "PIECE_VALUES", {"cpu": 2**14, "cuda": 2**14})
     assert_close(gputex.feature_map(image, chosen, filter=bank, **options, device=device), expected)
     if device == "cpu":
+        import dask.array as da
+
         lazy = gputex.feature_map(da.from_array(image, 22), chosen, filter=bank, **options)
         assert_close(lazy.compute(), expected)
 
 
 def test_dask_tiles_give_lazy_responses_and_features():
+    import dask.array as da
+
     tiles = samples.tiles((4, 16, 16))
     lazy = da.from_array(tiles, (2, 16, 16))
     assert_array_equal(gputex.filtered(lazy, BANK).compute(), gputex.filtered(tiles, BANK))

@@ -5,12 +5,13 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
-import pywt
 from scipy import ndimage
 from skimage.filters import gabor
 
 from gputex.filters import parse_filters, planar
+from tests import needs
 
+pywt = needs.package("pywt")
 EVERY_KIND = {
     2: "none,mean:size=3,log:sigma=1+2,laws:kernel=L5E3+E5S5:invariant=true:energy=2,"
     "gabor:sigma=2:wavelength=5:gamma=1.5:angles=3:average=false,wavelet:name=db2:level=1+2",
