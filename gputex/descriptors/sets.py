@@ -167,8 +167,13 @@ class FeatureSet(tuple[Feature, ...]):
 
     @property
     def spacing(self) -> Spacing:
-        """What the filters take for the size of a pixel."""
-        return self._of_responses[0].spacing if self.is_filtered else None
+        """What the filters and ``shape`` take for the size of a pixel."""
+        return next((f.spacing for f in self if isinstance(f, OfResponse | Shape)), None)
+
+    @property
+    def has_lengths(self) -> bool:
+        """Whether any value depends on the size of a pixel."""
+        return self.has_shape or any(each.has_lengths for each in self.filters)
 
     @property
     def _ndim(self) -> int:

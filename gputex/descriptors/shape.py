@@ -1,6 +1,5 @@
 """The feature that measures the mask, and not the pixels."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,18 +40,35 @@ class Shape(Feature, name="shape"):
 
     dimensions: ClassVar[tuple[int, ...]] = (2, 3)
 
+    @property
+    def ndim(self) -> int:
+        return 2
+
+    @property
+    def spacing(self) -> Spacing:
+        return None
+
     def in_volumes(self) -> Feature:
-        return _ShapeInSpace(3)
+        return _ShapeInSpace(3, self.spacing)
 
     def with_spacing(self, spacing: Spacing) -> Feature:
-        return _ShapeInSpace(2, spacing) if spacing else self
+        return _ShapeInSpace(self.ndim, spacing)
 
     @property
     def columns(self) -> list[str]:
-        return list(geometry.COLUMNS[2])
+        return list(geometry.COLUMNS[self.ndim])
 
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        return _measured(counting, block, None)
+        pixels = block.pixels
+        masks = block.mask if block.outline is None else block.outline
+        if pixels.dtype.kind == "f":
+            masks = pixels == pixels if masks is None else masks & (pixels == pixels)
+        steps = self.spacing or (1,) * self.ndim
+        if masks is None:
+            whole = geometry.measure(np.ones(pixels.shape[1:], bool), steps)
+            return counting.xp.asarray(np.tile(whole, (len(pixels), 1)))
+        rows = [geometry.measure(mask, steps) for mask in to_host(masks)]
+        return counting.xp.asarray(np.array(rows))
 
     @property
     def invariances(self) -> Invariance:
@@ -79,28 +95,3 @@ class _ShapeInSpace(Shape):
     @property
     def options(self) -> dict[str, Any]:
         return {}
-
-    def in_volumes(self) -> Feature:
-        return replace(self, ndim=3)
-
-    def with_spacing(self, spacing: Spacing) -> Feature:
-        return replace(self, spacing=spacing)
-
-    @property
-    def columns(self) -> list[str]:
-        return list(geometry.COLUMNS[self.ndim])
-
-    def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        return _measured(counting, block, self.spacing)
-
-
-def _measured(counting: Counting, block: Block, spacing: Spacing) -> Array:
-    pixels = block.pixels
-    masks = block.mask if block.outline is None else block.outline
-    if pixels.dtype.kind == "f":
-        masks = pixels == pixels if masks is None else masks & (pixels == pixels)
-    steps = spacing or (1,) * (pixels.ndim - 1)
-    if masks is None:
-        whole = geometry.measure(np.ones(pixels.shape[1:], bool), steps)
-        return counting.xp.asarray(np.tile(whole, (len(pixels), 1)))
-    return counting.xp.asarray(np.array([geometry.measure(each, steps) for each in to_host(masks)]))

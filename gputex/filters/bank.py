@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby, product
 from typing import Any, TypeAlias
 
@@ -54,6 +54,11 @@ class Bank(tuple[Filter, ...]):
                     f"than the image or tile of {'×'.join(map(str, sides))}; use a smaller filter."
                     + unit
                 )
+
+    @cached_property
+    def least_side(self) -> int:
+        """The side of the smallest square tile that all accept, with lengths in pixels."""
+        return max((max(each.widths(2, (1, 1))) for each in self), default=1)
 
     def cost(self, ndim: int) -> float:
         """Return the rough work for a pixel, where a 3×3 pattern is 1."""

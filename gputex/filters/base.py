@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 from gputex.core.arrays import Array
 from gputex.filters.field import Field
-from gputex.filters.lengths import Spacing
+from gputex.filters.lengths import Length, Spacing
 from gputex.patterns.spec import option
 
 
@@ -71,6 +71,12 @@ class Filter:
             else:
                 words.append(text if text[0].isalpha() else name + text)
         return "_".join([*words, ""])
+
+    @property
+    def has_lengths(self) -> bool:
+        """Whether its response depends on the size of a pixel."""
+        values = (getattr(self, each.name) for each in fields(self))
+        return any(isinstance(value, Length) and value.unit != "px" for value in values)
 
     def warning(self, spacing: tuple[float, ...]) -> str | None:
         """Return what users should know of it in a scan with such voxels."""

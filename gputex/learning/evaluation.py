@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from gputex.backends.threads import spread
 from gputex.core.machine import cpu_count
-from gputex.descriptors import Features, FeatureSet
+from gputex.descriptors import OF_RESPONSES, Features, FeatureSet
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike
 from gputex.learning.classify.comparison import area_under_roc, clear_gains
@@ -23,6 +23,7 @@ from gputex.learning.data.dataset import Dataset, load_dataset, load_splittable
 from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.samples import Samples
 from gputex.learning.data.stored import is_table, load_table, training_set_of
+from gputex.pipeline.options import Options
 
 RIVALS = ("oltp,ulbpm", "ulbp,ulbp:radius=2,ulbp:radius=4", "gray:levels=16,glcm:levels=32")
 """Quick features that lean on what the default avoids: contrast, orientation and brightness."""
@@ -158,9 +159,9 @@ def _of_images(
     **options: Any,
 ) -> tuple[Samples, list[TrainingSet]]:
     def recipes_for(tile: int | None) -> list[Recipe]:
-        if features:
-            return _recipes(features, ndim)
-        rivals = _recipes(VOLUME_RIVALS if ndim == 3 else RIVALS, ndim)
+        if features or options.get("filter") is not None:
+            return _recipes(features or [OF_RESPONSES], labelled.plan.options)
+        rivals = _recipes(VOLUME_RIVALS if ndim == 3 else RIVALS, labelled.plan.options)
         # No one grey range suits 8-bit and deeper images.
         rivals = [r for r in rivals if not (labelled.mixes_depths and r.features.lacks_range())]
         return [Recipe.of(None, labelled.sample_side(tile), labelled.is_colour, ndim), *rivals]
@@ -189,13 +190,16 @@ def _of_table(
     By default, all the table's features are tried together, and a few also each alone.
     """
     data = load_table(path, needs_group=True, **options)
-    held = data.columns[0].features
+    held = data.columns[0].features.unfiltered
     usual: list[Features] = [held, *held] if len(held) <= _MOST_ALONE else [held]
-    return data, [training_set_of(data, each) for each in _recipes(features or usual, data.ndim)]
+    return data, [
+        training_set_of(data, each) for each in _recipes(features or usual, data.plan.options)
+    ]
 
 
-def _recipes(features: Sequence[Features], ndim: int) -> list[Recipe]:
-    return list(dict.fromkeys(Recipe.of(each, ndim=ndim) for each in features))
+def _recipes(features: Sequence[Features], options: Options) -> list[Recipe]:
+    ndim, filters = options.reading.ndim, options.filter
+    return list(dict.fromkeys(Recipe.of(each, ndim=ndim, filter=filters) for each in features))
 
 
 def _try(

@@ -56,8 +56,8 @@ class Model:
     - It has no pixel size and no pyramid. For a model that learnt with ``mpp``, give the array's
       ``pixel_size``. For one that learnt with ``level``, pass that level's pixels and ``level=0``.
     - It declares no value as no data. Give ``nodata``, or use NaN or a masked array.
-    - It has no objects and no voxel grid. A model that learnt with ``masks`` or ``spacing``
-      classifies only files, through `gputex.learning.prediction.predict`.
+    - It has no objects and no voxel grid. A model that learnt with ``masks``, with ``spacing`` or
+      in millimetres classifies only files, through `gputex.learning.prediction.predict`.
 
     Attributes
     ----------
@@ -100,7 +100,9 @@ class Model:
     filter: str | None = None
     """The filters whose responses the features measure."""
     filter_spacing: Sequence[float] | None = None
-    """The size of pixel that an estimator's filters were given."""
+    """The size of pixel that an estimator's filters and ``shape`` were given."""
+    in_millimetres: bool = False
+    """Whether it took the lengths of filters or of ``shape`` from the voxel sizes of scans."""
 
     @classmethod
     def of_columns(
@@ -274,8 +276,9 @@ class Model:
         self, frames: Frames, device: str, threads: int | None, **options: Any
     ) -> np.ndarray:
         """Return the features of each image, on a last axis. A tile adds two axes before it."""
-        if self.has_objects or self.reading.get("spacing"):
-            learnt = "the objects of masks" if self.has_objects else "resampled volumes"
+        if self.has_objects or self.reading.get("spacing") or self.in_millimetres:
+            learnt = "resampled volumes" if self.reading.get("spacing") else "scans in millimetres"
+            learnt = "the objects of masks" if self.has_objects else learnt
             raise ValueError(
                 f"this model learnt from {learnt}, so it takes only files; use `gputex predict`."
             )
@@ -389,6 +392,16 @@ class Model:
                 np.savez(file, **arrays)
             with zipfile.ZipFile(draft, "a") as archive:
                 archive.comment = seal.BLANK.encode()
+
+    def check_unit(self, is_scan: bool) -> str | None:
+        """Why the model does not suit a file that has a voxel size, or has none, if it does not."""
+        if self.filter_spacing or is_scan == self.in_millimetres:
+            return None
+        if not is_scan:
+            return "has no voxel size, and the model learnt lengths in millimetres."
+        if self.columns[0].features.has_lengths:
+            return "has a voxel size, and the model learnt lengths in pixels; train on such scans."
+        return None
 
     def check_pixels(self, kind: str) -> str | None:
         """Why the model does not suit pixels of this ``pixel_type``, if it does not."""

@@ -24,6 +24,7 @@ from gputex.pipeline.plan import make_plan
 from gputex.pipeline.resume.table import stored_table
 from gputex.pipeline.rows.form import checked_features
 from gputex.pipeline.runner import open_pool
+from gputex.pipeline.sizes import spacing_in
 
 
 @shared_parameters
@@ -64,6 +65,8 @@ def predict(
     started, model = time.perf_counter(), as_model(model)
     classifier = model.checked_classifier()
     options = {"tile": model.tile, "match": model.match, **model.read_with(options)}
+    if options.get("filter") is not None:
+        raise ValueError("a model applies the filters that it learnt with; leave out `filter=`.")
     checked = Options.of(**options | {"wide": is_several(model.channel)})
     if model.has_objects and not checked.has_masks:
         raise ValueError("this model learnt from the objects of masks; give `masks=` here too.")
@@ -83,7 +86,8 @@ def predict(
         rows = pa.Table.from_batches(stored.to_batches(), stored.schema)
         unsuited, outside = {}, {}
         for name, stats in store.stats():
-            if problem := model.check_pixels(stats.pixel_type):
+            is_scan = any(spacing_in(size, checked.reading.ndim) for _, size in stats.sizes)
+            if problem := model.check_pixels(stats.pixel_type) or model.check_unit(is_scan):
                 unsuited[name] = problem
             elif model.value_ranges and stats.outside:
                 outside[name] = stats.outside / stats.counted

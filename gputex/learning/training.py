@@ -94,6 +94,7 @@ def train(
         The options of `extract`, such as ``stride``, ``channel``, ``masks`` and ``device``. Several
         channels go in one row, and with masks each object is a sample. With ``volume``, the
         default recipe is taken in three planes with no copies, and the model does not segment.
+        With ``filter``, all the responses go in one row, and the default is ``firstorder``.
 
     Returns
     -------
@@ -114,10 +115,11 @@ def train(
     (6, (24, 35))
     """
     if truth is not None:
-        if features is not None or classifier != "kernel" or tile is not None or augment:
+        for_classes = features, tile, options.get("filter")
+        if any(each is not None for each in for_classes) or classifier != "kernel" or augment:
             raise ValueError(
-                "`features=`, `classifier=`, `tile=` and `augment=` are for class folders; leave "
-                "them out with `truth=`."
+                "`features=`, `filter=`, `classifier=`, `tile=` and `augment=` are for class "
+                "folders; leave them out with `truth=`."
             )
         return _train_on_truth(() if folder is None else folder, truth, seed, options)
     check_method(classifier)
@@ -125,7 +127,11 @@ def train(
     if folder is not None and is_table(folder):
         of_pixels: dict[str, Any] = {"tile": tile, "augment": changes}
         data = load_table(folder, **options, **{k: v for k, v in of_pixels.items() if v})
-        recipe = Recipe.of(features or data.columns[0].features, ndim=data.ndim)
+        recipe = Recipe.of(
+            features or data.columns[0].features.unfiltered,
+            ndim=data.ndim,
+            filter=data.plan.options.filter,
+        )
         fitted, columns = training_set_of(data, recipe).model(classifier, seed)
         model = _model(data, fitted, columns, data.tile)
         if not data.pixel_types and Invariance.GAIN not in recipe.features.invariances:
@@ -143,7 +149,8 @@ def train(
             fits = features is None or parse_features(features).min_side <= TILE
             is_large = labelled.tile_for_splitting(labelled.lone_images) == TILE
             own_tile = TILE if fits and is_large else None
-        recipe = Recipe.of(features, labelled.sample_side(own_tile), labelled.is_colour, ndim)
+        side, filters = labelled.sample_side(own_tile), labelled.plan.options.filter
+        recipe = Recipe.of(features, side, labelled.is_colour, ndim, filters)
         data = load_dataset(labelled, recipe.features, own_tile, 1 + len(changes), recipe.tints)
         fitted, columns = TrainingSet.with_copies(
             recipe, data.columns, data.values, data.origins, data, seed, changes
@@ -171,6 +178,7 @@ def _model(
         channel=channels if options.wide else options.channel,
         reading=options.reading.recorded(),
         has_objects=options.has_masks,
+        in_millimetres=data.in_millimetres and columns[0].features.has_lengths,
         match=options.match if Annotations(options.match).has_channels else None,
         value_ranges=_value_ranges(data, columns, fitted),
     )

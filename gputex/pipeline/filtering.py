@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gputex.descriptors import FeatureSet
 from gputex.files.read import Channel
-from gputex.pipeline.sizes import SPACING, measured_size
+from gputex.pipeline.sizes import measured_size, spacing_in
 from gputex.pipeline.source import Source
 from gputex.pipeline.volumes import Place, Region
 
@@ -16,9 +16,9 @@ def fitted_to(features: FeatureSet, source: Source, index: int = 0) -> FeatureSe
     """
     if not (features.is_filtered or features.has_shape):
         return features
-    size, ndim = measured_size(source, index), source.image.reading.ndim
-    if all(column in size for column in SPACING[-ndim:]):
-        features = features.with_spacing(tuple(size[column] for column in SPACING[-ndim:]))
+    ndim = source.image.reading.ndim
+    if spacing := spacing_in(measured_size(source, index), ndim):
+        features = features.with_spacing(spacing)
     if ndim == 3:
         volumes = source.volumes
         features.check_filters([volumes.whole.shape[axis] for axis in volumes.turn.order])

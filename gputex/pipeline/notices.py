@@ -1,6 +1,7 @@
 """What a user should know about the rows of a run, and the files that its grey range fails."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gputex.pipeline import ranges
 from gputex.pipeline.resume.store import Store, Summary
 from gputex.pipeline.rows.form import KEYS, RowForm
 from gputex.pipeline.rows.stats import response_of
-from gputex.pipeline.sizes import SPACING, size_warnings
+from gputex.pipeline.sizes import size_warnings, spacing_in
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.ranges import outside_warning
 
@@ -57,7 +58,7 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
         )
     if summary.size_columns:
         warnings += size_warnings(store.pixel_sizes(), plan.reading)
-        warnings += _filter_warnings(store, form)
+        warnings += _length_warnings(store, form)
     if kept := store.kept():
         warnings.append(f"The rows of {kept:,} images that cannot be reached are kept.")
     depths = {kind.endswith("int8") for kind in summary.pixel_types}
@@ -69,15 +70,25 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
     return warnings
 
 
-def _filter_warnings(store: Store, form: RowForm) -> list[str]:
-    """Return the first thing that a filter has to say of the scans' voxels."""
-    columns = SPACING[-form.plan.reading.ndim :]
-    for _, size in store.pixel_sizes() if form.features.is_filtered else ():
-        if all(column in size for column in columns):
-            for each in form.features.filters:
-                if warning := each.warning(tuple(size[column] for column in columns)):
-                    return [warning]
-    return []
+def _length_warnings(store: Store, form: RowForm) -> list[str]:
+    """Return what to say of the lengths of filters and ``shape``, if some images are scans."""
+    features, ndim = form.features, form.plan.reading.ndim
+    if not features.has_lengths:
+        return []
+    spacings = list(filter(None, (spacing_in(size, ndim) for _, size in store.pixel_sizes())))
+    said = (each.warning(spacing) for spacing in spacings for each in features.filters)
+    warnings = list(islice(filter(None, said), 1))
+    unsized = Some(
+        name
+        for name, stats in (store.stats() if spacings else ())
+        if not any(spacing_in(size, ndim) for _, size in stats.sizes)
+    )
+    if unsized:
+        warnings.append(
+            "Lengths are millimetres, but pixels where there is no voxel size: "
+            f"{unsized.of('image')}."
+        )
+    return warnings
 
 
 def _absences(store: Store, form: RowForm) -> list[str]:

@@ -31,6 +31,12 @@ def measured_size(source: Source, index: int) -> dict[str, float]:
     return _rounded(zip(SPACING, sides, strict=True))
 
 
+def spacing_in(size: dict[str, float], ndim: int) -> tuple[float, ...] | None:
+    """Return a scan's millimetres along each of its last so many axes, if a size has them all."""
+    columns = SPACING[-ndim:]
+    return tuple(map(size.__getitem__, columns)) if size.keys() >= set(columns) else None
+
+
 def size_warnings(sizes: Iterable[tuple[str, dict[str, float]]], reading: Reading) -> list[str]:
     """Return what to say if these named images were measured in pixels of different sizes."""
     if reading.mpp:

@@ -52,6 +52,7 @@ are the rows of the confusion matrix. The sheet shows up to 48 mistakes, most co
     help="Features joined by commas. Repeat it to compare sets.  "
     "[default: the general recipe and three quick sets]",
 )
+@options.filters("The default features are then firstorder.")
 @click.option(
     "--classifier",
     "classifiers",

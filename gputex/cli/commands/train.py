@@ -9,7 +9,7 @@ import click
 from gputex.cli import messages, options, process
 
 _FOR_FOLDERS = {"features", "classifier", "tile", "stride", "augment", "wide"}
-_FOR_FOLDERS |= {"match", "metadata", "key", "label", "group"}
+_FOR_FOLDERS |= {"match", "metadata", "key", "label", "group", "filter"}
 _NOT_FOR_STROKES = _FOR_FOLDERS | {"workers", "memory", "manifest", "truth"}
 
 _DETAILS = """
@@ -46,6 +46,7 @@ colours count, so new images must be lit and stored as these were.
     "--features",
     help="For predict: features joined by commas.  [default: the general recipe, or a table's own]",
 )
+@options.filters("The default features are then firstorder.")
 @click.option("--classifier", type=options.CLASSIFIERS, help="For predict.  [default: kernel]")
 @options.tile
 @options.stride

@@ -70,7 +70,9 @@ def asked_copies(
             yield each
 
     blocks = _blocks(measured(), [RowKind.SAMPLE] * len(changes))
-    if (side := min(largest)) < (least := columns.features.min_side):
+    if (side := min(largest)) < (
+        least := max(columns.features.min_side, columns.features.filters.least_side)
+    ):
         raise ValueError(
             f"augmenting leaves at most {side}×{side} pixels of a sample, and the features need "
             f"{least}×{least}; use larger samples or other features."

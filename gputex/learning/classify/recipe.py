@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gputex.core.colours import TINTS, Channel
-from gputex.descriptors import Feature, Features, FeatureSet, parse_features
+from gputex.descriptors import OF_RESPONSES, Feature, Features, FeatureSet, parse_features
 from gputex.descriptors.columns import Columns
+from gputex.filters import Filters
 from gputex.texture.vectors import features_for
 
 INVARIANT = (
@@ -45,14 +46,20 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(
-        cls, features: Features | None, side: int | None = None, colour: bool = False, ndim: int = 2
+        cls,
+        features: Features | None,
+        side: int | None = None,
+        colour: bool = False,
+        ndim: int = 2,
+        filter: Filters | None = None,
     ) -> Self:
         """Features that a user chose, which all count; or, for None, the default.
 
-        That leaves out the scales that would label under a quarter of a sample of this side.
+        That leaves out the scales that would label under a quarter of a sample of this side. The
+        responses of a filter have a default of their own.
         """
-        if features is not None:
-            return cls(features_for(features, ndim))
+        if features is not None or filter is not None:
+            return cls(features_for(OF_RESPONSES if features is None else features, ndim, filter))
         reach = max(1, side // 4) if side else math.inf
 
         def fitting(text: str) -> FeatureSet:

@@ -32,7 +32,9 @@ def measured(tiles: Tiles, columns: Columns, ranges: GrayRanges, **options: Any)
     for k, ((values, valid, _), measure) in enumerate(zip(tiles, columns, strict=True)):
         chosen = ranges.fill(measure.features, values.dtype, k)
         # The extra axis says that narrow tiles are not channels.
-        mask = None if valid is None else valid[:, None]
-        rows = vectors.features(values[:, None], chosen, mask=mask, ndim=values.ndim - 1, **options)
+        pixels = values[:, None]
+        if valid is not None:  # a filter reads round a mask, but not what a masked array hides
+            pixels = np.ma.array(pixels, mask=~valid[:, None])
+        rows = vectors.features(pixels, chosen, ndim=values.ndim - 1, **options)
         found.append(to_host(rows)[:, 0])
     return np.hstack(found)

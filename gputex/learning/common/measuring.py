@@ -130,7 +130,7 @@ def _measure_pieces(
 
     def measure(tiles: Tiles) -> np.ndarray:
         count, *shape = tiles[0].values.shape
-        if min(shape) < columns.features.min_side:
+        if min(shape) < max(columns.features.min_side, columns.features.filters.least_side):
             return np.full((count, columns.width), np.nan)
         return features_of(tiles, columns, ranges, device, threads)
 

@@ -80,6 +80,13 @@ class Dataset(Samples):
         self, rows: np.ndarray | None = None, channels: Sequence[Channel] | None = None
     ) -> Iterator[SampleTiles]:
         """Yield all the samples or these, read again in bounded memory."""
+        features, options = self.columns.features, self.plan.options
+        is_placed = options.has_masks or self.in_millimetres
+        if features.has_shape or (features.is_filtered and is_placed):
+            raise ValueError(
+                "a changed copy keeps neither a sample's outline, the image round it nor its voxel "
+                "size; leave out `augment=`, or else shape and `filter=`."
+            )
         step = max(1, _PIXELS_AT_ONCE // self.tile**2) if self.tile else _OBJECTS_AT_ONCE
         runs = self.by_page(np.arange(len(self)) if rows is None else rows)
         groups = [run[some] for run in runs for some in batches(len(run), step)]

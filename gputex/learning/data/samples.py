@@ -16,12 +16,13 @@ from gputex.learning.common.signatures import Signature, copy_pairs
 from gputex.pipeline import Report
 from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows.form import EXTENT
+from gputex.pipeline.sizes import SPACING
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.channel_ranges import GrayRanges
 
 MAX_BYTES = 4_000_000_000
 """The most that the features of all samples, and of their changed copies, may take."""
-KEY_COLUMNS = ("path", "page", "y", "x", "label", "mask", "object", "group", *EXTENT)
+KEY_COLUMNS = ("path", "page", "y", "x", "label", "mask", "object", "group", *EXTENT, *SPACING)
 
 
 @dataclass
@@ -49,6 +50,11 @@ class Samples:
     report: Report
     signatures: dict[str, Signature]
     """Each image's, by its name, where it is known."""
+
+    @property
+    def in_millimetres(self) -> bool:
+        """Whether the images are scans that have a voxel size, in which lengths were measured."""
+        return set(SPACING[-self.ndim :]) <= set(self.keys.column_names)
 
     @classmethod
     def of(cls, keys: pa.Table, values: np.ndarray, report: Report, **more: Any) -> Self:

@@ -66,9 +66,15 @@ def load_table(path: PathLike, needs_group: bool = False, **options: Any) -> Sam
     keys, report = labelled_keys(keys, root, needs_group, **stated)
 
     reading = {key: made[key] for key in Reading._fields if made.get(key) is not None}
-    as_made = Options.of(channel=made["channel"], match=made.get("match"), **reading, **options)
+    as_made = Options.of(
+        channel=made["channel"],
+        match=made.get("match"),
+        filter=made.get("filter"),
+        **reading,
+        **options,
+    )
     as_made = replace(as_made.side_by_side(), has_masks=bool(made.get("masks")))
-    ranges = GrayRanges.of(made.get("gray_ranges"), made.get("zeros"))
+    ranges = GrayRanges.of(made.get("gray_ranges"), made.get("zeros"), made.get("response_ranges"))
     ranges = ranges._replace(by_tile=description["format_version"] == 1)
     names = keys.filter(keys["label"].is_valid())["path"].unique().to_pylist()
     # If channels are files, a row names only the first.
@@ -110,22 +116,31 @@ def load_table(path: PathLike, needs_group: bool = False, **options: Any) -> Sam
 def training_set_of(data: Samples, recipe: Recipe) -> TrainingSet:
     """Return a table's samples with some of its features."""
     held = data.columns[0].features
-    if missing := [each for each in recipe.features if each not in held]:
+    if missing := [each for each in recipe.features.unfiltered if each not in held.unfiltered]:
         raise ValueError(f"the table has no {missing[0]}; choose `features=` from {held}.")
     columns = recipe.among(data.columns)
     return TrainingSet(recipe, columns, data.values_in(columns), data.origins)
 
 
 def _read(file: Path, made: dict[str, Any]) -> tuple[pa.Table, np.ndarray, Columns]:
-    """Return a table's keys and features, with all the channels of a sample in one row."""
+    """Return a table's keys and features, with all that it has of a sample in one row."""
     choice, is_wide = parse_channels(made["channel"]), bool(made.get("wide"))
     channels: Any = made.get("channels") or listed(choice) or [None]
-    features = features_for(made["features"], 3 if made.get("volume") else 2)
-    columns = Columns.of(channels if is_wide else channels[:1], features, is_wide)
+    ndim = 3 if made.get("volume") else 2
+    features = features_for(made["features"], ndim, made.get("filter"))
+    are_named = is_wide and (is_several(choice) or not made.get("filter"))
+    columns = held = Columns.of(channels if is_wide else channels[:1], features, are_named)
+    if has_filter_rows := made.get("filter") and features.filters and not is_wide:
+        held, places = columns.by_response(ndim)
     numbers = [key for key in (*KEYS, *VOLUME_EXTENT, *SPACING, *MPP) if key != "channel"]
-    keys, values = read_table(
-        file, numbers, columns.names, partial(check_count, width=columns.width)
-    )
+    keys, values = read_table(file, numbers, held.names, partial(check_count, width=held.width))
+    if has_filter_rows:
+        count = len(keys) // len(places)
+        if keys["filter"].to_pylist() != list(map(str, features.filters)) * count:
+            name = printable(str(file))
+            raise ValueError(f"the rows of {name} lack some responses, or have been sorted.")
+        keys, rows, values = keys[:: len(places)], values, np.empty((count, columns.width))
+        values[:, places] = rows.reshape(count, *places.shape)
     if is_several(choice) and not is_wide:
         texts = keys["channel"].cast(pa.string()).to_pylist()
         channels = made.get("channels") or list(map(parse_channels, dict.fromkeys(texts)))
