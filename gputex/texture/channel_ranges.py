@@ -112,7 +112,7 @@ class GrayRanges(NamedTuple):
             logging.getLogger("gputex").warning(text)
         if every := [pair for ranges in self.responses for pair in ranges.items()]:
             first, (low, high) = every[0]
-            more = f", and {len(every) - 1:,} more have ranges of their own" if every[1:] else ""
+            more = ", and each other response its own" if every[1:] else ""
             text = f"The response of {first} has the range {low:.7g} to {high:.7g}{more} ({how})."
             logging.getLogger("gputex").warning(text)
         zeros = []
