@@ -13,6 +13,7 @@ from .descriptors import (
     OLTPM as OLTPM,
     ULBPF as ULBPF,
     ULBPM as ULBPM,
+    CellProfiler as CellProfiler,
     FirstOrder as FirstOrder,
     Shape as Shape,
     Spectrum as Spectrum,

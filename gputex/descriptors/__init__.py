@@ -1,5 +1,6 @@
 """Features: one interface, and a file for each family."""
 
+from gputex.descriptors.cellprofiler import CellProfiler
 from gputex.descriptors.cooccurrence import GLCM, OLTPM, ULBPM
 from gputex.descriptors.feature import Feature, Invariance, OfLabels
 from gputex.descriptors.firstorder import FirstOrder
@@ -21,4 +22,4 @@ from gputex.descriptors.variance import LBPV
 __all__ = ["CDTM", "DEFAULT_FEATURES", "GLCM", "OLTPM", "ULBPF", "ULBPM", "Feature", "FeatureSet"]
 __all__ += ["Features", "Invariance", "OfLabels", "Shape", "Spectrum", "parse_features"]
 __all__ += ["GLDZM", "GLRLM", "GLSZM", "IBSI", "LBPV", "NGLDM", "NGTDM", "FirstOrder"]
-__all__ += ["OF_RESPONSES"]
+__all__ += ["OF_RESPONSES", "CellProfiler"]
