@@ -1,22 +1,33 @@
 """The measurements of CellProfiler's MeasureTexture module."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from gputex.backends import Counting
 from gputex.backends.block import Block
 from gputex.backends.cells import Offsets, pair_up
+from gputex.backends.families import Request, directions
 from gputex.backends.sums import dot, row_totals
 from gputex.backends.tile_stats import per_tile
 from gputex.core.arrays import Array, join, namespace
+from gputex.descriptors import formulas
 from gputex.descriptors.cooccurrence import haralick_of
 from gputex.descriptors.feature import Feature
 from gputex.descriptors.steps import or_nan
 from gputex.patterns.rules import Bins
 from gputex.patterns.spec import flag, number, option, several, whole
 
-_DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
+_DIRECTIONS: dict[int, Offsets] = {
+    2: ((0, 1), (1, 1), (1, 0), (1, -1)),
+    3: (
+        *((1, 0, 0), (1, 1, 0), (0, 1, 0), (1, -1, 0), (0, 0, 1), (1, 0, 1), (0, 1, 1)),
+        *((1, 1, 1), (1, -1, 1), (1, 0, -1), (0, 1, -1), (1, 1, -1), (1, -1, -1)),
+    ),
+}
+"""In CellProfiler's order, for images and for volumes."""
 _OUR_NAMES = {
     "AngularSecondMoment": "asm",
     "Contrast": "contrast",
@@ -40,7 +51,7 @@ class CellProfiler(Feature, name="cellprofiler"):
 
     52 columns for each scale: 13 Haralick features in 4 directions, named as in
     ``Contrast_3_00_256`` by their scale, direction and levels. The directions 00 to 03 are the
-    ``(dy, dx)`` (0, 1), (1, 1), (1, 0) and (1, −1).
+    ``(dy, dx)`` (0, 1), (1, 1), (1, 0) and (1, −1). A volume has CellProfiler's 13 directions.
 
     As in CellProfiler, pixels are first rounded to 8 bits: integers over their type's whole range,
     and floats from 0 to 1. So a dim 16-bit image keeps few levels. ``DifferenceVariance`` is the
@@ -60,11 +71,12 @@ class CellProfiler(Feature, name="cellprofiler"):
     zeros : bool
         Count the pixels at level 0, as CellProfiler does in a whole image. By default they are
         left out, as it does in objects.
+    ndim : {2, 3}
+        The axes of a tile. It becomes 3 by itself wherever volumes are measured.
 
     References
     ----------
-    .. [1] D. R. Stirling et al., "CellProfiler 4: improvements in speed, utility and usability",
-       BMC Bioinformatics 22, 2021.
+    .. [1] The module MeasureTexture of CellProfiler 4, and its port in cp_measure 0.5.
 
     Examples
     --------
@@ -73,17 +85,23 @@ class CellProfiler(Feature, name="cellprofiler"):
     ('cellprofiler_Contrast_3_00_256', 81.0)
     """
 
+    dimensions: ClassVar[tuple[int, ...]] = (2, 3)
+
     scales: Sequence[int] = option(several(whole(1, 10**6)), default=(3,))
     levels: int = option(whole(2, 256), default=256)
     high: float | None = option(number("above 0", lambda value: value > 0), default=None)
     zeros: bool = option(flag, default=False)
+    ndim: int = option(whole(2, 3), default=2)
+
+    def in_volumes(self) -> Feature:
+        return replace(self, ndim=3)
 
     @property
     def columns(self) -> list[str]:
         return [
             f"{name}_{scale}_{direction:02}_{self.levels}"
             for scale in self.scales
-            for direction in range(len(_DIRECTIONS))
+            for direction in range(len(_DIRECTIONS[self.ndim]))
             for name in _OUR_NAMES
         ]
 
@@ -95,6 +113,8 @@ class CellProfiler(Feature, name="cellprofiler"):
             )
 
     def compute(self, counting: Counting, block: Block, border: str) -> Array:
+        if block.pixels.ndim - 1 != self.ndim:
+            raise ValueError(f"{self} is for volumes, and these are images; leave its ndim out.")
         levels = self._levels_of(block)
         return join([self._at_scale(counting, levels, scale) for scale in self.scales])
 
@@ -127,21 +147,25 @@ class CellProfiler(Feature, name="cellprofiler"):
         if (most := float(abs(pixels).max())) > 1:
             raise ValueError(
                 f"{self} takes floats from 0 to 1, as CellProfiler does, and these reach "
-                f"{most:.6g}; give the full intensity of all your images, as in {self}:high=VALUE."
+                f"{most:.6g} or more; give the full intensity of all your images, as in "
+                f"{self}:high=VALUE."
             )
         return pixels
 
     def _at_scale(self, counting: Counting, levels: Block, scale: int) -> Array:
-        offsets = tuple((dy * scale, dx * scale) for dy, dx in _DIRECTIONS)
+        offsets = tuple(tuple(scale * k for k in step) for step in _DIRECTIONS[self.ndim])
         bins, xp = Bins(self.levels, 0, 0, self.levels), counting.xp
-        values = haralick_of(counting, levels, bins, offsets, tuple(_OUR_NAMES.values()))
+        if self.ndim == 2:
+            values = haralick_of(counting, levels, bins, offsets, tuple(_OUR_NAMES.values()))
+        else:
+            values = _haralick_of_volumes(counting, levels, bins, scale)
         values[..., _DIFFERENCE_VARIANCE] = _difference_variances(counting, levels, bins, offsets)
         values = values.reshape(levels.count, -1)
         return xp.where(xp.isnan(values).any(1, keepdims=True), np.nan, values)
 
     @property
     def cost(self) -> float:
-        return 1 + 6 * len(self.scales)
+        return 1 + self.length / 8
 
     @property
     def kernels(self) -> int:
@@ -153,6 +177,14 @@ class CellProfiler(Feature, name="cellprofiler"):
 
     def working_bytes(self, ndim: int) -> int:
         return 20
+
+
+def _haralick_of_volumes(counting: Counting, levels: Block, bins: Bins, scale: int) -> Array:
+    """Return ``(volumes, directions, features)``, with the directions in CellProfiler's order."""
+    steps = formulas.steps(tuple(_OUR_NAMES.values()), True)
+    request = Request("pairs", distances=(scale,), sums=frozenset(steps.sums))
+    values = steps.features(counting.family_sums(levels, bins, (request,))["pairs"])
+    return values[:, counting.xp.asarray(list(map(directions(3).index, _DIRECTIONS[3])))]
 
 
 def _difference_variances(counting: Counting, levels: Block, bins: Bins, offsets: Offsets) -> Array:
@@ -168,6 +200,7 @@ def _difference_variances(counting: Counting, levels: Block, bins: Bins, offsets
             continue
         both = None if levels.mask is None else xp.logical_and(*pair_up(levels.mask, offset))
         gaps = Block(xp.maximum(first, second) - xp.minimum(first, second), both)
+        gaps = gaps.changed(lambda array: array.reshape(levels.count, -1, array.shape[-1]))
         counts = counting.histogram(gaps, bins).astype(float)
         squares = dot(counts, counts) / or_nan(row_totals(counts)) ** 2
         out[:, k] = abs(squares - 1 / lengths) / lengths

@@ -65,6 +65,18 @@ def test_at_several_scales_and_fewer_levels(seed, levels, device):
     assert_same(gputex.region_features(image, labels, feature, device=device)[1], np.hstack(theirs))
 
 
+def test_volumes_have_13_directions(device):
+    random, labels = np.random.default_rng(0), np.ones((7, 9, 16), int)
+    labels[:, :, 7:], labels[:2, :, 7:] = 2, 3  # the last is too thin
+    image = random.integers(0, 4000, labels.shape, np.uint16)
+    names, theirs = measured(image, labels, scale=2, gray_levels=64)
+    feature = "cellprofiler:scales=2:levels=64"
+    assert gputex.feature_names(feature, ndim=3) == [f"cellprofiler_{name}" for name in names]
+    assert_same(gputex.region_features(image, labels, feature, ndim=3, device=device)[1], theirs)
+    with pytest.raises(ValueError, match="leave its ndim out"):
+        gputex.features(image, "cellprofiler:ndim=3")
+
+
 def test_every_16_bit_value_gets_cellprofilers_level():
     from skimage.util import img_as_ubyte
 
@@ -96,7 +108,7 @@ def test_high_is_the_full_intensity_and_nan_does_not_count(device):
 def test_pixels_whose_full_intensity_is_unknown_are_refused(device):
     image = np.full((8, 8), 0.5)
     image[0, 0] = 12.5
-    with pytest.raises(ValueError, match=r"reach 12\.5;.* cellprofiler:high=VALUE"):
+    with pytest.raises(ValueError, match=r"reach 12\.5 or more;.* cellprofiler:high=VALUE"):
         gputex.features(image, "cellprofiler", device=device)
     assert gputex.features(image, "cellprofiler", mask=image < 1, device=device)[0] == 1
     with pytest.raises(ValueError, match=r"int64.*high=255"):
