@@ -1,4 +1,5 @@
 from . import augment as augment, compat as compat, synthetic as synthetic
+from .compat.cytominer import to_cytominer as to_cytominer
 from .core.errors import DeviceError as DeviceError
 from .descriptors import (
     CDTM as CDTM,
