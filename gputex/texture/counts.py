@@ -7,6 +7,7 @@ from operator import index
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputex.backends import Counting
 from gputex.backends.block import Block
@@ -20,11 +21,20 @@ from gputex.descriptors.histogram import counts
 from gputex.patterns import Pattern, parse_pattern
 from gputex.patterns.rules import Rule
 from gputex.patterns.spec import several
+from gputex.texture.in_kind import tiles_in_kind
+from gputex.texture.labelled import Layout
 from gputex.texture.lazy import over_chunks
 from gputex.texture.ranges import check_range
-from gputex.texture.stack import Stack
+from gputex.texture.stack import ChannelAxis, Stack
 
 
+def _layout_of_labels(pattern: str | Pattern, border: str, **_: Any) -> Layout:
+    parsed = parse_pattern(pattern)
+    lost = parsed.reach if border == "valid" else 0
+    return Layout(grid=slice(lost, -lost or None), no_data=parsed.size)
+
+
+@tiles_in_kind(_layout_of_labels)
 @over_chunks
 @shared_parameters
 def encode(
@@ -33,10 +43,10 @@ def encode(
     *,
     mask: Any = None,
     border: str = "valid",
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.unsignedinteger[Any]]:
     """Give each pixel a label.
 
     Parameters
@@ -73,6 +83,11 @@ def encode(
     return stack.run(job, device, threads, pattern.cost, pattern.kernels)
 
 
+def _layout_of_histograms(pattern: str | Pattern, **_: Any) -> Layout:
+    return Layout(after={"label": range(parse_pattern(pattern).bins)})
+
+
+@tiles_in_kind(_layout_of_histograms)
 @over_chunks
 @shared_parameters
 def histogram(
@@ -81,10 +96,10 @@ def histogram(
     *,
     mask: Any = None,
     border: str = "valid",
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.int64]:
     """Count how often each label occurs in each tile.
 
     Parameters
@@ -115,6 +130,12 @@ def histogram(
     return stack.run(job, device, threads, pattern.cost, pattern.kernels)
 
 
+def _layout_of_matrices(pattern: str | Pattern, offsets: Any, **_: Any) -> Layout:
+    labels = range(parse_pattern(pattern).size)
+    return Layout(after={"offset": _offset_names(offsets), "label": labels, "partner": labels})
+
+
+@tiles_in_kind(_layout_of_matrices)
 @over_chunks
 @shared_parameters
 def cooccurrence(
@@ -125,10 +146,10 @@ def cooccurrence(
     symmetric: bool = True,
     mask: Any = None,
     border: str = "valid",
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.int64]:
     """Count the pairs of labels in each tile.
 
     Parameters
@@ -163,6 +184,11 @@ def cooccurrence(
     return stack.run(job, device, threads, pattern.cost + len(steps), pattern.kernels)
 
 
+def _layout_of_features(offsets: Any, full: bool, names: Any, **_: Any) -> Layout:
+    return Layout(after={"offset": _offset_names(offsets), "feature": _statistics(full, names)})
+
+
+@tiles_in_kind(_layout_of_features)
 @over_chunks
 @shared_parameters
 def haralick(
@@ -175,10 +201,10 @@ def haralick(
     names: str | Sequence[str] | None = None,
     mask: Any = None,
     border: str = "valid",
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.float64]:
     """Haralick features of each co-occurrence matrix: by default, the 13 of the ULBPM paper.
 
     Parameters
@@ -206,12 +232,7 @@ def haralick(
     """
     stack, pattern = _check(tiles, pattern, mask, border, channel_axis)
     rule, steps = pair_rule(pattern, stack.dtype), read_offsets(offsets)
-    chosen = formulas.FULL if full else formulas.DEFAULT
-    if names is not None:
-        try:
-            chosen = several(formulas.read_name)(names)
-        except ValueError as wanted:
-            raise ValueError(f"names must be {wanted}, not {names!r}.") from None
+    chosen = _statistics(full, names)
     shape = len(steps), len(chosen)
 
     def describe(counting: Counting, block: Block) -> Array:
@@ -221,6 +242,19 @@ def haralick(
     scratch = 3 * math.prod(shape)
     job = partial(stack.apply, function=describe, shape=shape, dtype=np.float64, scratch=scratch)
     return stack.run(job, device, threads, pattern.cost + len(steps), pattern.kernels)
+
+
+def _statistics(full: bool, names: str | Sequence[str] | None) -> tuple[str, ...]:
+    if names is None:
+        return formulas.FULL if full else formulas.DEFAULT
+    try:
+        return several(formulas.read_name)(names)
+    except ValueError as wanted:
+        raise ValueError(f"names must be {wanted}, not {names!r}.") from None
+
+
+def _offset_names(offsets: Any) -> list[str]:
+    return [f"{dy},{dx}" for dy, dx in read_offsets(offsets)]
 
 
 def pair_rule(pattern: Pattern, dtype: np.dtype) -> Rule:
@@ -245,7 +279,7 @@ def read_offsets(offsets: Any) -> Offsets:
 
 
 def _check(
-    tiles: Any, pattern: str | Pattern, mask: Any, border: str, channel_axis: int | None
+    tiles: Any, pattern: str | Pattern, mask: Any, border: str, channel_axis: ChannelAxis
 ) -> tuple[Stack, Pattern]:
     pattern = parse_pattern(pattern)
     stack = Stack(tiles, mask, channel_axis)

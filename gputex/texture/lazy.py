@@ -7,14 +7,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from gputex.texture.stack import arrange, check_alpha, check_ndim
+from gputex.texture.labelled import channel_number, unlabelled
+from gputex.texture.stack import ChannelAxis, arrange, check_alpha, check_ndim
+from gputex.texture.tensors import has_masked_chunks, is_lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def is_lazy(array: object) -> bool:
-    """Whether this is a Dask array. Dask is never imported here."""
-    return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
 def over_chunks(function: Function) -> Function:
@@ -32,7 +29,8 @@ def over_chunks(function: Function) -> Function:
         tiles = tiles.rechunk(dict.fromkeys(range(front, tiles.ndim), -1))
         options = {"threads": 1, **options, "channel_axis": -1}  # Dask supplies the threads
         # An empty stack checks the arguments and gives the result's type, whatever NaN turn up.
-        gaps = True if mask is not None or tiles.dtype.kind == "f" else None
+        may_have_gaps = mask is not None or tiles.dtype.kind == "f" or has_masked_chunks(tiles)
+        gaps = True if may_have_gaps else None
         model = function(
             np.empty((0, *tiles.shape[front:]), tiles.dtype), *args, mask=gaps, **options
         )
@@ -56,13 +54,15 @@ def over_chunks(function: Function) -> Function:
 
 
 def with_channels(
-    tiles: Any, mask: Any, channel_axis: int | None, ndim: int = 2
+    tiles: Any, mask: Any, channel_axis: ChannelAxis, ndim: int = 2
 ) -> tuple[Any, Any]:
     """Dask tiles and their mask, each as ``(..., H, W, channels)``."""
     da = sys.modules["dask.array"]
-    arranged, mask, is_colour = arrange(
-        tiles, None if mask is None else da.asarray(mask), channel_axis, ndim
-    )
+    channel_axis = channel_number(tiles, channel_axis)
+    if mask is not None:
+        mask = da.asanyarray(unlabelled(mask))
+        mask = da.ma.filled(mask, 0) if has_masked_chunks(mask) else mask
+    arranged, mask, is_colour = arrange(tiles, mask, channel_axis, ndim)
     check_alpha(tiles, channel_axis, may_read=False)
     tiles = arranged if is_colour else arranged[..., None]
     if mask is not None:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputex.backends import Backend
 from gputex.core.arrays import Array, on_gpu
@@ -15,14 +16,23 @@ from gputex.core.slices import mirror_source
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
 from gputex.descriptors.sets import Ranges
 from gputex.filters import Filters, grown
-from gputex.texture.lazy import is_lazy, with_channels
+from gputex.texture.in_kind import image_in_kind
+from gputex.texture.labelled import Layout
+from gputex.texture.lazy import with_channels
 from gputex.texture.map_job import MapJob, MapPlan, Reader, Rectangle, joint_extent
 from gputex.texture.ranges import check_range, check_responses
-from gputex.texture.stack import Stack
-from gputex.texture.tensors import like
-from gputex.texture.vectors import features_for
+from gputex.texture.stack import ChannelAxis, Stack
+from gputex.texture.tensors import is_lazy, like
+from gputex.texture.vectors import feature_names, features_for
 
 
+def _layout(features: Features, filter: Filters | None, step: int, **_: Any) -> Layout:
+    return Layout(
+        grid=slice(0, None, step), after={"feature": feature_names(features, filter=filter)}
+    )
+
+
+@image_in_kind(_layout)
 @shared_parameters
 def feature_map(
     image: Any,
@@ -31,12 +41,12 @@ def feature_map(
     window: int = 15,
     step: int = 1,
     mask: Any = None,
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     filter: Filters | None = None,
     spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.float64]:
     """The features of a square window at every pixel, or at every `step`-th.
 
     Position ``(i, j)`` holds what `features` gives for the window whose top left is pixel
@@ -58,7 +68,8 @@ def feature_map(
     Returns
     -------
     array of float64, shape (..., ceil(H / step), ceil(W / step), columns)
-        The columns are named by `feature_names`.
+        The columns are named by `feature_names`. A DataArray keeps its CRS, and each position has
+        the coordinates of the pixel ``(i * step, j * step)``, as in the files of ``gputex map``.
 
     See Also
     --------

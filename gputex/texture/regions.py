@@ -1,12 +1,13 @@
 """Features of labelled objects."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, Generic, NamedTuple, Protocol, TypeVar, cast, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputex.backends import Backend
 from gputex.backends.block import Block, Objects
@@ -17,19 +18,49 @@ from gputex.core.slices import batches
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet
 from gputex.descriptors.responses import Placed, by_response
 from gputex.filters import Filters
+from gputex.texture.in_kind import EagerKind, Options
+from gputex.texture.labelled import (
+    Layout,
+    aligned,
+    channel_number,
+    is_labelled,
+    labelled,
+    split_dimensions,
+)
 from gputex.texture.ranges import check_range, check_responses
-from gputex.texture.stack import Stack
+from gputex.texture.stack import ChannelAxis, Stack
 from gputex.texture.tensors import as_labels, like
 from gputex.texture.vectors import features_for
 
+Ids = TypeVar("Ids")
+Values = TypeVar("Values")
 
-class RegionFeatures(NamedTuple):
-    ids: Array
+
+class RegionFeatures(NamedTuple, Generic[Ids, Values]):
+    ids: Ids
     """``(objects,)``: the labels that occur, ascending."""
-    values: Array
+    values: Values
     """``(objects, columns)`` float64."""
 
 
+class _OfRegions(Protocol[Options]):
+    """A function whose results are of the kind of its image, or else NumPy arrays."""
+
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, image: EagerKind, *args: Options.args, **kwargs: Options.kwargs
+    ) -> RegionFeatures[EagerKind, EagerKind]: ...
+    @overload
+    def __call__(
+        self, image: object, *args: Options.args, **kwargs: Options.kwargs
+    ) -> RegionFeatures[NDArray[np.integer[Any]], NDArray[np.float64]]: ...
+
+
+def _overloaded(function: Callable[Concatenate[Any, Options], Any]) -> _OfRegions[Options]:
+    return cast(_OfRegions[Options], function)
+
+
+@_overloaded
 @shared_parameters
 def region_features(
     image: Any,
@@ -37,14 +68,14 @@ def region_features(
     features: Features = DEFAULT_FEATURES,
     *,
     mask: Any = None,
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     ndim: int = 2,
     keep: Sequence[float] | None = None,
     filter: Filters | None = None,
     spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
-) -> RegionFeatures:
+) -> RegionFeatures[Array, Array]:
     """A feature vector for each object of a label image.
 
     An object's row is ``features(image, mask=regions == id)``: NaN if it is too thin to hold a
@@ -77,6 +108,9 @@ def region_features(
     (array([2, 7]), (2, 10))
     """
     chosen = features_for(features, ndim, filter, spacing)
+    if is_labelled(image):
+        _, dims = split_dimensions(image, channel_number(image, channel_axis), ndim)
+        mask, regions = aligned(mask, image, dims), aligned(regions, image, dims)
     stack = Stack(image, mask, channel_axis, ndim, keep)
     labels = whole_labels(to_host(as_labels(regions)))
     if labels is None:
@@ -94,7 +128,13 @@ def region_features(
         raise ValueError(f"the label image {problem}")
     job = partial(object_features, stack=stack, labels=labels, runs=runs, chosen=chosen)
     values = stack.run(job, device, threads, chosen.cost, chosen.kernels)
-    return RegionFeatures(like(runs.ids, image), like(values, image))
+    values = like(values, stack.source)
+    if not is_labelled(image):
+        return RegionFeatures(like(runs.ids, stack.source), values)
+    table = labelled(
+        values, image, [], dims, Layout(after={"object": runs.ids, "feature": chosen.names})
+    )
+    return RegionFeatures(table["object"], table)
 
 
 def object_features(

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,9 +22,12 @@ from gputex.core.pixels import (
 )
 from gputex.core.slices import bounding_box
 from gputex.filters import Bank, Box, grown, relative, whole
-from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures
+from gputex.texture.labelled import RasterWithGaps, channel_number
+from gputex.texture.tensors import as_array, as_labels, is_picture, like, of_pictures, with_gaps
 
 Result = TypeVar("Result")
+ChannelAxis: TypeAlias = int | str | None
+"""The number of an axis, or the name of a DataArray's dimension."""
 BORDERS = ("valid", "reflect")
 _OPAQUE = (1, 255, 65535)
 
@@ -36,7 +39,7 @@ class Stack:
         self,
         tiles: Any,
         mask: Any = None,
-        channel_axis: int | None = None,
+        channel_axis: ChannelAxis = None,
         ndim: int = 2,
         keep: Sequence[float] | None = None,
     ) -> None:
@@ -47,6 +50,7 @@ class Stack:
         self.ceiling = self.keep[1] if self.keep else math.inf
         if is_picture(tiles):  # they say themselves what their channels are
             tiles, channel_axis = of_pictures(tiles), None
+        channel_axis, tiles = channel_number(tiles, channel_axis), with_gaps(tiles)
         self.source, pixels = tiles, as_array(tiles)
         check_type(pixels)
         mask = None if mask is None else as_labels(mask)
@@ -57,7 +61,10 @@ class Stack:
         self.mask = None if mask is None else self._fit(mask)
         if hasattr(tiles, "mask") and np.ma.is_masked(tiles):
             hidden = arrange(tiles.mask, None, channel_axis, ndim)[0]
-            hidden = hidden.any(-1) if self.is_colour else hidden
+            if self.is_colour and isinstance(tiles, RasterWithGaps):
+                hidden = hidden[..., : 3 if hidden.shape[-1] >= 3 else 1].all(-1)
+            elif self.is_colour:
+                hidden = hidden.any(-1)
             self.known = ~hidden
             self.mask = self.known if self.mask is None else np.logical_and(self.known, self.mask)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputex.backends import backend_of
 from gputex.core.arrays import Array, is_cupy, on_gpu, to_host
+from gputex.texture.labelled import is_labelled, unlabelled
 
 _SIZES_DIFFER = "the tiles differ in size; pass one size at a time, or use TextureFeatures."
 
@@ -40,10 +41,41 @@ def as_array(value: Any) -> Array:
         raise ValueError(_SIZES_DIFFER) from None
 
 
+def with_gaps(value: Any) -> Any:
+    """Return one masked array for what has gaps that ``as_array`` would lose, and else the value.
+
+    That is a DataArray, a Dask array of masked chunks, or a list of these or of masked arrays.
+    """
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, list | tuple):
+        if not any(map(_may_have_gaps, value)):
+            return value
+        if len({np.shape(each) for each in value}) > 1:
+            raise ValueError(_SIZES_DIFFER)
+        return np.ma.stack(list(map(with_gaps, value)))
+    value = unlabelled(value)
+    return value.compute() if is_lazy(value) else value
+
+
+def is_lazy(array: object) -> bool:
+    """Whether this is a Dask array. Dask is never imported here."""
+    return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
+
+
+def has_masked_chunks(value: Any) -> bool:
+    return is_lazy(value) and np.ma.isMaskedArray(value._meta)
+
+
+def _may_have_gaps(value: Any) -> bool:
+    return np.ma.isMaskedArray(value) or is_labelled(value) or has_masked_chunks(value)
+
+
 def as_labels(value: Any) -> Array:
     """Return a mask or a label image as an array. What is NaN or masked in it becomes 0."""
     if is_picture(value):
         return of_pictures(value, as_labels=True)
+    value = with_gaps(value)
     array = as_array(value.filled(0) if isinstance(value, np.ma.MaskedArray) else value)
     if array.dtype.kind not in "buif":
         raise ValueError(f"a mask or label image is an array of numbers, not {value!r:.60}.")

@@ -5,15 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputex.backends import Backend
-from gputex.core.arrays import Array
 from gputex.core.docstrings import shared_parameters
 from gputex.descriptors import DEFAULT_FEATURES, Features, FeatureSet, parse_features
 from gputex.filters import Filters, checked_spacing, parse_filters
+from gputex.texture.in_kind import tiles_in_kind
+from gputex.texture.labelled import Layout
 from gputex.texture.lazy import over_chunks
 from gputex.texture.ranges import check_range, check_responses
-from gputex.texture.stack import Stack, check_ndim
+from gputex.texture.stack import ChannelAxis, Stack, check_ndim
 
 
 @shared_parameters
@@ -44,6 +46,11 @@ def feature_names(
     return list(features_for(features, ndim, filter).names)
 
 
+def _layout(features: Features, filter: Filters | None, ndim: int, **_: Any) -> Layout:
+    return Layout(after={"feature": feature_names(features, filter=filter, ndim=ndim)})
+
+
+@tiles_in_kind(_layout)
 @over_chunks
 @shared_parameters
 def features(
@@ -52,14 +59,14 @@ def features(
     *,
     mask: Any = None,
     border: str = "valid",
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     ndim: int = 2,
     keep: Sequence[float] | None = None,
     filter: Filters | None = None,
     spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.float64]:
     """A feature vector for each tile.
 
     A pattern's name gives its histogram, as fractions that sum to 1. In a volume, that joins the

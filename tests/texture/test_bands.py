@@ -111,3 +111,12 @@ def test_a_dask_stack_is_mapped_lazily():
     last = da.from_array(np.moveaxis(bands, 0, -1), (12, 8, 2))
     lazy = gputex.feature_map(last, SPEC, mask=masks[0], channel_axis=-1, **options)
     assert_close(lazy.compute(), each_alone(bands, [masks[0]] * 5))
+
+
+@pytest.mark.parametrize("channel_axis", [0, -1])
+def test_five_channels_are_mapped_one_by_one(channel_axis):
+    bands = samples.tiles((5, 12, 14))
+    found = gputex.feature_map(
+        np.moveaxis(bands, 0, channel_axis), window=5, channel_axis=channel_axis
+    )
+    assert_close(found, np.stack([gputex.feature_map(band, window=5) for band in bands]))

@@ -15,7 +15,7 @@ from gputex.learning.common.executor import LocalExecutor
 from gputex.learning.common.tiles import SampleTiles
 from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.stack import Stack
-from gputex.texture.tensors import as_array, is_picture, of_pictures
+from gputex.texture.tensors import as_array, is_picture, of_pictures, with_gaps
 
 _STACKED_PIXELS = 1 << 26
 _PIXELS_AT_ONCE = 1 << 22
@@ -100,6 +100,9 @@ def alike_images(
 
 def _axis_in(stack: Any, channel_axis: int | None, ndim: int) -> int | None:
     axis = channel_axis if stack.ndim > ndim + 1 else None
+    if axis is None and stack.ndim == ndim + 2:
+        # One channel is grey, whether it is first, as in PyTorch, or last, as in Keras.
+        axis = next((place for place in (-1, 0) if stack.shape[1:][place] == 1), None)
     if axis is not None and 0 <= axis <= ndim and (axis == 0 or stack.shape[axis + 1] <= 4):
         axis += 1  # it was counted in one image
     if stack.ndim > ndim + (1 if axis is None else 2) or (
@@ -119,6 +122,7 @@ def _as_image(value: Any) -> Any:
     """Return an array, which keeps its mask if it has one."""
     if is_picture(value):
         return of_pictures(value)
+    value = with_gaps(value)
     return value if np.ma.isMaskedArray(value) else as_array(value)
 
 

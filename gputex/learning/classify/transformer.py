@@ -26,7 +26,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     """A scikit-learn transformer from images to a NumPy array of their features.
 
     It takes an ``(n, H, W)`` stack or a list of images of any sizes, on the host or on a GPU. With
-    ``ndim=3`` these are volumes. NaN, and what a masked array hides, do not count.
+    ``ndim=3`` these are volumes. ``(n, 1, H, W)`` and ``(n, H, W, 1)`` are grey images too. NaN,
+    a DataArray's no-data and what a masked array hides do not count.
 
     Parameters
     ----------
