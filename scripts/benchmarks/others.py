@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import gputex
-from scripts.benchmarks import peers
+from scripts.benchmarks import hand_overs, peers
 from scripts.benchmarks.inputs import Input, Sample, cells, plates
 from scripts.benchmarks.job import Job, Peer, Work, close
 from scripts.benchmarks.stacks import same_haralick
@@ -190,5 +190,5 @@ def augmentation() -> Iterator[Job]:
 
 def jobs() -> Iterator[Job]:
     yield regions()
-    for some in (maps, drop_ins, learning, augmentation):
+    for some in (hand_overs.jobs, maps, drop_ins, learning, augmentation):
         yield from some()

@@ -25,6 +25,8 @@ MODULES = {
     "pictologics": "pictologics",
     "cp_measure": "cp_measure.core.measuretexture",
     "glcm-cupy": "glcm_cupy",
+    "pandas": "pandas",
+    "xarray": "xarray",
     "SciPy": "scipy.ndimage",
     "scikit-learn": "sklearn.neighbors",
 }
