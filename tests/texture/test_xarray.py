@@ -1,7 +1,10 @@
 """DataArrays keep their no-data, their coordinates and their laziness."""
 
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,3 +168,13 @@ def test_landsat(data):
     assert_array_equal(found.sel(feature="gray_00").isnull(), is_empty)
     assert found.sel(feature="glcm_contrast").isnull().sum() == 176_183
     assert found.rio.crs.to_epsg() == 32618
+
+
+def test_the_manuals_example_writes_named_bands(data, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/maps.md").read_text("utf-8")
+    shutil.copy(data / "rasters/RGB.byte.tif", tmp_path / "landsat.tif")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```py\n(.*?)```", manual, re.DOTALL)[1], {})
+    with rioxarray.open_rasterio("texture.tif") as written:
+        assert list(written.long_name) == gputex.feature_names("glcm")
+        assert (written.rio.crs.to_epsg(), round(written.rio.resolution()[0])) == (32618, 600)
