@@ -14,7 +14,7 @@ IS_CI = os.environ.get("CI") == "true"
 WEKA = Path(os.environ.get("GPUTEX_WEKA", "/usr/share/java/weka.jar"))
 OLDEST_NVRTC = Path(__file__).parents[1] / ".oldest-nvrtc"
 PACKAGES = ("imagecodecs", "cc3d", "zarr", "mahotas", "dask", "distributed")
-PACKAGES += ("nibabel", "nrrd", "pydicom", "SimpleITK")
+PACKAGES += ("nibabel", "nrrd", "pydicom", "SimpleITK", "cp_measure", "xarray", "rioxarray")
 """A GPU machine on which nothing can be installed may lack these, and must still test its card."""
 ALLOWED_IN_CI = re.compile(r"GPU\b|nvcc|[Tt]orch|ARRAY_API|GPUTEX_DATA|GPUTEX_BACKENDS")
 """CI has no card, toolkit, PyTorch or array API. A skip must name such a thing as its reason."""
@@ -43,7 +43,7 @@ class MissingPackage:
 
 def package(name):
     """Import a package at the top of a test module, whose other tests run without it."""
-    return import_module(name) if find_spec(name) else MissingPackage(name)
+    return import_module(name) if find_spec(name.partition(".")[0]) else MissingPackage(name)
 
 
 def missing_package(error):

@@ -31,6 +31,8 @@ def on_the_host(tiles: NDArray[np.uint8], picture: Image.Image, untyped: np.ndar
     assert_type(gputex.cooccurrence(tiles, "ulbp"), NDArray[np.int64])
     assert_type(gputex.haralick(tiles, "ulbp", full=True), Floats)
     assert_type(gputex.feature_map(image=tiles, window=7), Floats)
+    assert_type(gputex.filtered(tiles, "log:sigma=1"), Floats)
+    assert_type(gputex.g_statistic(tiles, tiles), Floats)
     ids, values = gputex.region_features(tiles, untyped)
     assert_type(ids, NDArray[np.integer[Any]])
     assert_type(values, Floats)

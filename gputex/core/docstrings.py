@@ -8,8 +8,9 @@ Documented = TypeVar("Documented")
 
 _SHARED = inspect.cleandoc("""
     tiles : array_like, shape (..., H, W)
-        Bool, integers of up to 32 bits, or floats, from NumPy, CuPy, PyTorch or Dask; or Pillow
-        images. The result is where they were.
+        Bool, integers of up to 32 bits, or floats, from NumPy, CuPy, PyTorch, Dask or xarray; or
+        Pillow images. The result is where they were. A DataArray's no-data does not count, and its
+        result has its coordinates and CRS.
     pattern : str or Pattern
         How to label pixels, such as ``"oltp"`` or ``RIU2(points=24, radius=3)``.
     features : str, Pattern, Feature or a sequence of these
@@ -19,8 +20,9 @@ _SHARED = inspect.cleandoc("""
     border : {"valid", "reflect"}
         Label only the pixels whose neighbourhood lies in the tile, or mirror the tile about its
         edge pixels and label all.
-    channel_axis : int, optional
-        The axis of channels. Three are colour, and become grey. Five or more are taken one by
+    channel_axis : int or str, optional
+        The axis of channels, which in a DataArray may be named.
+        Three are colour, and become grey. Five or more are taken one by
         one, and get an axis of their own in the result. The last of two or four is dropped as
         alpha if the array is 8-bit with its channels last or, except in Dask, if it is opaque: all
         1, 255 or 65535. Otherwise they are refused: drop alpha, or pass bands as a stack.

@@ -18,12 +18,12 @@ _LENGTHS = (
 
 def overview() -> str:
     """A few lines for each feature and each filter."""
-    lines = [f"{'name':10}{'columns':>7}  what it is"]
+    lines = [f"{'name':12}{'columns':>7}  what it is"]
     for name, kind in Spec.registry.items():
-        lines += _summary(f"{name:10}{parse_features(name).width:7,}", kind)
-    lines += ["", f"{'filter':17}  what it is"]
+        lines += _summary(f"{name:12}{parse_features(name).width:7,}", kind)
+    lines += ["", f"{'filter':19}  what it is"]
     for name, of_filter in KINDS.items():
-        lines += _summary(f"{name:17}", of_filter)
+        lines += _summary(f"{name:19}", of_filter)
     hint = "Give options as in glcm:levels=32 or log:sigma=1+2. For more: gputex list NAME"
     return "\n".join([*lines, "", hint])
 
@@ -31,7 +31,7 @@ def overview() -> str:
 def _summary(start: str, kind: type) -> list[str]:
     summary = (inspect.getdoc(kind) or "").partition("\n")[0].replace("``", "")
     options = ", ".join(each.name for each in fields(kind))
-    return [f"{start}  {summary}", *([f"{'':19}options: {options}"] if options else [])]
+    return [f"{start}  {summary}", *([f"{'':21}options: {options}"] if options else [])]
 
 
 def details(text: str) -> str:

@@ -194,9 +194,10 @@ class Annotations:
                 rowless.add(name)
                 continue
             other = served.setdefault(key, name)
-            if table.is_by_file and posixpath.dirname(other) != posixpath.dirname(name):
+            if table.is_by_file and _are_unrelated(other, name):
                 raise ValueError(
-                    f"one row of {table.name} fits both {other} and {name}; add their folders."
+                    f"one row of {table.name} fits both {other} and {name}; give each a row with "
+                    "its whole path."
                 )
         if images and rowless.count == len(images):
             raise ValueError(
@@ -205,6 +206,11 @@ class Annotations:
             )
         used = served.keys() | {dict(self._keys(*part)).get(table) for part in parts}
         spare = Some(shown for key, shown in table.shown.items() if key not in used)
+        if not table.has_known_names and spare.names == [*table.shown.values()][:1]:
+            raise ValueError(
+                f"the first row of {table.name}, {spare.names[0]}, is for no file; if it is the "
+                "header under a title, name its column with `key=`, or else remove it."
+            )
         for _ in range(table.unnamed):
             spare.add("(no name)")
         warnings = []
@@ -224,8 +230,8 @@ class Annotations:
             return []
         return [
             f"The column label of {table.name} is taken as the class, and every object of a mask "
-            "is measured. Confirm that with `label='label'` or, if it is the object's number as in "
-            "pyradiomics, name it object."
+            "gets a row. Confirm that with `label='label'`. If it is an object's number, as in "
+            "pyradiomics, keep the rows whose object equals it."
         ]
 
 
@@ -236,6 +242,13 @@ def check_names(columns: Sequence[str], taken: Iterable[str]) -> None:
             f"the table has a column {name!r} of its own; rename it in `match=`, `metadata=` or "
             "`manifest=`."
         )
+
+
+def _are_unrelated(first: str, second: str) -> bool:
+    """Whether two names differ in their folders, or only in their letter case."""
+    if posixpath.dirname(first) != posixpath.dirname(second):
+        return True
+    return first != second and first.casefold() == second.casefold()
 
 
 def _compiled(match: str | re.Pattern[str]) -> re.Pattern[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gputex.files.keyed_rows import Key, KeyedRows
 from gputex.files.paths import PathLike, absolute_paths
+from gputex.files.read.formats import EXTENSIONS, extension_of
 from gputex.files.sheets import Row, read_sheet
 
 _IMAGE_COLUMNS = ("image", "path")
@@ -27,6 +28,10 @@ class Manifest(KeyedRows):
         [self.path] = absolute_paths([path])
         self.folder = os.path.realpath(Path(self.path).parent)
         sheet = read_sheet(path, lambda name: name in (*_IMAGE_COLUMNS, "mask", "label"))
+
+        def names_images(column: str) -> bool:
+            return any(extension_of(row.get(column, "")) in EXTENSIONS for row in sheet.rows)
+
         named = [name for name in _IMAGE_COLUMNS if name in sheet.columns]
         if len(named) != 1:
             raise ValueError(
@@ -34,6 +39,10 @@ class Manifest(KeyedRows):
                 f"it has {', '.join(sheet.columns)}. `gputex inspect -o` writes such a table."
             )
         super().__init__(sheet, [*named, "mask"])
+        self.like_masks = (
+            [] if "mask" in sheet.columns else list(filter(names_images, self.columns))
+        )
+        """The other columns that name image files, if none is called mask."""
         for row in sheet.rows:
             image, mask = (_normal(row.get(name, "")) for name in (*named, "mask"))
             if not image:

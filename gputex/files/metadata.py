@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gputex.files.keyed_rows import Key, KeyedRows, chosen_column
 from gputex.files.paths import PathLike, printable
-from gputex.files.read.formats import EXTENSIONS, extension_of
+from gputex.files.read.formats import DICOM_EXTENSIONS, EXTENSIONS, extension_of
 from gputex.files.sheets import Row, Sheet, column_name, read_sheet
 from gputex.files.stems import stem_of
 
@@ -33,9 +33,15 @@ class Metadata(KeyedRows):
     ) -> None:
         stated = [] if key is None else list(map(column_name, key.split(",")))
         known = {"object", *stated, *given, *roles}
-        sheet = read_sheet(path, lambda name: name in known or bool(_FILE_COLUMN.fullmatch(name)))
+
+        def is_known(name: str) -> bool:
+            return name in known or bool(_FILE_COLUMN.fullmatch(name))
+
+        sheet = read_sheet(path, is_known)
         self.keys = [chosen_column("key", name, sheet.columns, sheet.name) for name in stated]
         self.keys = self.keys or _evident_keys(sheet, given, roles)
+        self.has_known_names = any(map(is_known, sheet.columns))
+        """If not, only its place says that the header is not a title."""
         self.is_by_file = not set(self.keys) <= set(given)
         if self.is_by_file and len(self.keys) > 1:
             raise ValueError("several columns in `key=` must all be groups of `match=` too.")
@@ -63,11 +69,18 @@ class Metadata(KeyedRows):
             return self._find(tuple(values.get(column, "") for column in self.keys))
         path = _normal(posixpath.join(self._root, name))
         bare = posixpath.splitext(path)[0], posixpath.join(posixpath.dirname(path), stem_of(path))
-        for whole in (path, *bare):
+        series = [posixpath.dirname(path)] if extension_of(path) in DICOM_EXTENSIONS else []
+        for whole in (path, *bare, *series):
             for tail in _tails(whole):
-                if key := self._find((tail,)):
+                if (key := self._find((tail,))) and not self._is_anothers(tail, whole, path):
                     return key
         return None
+
+    def _is_anothers(self, tail: str, whole: str, path: str) -> bool:
+        """Whether the end of a path under the table's folder is, from there, another file's."""
+        if not whole.startswith(f"{self._home}/") or len(whole) <= len(f"{self._home}/{tail}"):
+            return False
+        return Path(self._home, tail + path[len(whole) :]).is_file()
 
     def _find(self, key: Key) -> Key | None:
         return key if key in self.rows else self._any_case.get(tuple(map(str.casefold, key)))
@@ -106,7 +119,13 @@ def _evident_keys(sheet: Sheet, given: Collection[str], roles: Collection[str]) 
 
 
 def _may_name_files(sheet: Sheet, column: str, first: str) -> bool:
-    """Whether a column holds the names of images, or values of the first column's form."""
+    """Whether a column holds the names of images, or values of the first column's form.
+
+    Any column may, if the first only counts the rows.
+    """
+    counts = [str(number) for number in range(len(sheet.rows) + 1)]
+    if [row.get(first) for row in sheet.rows] in (counts[1:], counts[:-1]):
+        return True
 
     def forms(name: str) -> set[str]:
         return {re.sub(r"\d+", "0", row[name]) for row in sheet.rows if name in row}

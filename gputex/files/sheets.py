@@ -47,7 +47,7 @@ def read_sheet(path: PathLike, is_known: IsKnown) -> Sheet:
         if file.suffix.lower() in (".xlsx", ".xlsm"):
             lines = _workbook_lines(file, name, is_known)
         else:
-            lines = _text_lines(file.read_text("utf-8-sig"))
+            lines = _text_lines(file.read_text("utf-8-sig"), name)
     except (UnicodeDecodeError, csv.Error):
         raise ValueError(
             f"{name} is not a table in UTF-8 text; save it as CSV UTF-8, or as .xlsx."
@@ -75,7 +75,7 @@ def read_sheet(path: PathLike, is_known: IsKnown) -> Sheet:
     return Sheet(name, [column for column in header if column], rows)
 
 
-def _text_lines(text: str) -> list[_Line]:
+def _text_lines(text: str, name: str) -> list[_Line]:
     """Return the lines that are not empty, cut at the delimiter that fits most of them."""
 
     def lines_alike(delimiter: str) -> int:
@@ -84,10 +84,12 @@ def _text_lines(text: str) -> list[_Line]:
         )
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    reader = csv.reader(
-        io.StringIO(text), delimiter=max(_DELIMITERS, key=lines_alike), skipinitialspace=True
-    )
-    lines = (_Line(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    delimiter = max(_DELIMITERS, key=lines_alike)
+    reader = csv.reader(io.StringIO(f"{text}\n\n"), delimiter=delimiter, skipinitialspace=True)
+    lines = [_Line(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    if lines[-1].cells:  # the empty line that was added lies within a cell
+        first = 1 + (lines[-2].number if len(lines) > 1 else 0)
+        raise ValueError(f"line {first} of {name} opens a quote that is never closed; remove it.")
     return [line for line in lines if any(line.cells)]
 
 
@@ -101,7 +103,7 @@ def _workbook_lines(file: Path, name: str, is_known: IsKnown) -> list[_Line]:
             sheets = {
                 sheet.title: [
                     _Line(number, cells)
-                    for number, values in enumerate(sheet.values, 1)
+                    for number, values in enumerate(_with_merged_cells_filled(sheet).values, 1)
                     if any(cells := list(map(_as_text, values)))
                 ]
                 for sheet in openpyxl.load_workbook(data, data_only=True).worksheets
@@ -117,6 +119,16 @@ def _workbook_lines(file: Path, name: str, is_known: IsKnown) -> list[_Line]:
     if len(found := likely or filled) > 1:
         raise ValueError(f"{name} has the worksheets {', '.join(found)}; save one on its own.")
     return next(iter(found.values()), [])
+
+
+def _with_merged_cells_filled(sheet: Any) -> Any:
+    """Give each row of a merged range its value, which the file holds only for the first."""
+    for merged in list(sheet.merged_cells.ranges):
+        value = sheet.cell(merged.min_row, merged.min_col).value
+        sheet.unmerge_cells(merged.coord)
+        for row in range(merged.min_row, merged.max_row + 1):
+            sheet.cell(row, merged.min_col, value)
+    return sheet
 
 
 def _as_text(value: Any) -> str:

@@ -48,7 +48,7 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
         what = "objects" if plan.options.has_masks else "tiles or images"
         warnings.append(
             f"{summary.rows_with_nan:,} of {rows:,} rows have NaN features: their {what} hold no "
-            f"data, or are too thin for features that span {form.features.min_side} pixels."
+            f"data, or too few neighbouring pixels that count for {form.features}."
         )
     if summary.in_one_bin:
         warnings.append(

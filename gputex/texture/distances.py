@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputex.backends import Backend, backend_of, run_on
 from gputex.backends.sums import row_totals
@@ -12,11 +13,16 @@ from gputex.backends.threads import spread
 from gputex.core.arrays import Array, namespace, on_gpu
 from gputex.core.docstrings import shared_parameters
 from gputex.core.slices import batches
+from gputex.texture.in_kind import TensorKind
 from gputex.texture.tensors import as_array, like
 
 METRICS = ("g", "chi2", "euclidean", "manhattan")
 
 
+@overload
+def g_statistic(samples: TensorKind, models: Any, *, device: str = ...) -> TensorKind: ...
+@overload
+def g_statistic(samples: object, models: Any, *, device: str = ...) -> NDArray[np.float64]: ...
 @shared_parameters
 def g_statistic(samples: Any, models: Any, *, device: str = "auto") -> Array:
     """The log-likelihood ratio G of each sample histogram against each model histogram.

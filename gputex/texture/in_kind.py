@@ -49,6 +49,7 @@ class _OnCard(Protocol):
 Kind = TypeVar("Kind", bound=_Labelled | _Lazy | _Tensor | _OnCard)
 """An array of xarray, Dask, PyTorch or CuPy."""
 EagerKind = TypeVar("EagerKind", bound=_Labelled | _Tensor | _OnCard)
+TensorKind = TypeVar("TensorKind", bound=_Tensor | _OnCard)
 
 
 class OfTiles(Protocol[Options, OnHost]):

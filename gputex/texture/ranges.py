@@ -15,9 +15,10 @@ from gputex.core.pixels import Pixels, to_gray
 from gputex.core.slices import batches, chunks, spread_evenly
 from gputex.descriptors import FeatureSet
 from gputex.filters import Bank, Filter, Spacing
-from gputex.texture.lazy import is_lazy, with_channels
-from gputex.texture.stack import Stack
-from gputex.texture.tensors import as_array, is_picture
+from gputex.texture.labelled import channel_number, is_labelled, unlabelled
+from gputex.texture.lazy import with_channels
+from gputex.texture.stack import ChannelAxis, Stack
+from gputex.texture.tensors import as_array, is_lazy, is_picture
 
 Range = tuple[float, float]
 SAMPLE_VALUES = 1 << 22
@@ -50,7 +51,7 @@ class Sample(NamedTuple):
 
 
 @shared_parameters
-def gray_range(images: Any, mask: Any = None, *, channel_axis: int | None = None) -> Range:
+def gray_range(images: Any, mask: Any = None, *, channel_axis: ChannelAxis = None) -> Range:
     """One grey range for a whole data set, so that all its features are binned alike.
 
     It runs from the 0.1th to the 99.9th percentile of the pixels that count, so a few hot pixels
@@ -83,6 +84,8 @@ def gray_range(images: Any, mask: Any = None, *, channel_axis: int | None = None
     >>> gputex.features(tiles, f"glcm:levels=32:low={low}:high={high}").shape
     (10, 13)
     """
+    if is_labelled(images):
+        images, channel_axis = unlabelled(images), channel_number(images, channel_axis)
     if is_lazy(images):
         return _lazy_range(*with_channels(images, mask, channel_axis))
     if not (isinstance(images, list | tuple) and images and _is_image(images[0])):
@@ -221,11 +224,13 @@ def _lazy_range(images: Any, mask: Any) -> Range:
     stacks = []
     for where in parts:
         kept = None if mask is None else np.asarray(mask[where]).reshape(1, -1)
-        stacks.append(Stack(np.asarray(images[where]).reshape(1, -1, images.shape[-1]), kept, -1))
+        stacks.append(Stack(images[where].compute().reshape(1, -1, images.shape[-1]), kept, -1))
     return range_of(stacks)
 
 
 def _is_image(value: Any) -> bool:
+    if is_labelled(value):
+        return value.ndim > 1
     return is_picture(value) or (hasattr(value, "__dlpack__") and as_array(value).ndim > 1)
 
 

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputex.backends import Backend, Counting
 from gputex.backends.block import Block
 from gputex.core.arrays import Array
 from gputex.core.docstrings import shared_parameters
 from gputex.filters import Filters, checked_spacing, parse_filters
+from gputex.texture.in_kind import tiles_in_kind
+from gputex.texture.labelled import Layout
 from gputex.texture.lazy import over_chunks
-from gputex.texture.stack import Stack, check_ndim
+from gputex.texture.stack import ChannelAxis, Stack, check_ndim
 
 
 @shared_parameters
@@ -42,6 +45,12 @@ def filter_names(filter: Filters, *, ndim: int = 2) -> list[str]:
     return list(map(str, parse_filters(filter, check_ndim(ndim))))
 
 
+def _layout(filter: Filters, ndim: int, **_: Any) -> Layout:
+    names = filter_names(filter, ndim=ndim)
+    return Layout(before={"filter": names} if len(names) > 1 else {}, grid=slice(None))
+
+
+@tiles_in_kind(_layout)
 @over_chunks
 @shared_parameters
 def filtered(
@@ -49,12 +58,12 @@ def filtered(
     filter: Filters,
     *,
     mask: Any = None,
-    channel_axis: int | None = None,
+    channel_axis: ChannelAxis = None,
     ndim: int = 2,
     spacing: float | Sequence[float] | None = None,
     device: str = "auto",
     threads: int | None = None,
-) -> Array:
+) -> NDArray[np.float64]:
     """The responses of each tile to some filters.
 
     A tile is filtered alone, and mirrored with its edge pixels twice. In place of NaN, infinity

@@ -24,6 +24,7 @@ FUNCTIONS = {
     "histogram": (["riu2"], ("label",)),
     "cooccurrence": (["riu2"], ("offset", "label", "partner")),
     "haralick": (["riu2"], ("offset", "feature")),
+    "filtered": (["none,mean:size=3"], ("filter", "y", "x")),
     "feature_map": (["riu2,glcm:levels=8:range=tile"], ("y", "x", "feature")),
 }
 
@@ -154,6 +155,14 @@ def test_lists_and_estimators_leave_no_data_out():
     for images in (bands, bands.chunk(), list(bands), list(masked(bands))):
         assert_array_equal(gputex.features(images), expected)
         assert_array_equal(gputex.TextureFeatures().fit_transform(images), expected)
+
+
+def test_a_grey_range_leaves_no_data_out():
+    bands = raster()
+    expected = gputex.gray_range(masked(bands))
+    assert expected[0] > 0
+    for images in (bands, bands.chunk(), [bands[0], bands[1:]]):
+        assert gputex.gray_range(images) == expected
 
 
 def test_xarray_is_not_imported_for_other_arrays():
