@@ -1,5 +1,6 @@
 """What some tests need beside Python. Without it they skip, except in CI, where they fail."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -103,3 +104,9 @@ def symlink(link, target):
     with suppress(OSError):
         Path(link).symlink_to(target)
     need(Path(link).is_symlink(), "needs symbolic links")
+
+
+def no_wine(why):
+    need(
+        os.name != "nt" or not hasattr(ctypes.cdll.ntdll, "wine_get_version"), f"under Wine, {why}"
+    )

@@ -5,24 +5,23 @@ import sys
 
 if sys.platform == "win32":
     import ctypes
-    import msvcrt
-    from ctypes import wintypes
+    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
 
-    _FILE_BASIC_INFO = 0  # the times of creation, access, writing and change, and the attributes
-    _information = ctypes.WinDLL("kernel32").GetFileInformationByHandleEx
-    _information.argtypes = wintypes.HANDLE, ctypes.c_int, wintypes.LPVOID, wintypes.DWORD
+    # A file that is opened only for its attributes is not scanned, or fetched from a cloud drive.
+    _READ_ATTRIBUTES, _SHARE_ALL, _OPEN_EXISTING = 0x80, 7, 3
+    _BASIC_INFO = 0  # the times of creation, access, writing and change, and the attributes
+    _kernel = ctypes.WinDLL("kernel32")
+    _kernel.CreateFileW.argtypes = LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE
+    _kernel.CreateFileW.restype = HANDLE
 
     def change_time(path: str, status: os.stat_result) -> int:
         """Return NTFS's change time, or 0. Here ``st_ctime`` is when the file was made."""
         times = (ctypes.c_int64 * 5)()
-        try:
-            descriptor = os.open(path, os.O_RDONLY)
-        except OSError:  # reading it will say why
-            return 0
-        _information(
-            msvcrt.get_osfhandle(descriptor), _FILE_BASIC_INFO, times, ctypes.sizeof(times)
+        file = _kernel.CreateFileW(
+            path, _READ_ATTRIBUTES, _SHARE_ALL, None, _OPEN_EXISTING, 0, None
         )
-        os.close(descriptor)
+        _kernel.GetFileInformationByHandleEx(HANDLE(file), _BASIC_INFO, times, ctypes.sizeof(times))
+        _kernel.CloseHandle(HANDLE(file))
         return times[3]
 
 else:

@@ -116,6 +116,7 @@ def test_a_killed_helper_costs_nothing(photos, unbroken, watch):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(photos, unbroken, watch):
+    needs.no_wine("no Dask cluster starts")
     distributed = pytest.importorskip("distributed")
     photos.add("crash.bmp")
     watch.gate.touch()
