@@ -121,17 +121,20 @@ class ClassFolder:
 
 def check_sources(data: PathLike | None, classes: PathLike | None, options: dict[str, Any]) -> None:
     """Refuse scans together with classes, and options for classes without them."""
-    if data is not None and classes is not None:
+    has_own = classes is not None or "manifest" in options
+    if data is not None and has_own:
         raise ValueError("give the paper's scans with `data=` or your own `classes=`, not both.")
     for name, value in options.items():
-        if classes is None and value is not None:
+        if not has_own and value is not None:
             raise ValueError(f"`{name}=` is for your own images; give them with `classes=`.")
     if options.get("tile") is not None:
         whole_number("tile", options["tile"])
 
 
 @contextmanager
-def open_classes(folder: PathLike, seed: int, options: dict[str, Any]) -> Iterator[ClassFolder]:
+def open_classes(
+    folder: PathLike | None, seed: int, options: dict[str, Any]
+) -> Iterator[ClassFolder]:
     """Look over a folder of classes. ``options`` say how to read it, as in ``extract``."""
     check_flat(options)
     with open_labelled(folder, needs_group=True, device="cpu", **options) as labelled:

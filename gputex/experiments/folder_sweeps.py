@@ -27,7 +27,7 @@ from gputex.pipeline.report import say
 
 
 def robustness(
-    folder: str | PathLike[str],
+    folder: str | PathLike[str] | None = None,
     features: Features = "riu2,oltp,ulbpm",
     *,
     tile: int | None = None,
@@ -37,7 +37,8 @@ def robustness(
 ) -> Results:
     """Accuracy against the strength of each change, for each of the features apart.
 
-    ``folder`` holds a folder of images for each class. Samples are whole images, or tiles of side
+    ``folder`` holds a folder of images for each class, unless a ``manifest`` lists them.
+    Samples are whole images, or tiles of side
     ``tile``. Classifiers learn from unchanged samples and are tested on changed ones from other
     images, in five folds. ``options`` are those of ``extract``, such as ``channel``.
     """

@@ -9,13 +9,15 @@ from pyarrow import parquet
 from gputex.backends import gpu_problem
 from gputex.cli import main
 
+ODD_NAME = os.fsdecode(b"caf\xe9.png") if os.name == "posix" else "café.png"
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     """Runs ``gputex extract`` beside ``photos/``, and returns its status, output and errors."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "photos/oak").mkdir(parents=True)
-    for name in ("oak/a b.png", os.fsdecode(b"caf\xe9.png")):
+    for name in ("oak/a b.png", ODD_NAME):
         Image.fromarray(np.eye(32, dtype=np.uint8)).save(tmp_path / "photos" / name)
 
     def run(line):
@@ -35,7 +37,7 @@ def test_the_closing_line_and_the_errors_table(run, tmp_path):
     assert "images/s) on cpu; 1 passed over (hidden: 1); 1 failed, listed in new/t.parq" in out
     assert errors.startswith("gputex: bad.png: is not a PNG")
     assert set(parquet.read_table("new/t.parquet")["path"].to_pylist()) == {
-        r"caf\xe9.png",
+        r"caf\xe9.png" if os.name == "posix" else ODD_NAME,
         "oak/a b.png",
     }
     with (tmp_path / "new/t.parquet.errors.csv").open() as file:

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from gputex.cli import main
-from gputex.experiments import reproduce_oltp, reproduce_ulbpm, ulbpm
+from gputex.experiments import reproduce_oltp, reproduce_ulbpm, robustness, ulbpm
 from gputex.experiments.folder import open_classes
 from gputex.experiments.ulbpm.stand_ins import stand_in_probabilities
 from gputex.synthetic import textures
@@ -187,3 +187,13 @@ def test_pixels_that_go_negative_take_their_low_end_as_zero(tmp_path):
     )
     assert "OLTP is oltp:zero=-1000" in signed.facts["Methods"]
     assert signed.tables["table3"] == plain.tables["table3"]
+
+
+@pytest.mark.parametrize("run", [reproduce_ulbpm, robustness])
+def test_a_manifest_stands_in_for_the_folder(tmp_path, run):
+    rng, lines = np.random.default_rng(0), ["image,label"]
+    for number in range(10):
+        Image.fromarray(rng.integers(0, 256, (24, 24), "u1")).save(tmp_path / f"{number}.png")
+        lines.append(f"{number}.png,{'oak' if number % 2 else 'elm'}")
+    (tmp_path / "list.csv").write_text("\n".join(lines))
+    assert run(manifest=tmp_path / "list.csv", device="cpu").facts["Classes"] == "elm, oak"

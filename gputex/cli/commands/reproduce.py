@@ -49,6 +49,7 @@ report_folder = click.option(
     help="With --classes, the side of the tiles.  [default: 64, or the largest that fits]",
 )
 @options.channel
+@options.manifest
 @options.annotations
 @report_folder
 @click.option(

@@ -10,11 +10,12 @@ from gputex.cli.commands.reproduce import check_outside, report, report_folder
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
 @options.features("riu2,oltp,ulbpm")
 @options.tile
 @options.channels
 @options.objects
+@options.manifest
 @options.annotations
 @report_folder
 @options.seed
@@ -22,14 +23,15 @@ from gputex.cli.commands.reproduce import check_outside, report, report_folder
 @options.workers
 @options.reading
 @options.overwrite
-def command(folder: Path, output: Path, overwrite: bool, **chosen: Any) -> int:
+def command(folder: Path | None, output: Path, overwrite: bool, **chosen: Any) -> int:
     """Draw accuracy against rotation, equalisation and noise.
 
     An image's class is its subfolder, or its label from --match or --metadata. Each feature gets a
     curve of its own. Samples are whole images, unless --tile is given or a class has only one
     image.
     """
-    check_outside(output, folder)
+    if folder:
+        check_outside(output, folder)
     process.reuse_memory()
     process.start_a_worker()
     from gputex.experiments import robustness

@@ -58,6 +58,7 @@ def reproduce_oltp(
         ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
     **options
         With `classes`, how to read them, as in `gputex.extract`: ``channel``, ``match`` and so on.
+        A ``manifest`` stands in for `classes`.
 
     Returns
     -------
@@ -66,7 +67,7 @@ def reproduce_oltp(
     check_sources(data, classes, {"tile": tile, **options})
     own_methods(features)  # a mistyped name is refused before any file is read
     run = Run(seed, device)
-    if classes is None:
+    if classes is None and "manifest" not in options:
         plates = Plates(data, choices)
         eight_bit = np.zeros((1, 1, 1), np.uint8)  # as all scans are, so no grey range is needed
         setting = Setting(run, plates.choices, features, eight_bit, tiles.TILE)

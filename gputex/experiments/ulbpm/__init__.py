@@ -97,7 +97,7 @@ def reproduce_ulbpm(
     """
     check_sources(data, classes, {"tile": tile, **options})
     measure = partial(_measure, Run(seed, device), _classifiers(weka, seed), own_methods(features))
-    if classes is None:
+    if classes is None and "manifest" not in options:
         plates = Plates(data, choices)
         tiles = _of_plates(_load(plates))
         results = measure(plates.choices, tiles)
