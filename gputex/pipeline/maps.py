@@ -17,6 +17,7 @@ from gputex.descriptors import Features, FeatureSet
 from gputex.descriptors.columns import Columns
 from gputex.files.paths import PathLike, Paths, printable, reusable
 from gputex.files.read import ImageError, Pixels
+from gputex.files.read.overview import overview_of
 from gputex.files.read.raster import Raster
 from gputex.files.tables import describe
 from gputex.files.write import rasters
@@ -39,6 +40,7 @@ from gputex.pipeline.task import Effort, Job
 from gputex.pipeline.workers.worker import Worker
 from gputex.plotting import maps as sheets
 from gputex.plotting.figure import shorten
+from gputex.plotting.overview import Cells
 from gputex.plotting.thumbnail import Thumbnail
 from gputex.texture.channel_ranges import GrayRanges
 from gputex.texture.map_job import (
@@ -161,15 +163,14 @@ class MapTask(FileTask):
             say(f"A window of {self.window} is slow at so many pixels; try `step={step}`.")
         place = replace(source.place.every(self.step), nodata=_as_float32(source.place.nodata))
         shown = np.linspace(0, shape[2] - 1, min(shape[2], _PANELS)).round().astype(int)
-        small = Thumbnail((*shape[:2], 1 + len(shown)), 320, np.float32)
+        small = Thumbnail((*shape[:2], len(shown)), sheets.panel_side(len(shown)), np.float32)
 
         def tiles(bar: Any) -> Iterator[np.ndarray]:
             run = side * max(1, CHUNK_VALUES // (side**2 * max(shape[2], self.step**2)))
             for rows, some in grid.cut(grid.whole, side, run):
-                values, centres = bands.compute((rows, some), bar.update)
+                values = bands.compute((rows, some), bar.update)
                 if sheet:
-                    panels = np.dstack([centres.filled(), values[..., shown]])
-                    small.add(rows.start, some.start, panels)
+                    small.add(rows.start, some.start, values[..., shown])
                 _mark_missing(values, place.nodata)
                 yield from (values[:, part] for part in batches(values.shape[1], side))
 
@@ -189,19 +190,19 @@ class MapTask(FileTask):
                     reason = self.plan.unserved_response(channel, str(response), outside / counted)
                     raise ImageError(printable(image.path), reason)
         if sheet:
-            self._draw(sheet, image, small, columns, shown)
+            self._draw(sheet, source, small, columns, shown)
         return _Written(shape, sum(bands.response_tallies.values(), bands.tallies.sum(axis=0)))
 
     def _draw(
-        self, path: Path, image: Input, small: Thumbnail, columns: Columns, shown: np.ndarray
+        self, path: Path, source: Source, small: Thumbnail, columns: Columns, shown: np.ndarray
     ) -> None:
-        title = f"{shorten(printable(Path(image.path).name), 40)}, window {self.window}"
+        title = f"{shorten(Path(source.image.path).name, 40)}, window {self.window}"
         if len(shown) < columns.width:
             title += f": {len(shown)} of {columns.width:,} bands"
-        first = columns.channels[0]
-        names = ["image" if first is None else f"image, channel {first}"]
-        names += [columns.names[band] for band in shown]
-        sheets.draw_bands(path, small.pixels, names, title)
+        overview = overview_of(source.image, columns.channels[0], sheets.panel_side(len(shown)))
+        bands = Cells.of_pixels(small.pixels, source.page(0).scale, self.step * small.step)
+        names = [columns.names[band] for band in shown]
+        sheets.draw_bands(path, overview, bands, names, title, source.image.is_slide)
 
     def _recorded(self, raster: Raster, bands: "_Bands") -> dict[str, Any]:
         pairs = zip(bands.binned, raster.types, strict=True)
@@ -246,8 +247,8 @@ class _Bands:
             for feature in self.binned[-1]:
                 feature.check(dtype)
 
-    def compute(self, part: Rectangle, done: Callable[[int], Any]) -> tuple[np.ndarray, Pixels]:
-        """Return the float32 values at some positions, and the first channel's pixels there."""
+    def compute(self, part: Rectangle, done: Callable[[int], Any]) -> np.ndarray:
+        """Return the float32 values at some positions."""
         step, width = self.grid.step, self.grid.features.width
         needed = grown(self.grid.under(part), self.grid.features.margins(2), self.grid.size)
         for raster in filter(None, (self.raster, self.unmasked)):
@@ -267,7 +268,7 @@ class _Bands:
                 own[~pixels.valid] = np.nan
             if ends := self.ranges.of_channel(channel):
                 self.tallies[channel] += count_outside(pixels, ends)
-        return values, centres[0]
+        return values
 
     def _on_device(self, channel: int, function: Callable[[MapJob], Any]) -> Any:
         def read(rows: slice, columns: slice) -> Pixels:

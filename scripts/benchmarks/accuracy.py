@@ -2,14 +2,16 @@
 
     GPUTEX_DATA=DIR python scripts/benchmarks/accuracy.py [--only classification] [--device cpu]
 
-DIR holds ``kth-tips/``, ``rotated/``, ``brodatz/``, ``sipi/`` and ``colour/``. Every draw is
-seeded. A figure is marked "in view" if the recipe was chosen with that data at hand. ECE is the
-expected calibration error: the mean gap between confidence and accuracy, over ten bins.
+DIR holds ``kth-tips/``, ``rotated/``, ``brodatz/``, ``sipi/``, ``colour/`` and ``defects/``.
+Every draw is seeded. A figure is marked "in view" if the recipe was chosen with that data at hand.
+ECE is the expected calibration error: the mean gap between confidence and accuracy, over ten bins.
 """
 
 import argparse
 import os
+import shutil
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,6 +23,7 @@ from scipy import ndimage
 
 from gputex import TextureClassifier, train
 from gputex.augment import add_noise, equalize, resize, rotate
+from gputex.core.errors import ReportWarning
 from gputex.core.pixels import tile_view, to_gray
 from gputex.files.read import read_image
 from gputex.learning.segmentation import segment
@@ -32,6 +35,11 @@ Samples = tuple[np.ndarray, np.ndarray]
 """Images and their labels."""
 
 TILE = 64
+DEFECT_FOLDS = 4
+LEAST_DEFECT = 16
+"""Fewer pixels are a speck that thresholding left at the edge of a mask."""
+SAME_TILE = 400
+"""Photographs of defects whose frame numbers are this near may show one magnetic tile."""
 # The SIPI scan that each grey value of the mosaic's ground truth stands for.
 MOSAIC = {32: 1, 64: 8, 96: 7, 128: 5, 160: 11, 192: 6, 224: 10, 255: 9}
 PARTS = ("classification", "direction", "colour", "calibration", "segmentation")
@@ -362,20 +370,99 @@ def three_ways(scans: Scans, mosaic: np.ndarray, truth: np.ndarray, device: str)
         return [score.accuracy for score in scores if score]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    options = parser.parse_args()
-    if "GPUTEX_DATA" not in os.environ:
-        parser.error("set GPUTEX_DATA to the folder of public images.")
+def same_tiles(photographs: Sequence[Path]) -> np.ndarray:
+    """A number that the photographs of one magnetic tile, at several exposures, share.
+
+    They were shot one after another, so the frame numbers that end their names lie close together.
+    """
+    frames = np.array([int(path.stem.rpartition("_")[2]) for path in photographs])
+    starts = np.sort(frames)[1:][np.diff(np.sort(frames)) > SAME_TILE]
+    return np.searchsorted(starts, frames, side="right")
+
+
+def mask_of(photograph: Path) -> Path:
+    return photograph.with_name(f"{photograph.stem}_mask.png")
+
+
+def held_out_defects(data: Path, device: str) -> Iterator[Row]:
+    """Each photograph is segmented by a model of the same defect that never saw its tile."""
+    for kind in ("blowhole", "fray"):
+        photographs = np.array(sorted(data.glob(f"defects/{kind}/*.jpg")))
+        tile, held_out = same_tiles(photographs.tolist()), []
+        for fold in range(DEFECT_FOLDS):
+            is_held = tile % DEFECT_FOLDS == fold
+            with tempfile.TemporaryDirectory() as folder:
+                for path in photographs[~is_held]:
+                    shutil.copy(path, folder)
+                    shutil.copy(mask_of(path), folder)
+                with warnings.catch_warnings(action="ignore", category=ReportWarning):
+                    model, _ = train(folder, truth=folder, device=device)
+            held_out += [(model, path) for path in photographs[is_held]]
+        for smoothing in (1, 0.25):
+            pairs = [
+                (
+                    model.segment(read_image(path), smoothing=smoothing, device=device) == 255,
+                    read_image(mask_of(path)) == 255,
+                )
+                for model, path in held_out
+            ]
+            job = {"Defect": kind, "Tiles": len(set(tile)), "Smoothing": smoothing}
+            yield job | defect_figures(pairs)
+
+
+def defect_figures(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Row:
+    """Score found and true masks. A defect is a connected region, found if half its pixels are."""
+    hits, sizes, false_alarms, either = [], [], 0, 0
+    for found, true in pairs:
+        regions, _ = ndimage.label(true, np.ones((3, 3)))
+        hits += np.bincount(regions.ravel(), found.ravel())[1:].tolist()
+        sizes += np.bincount(regions.ravel())[1:].tolist()
+        regions, count = ndimage.label(found, np.ones((3, 3)))
+        false_alarms += count - np.count_nonzero(np.unique(regions[true]))
+        either += int((found | true).sum())
+    is_defect = np.array(sizes) >= LEAST_DEFECT
+    is_found = is_defect & (2 * np.array(hits) >= sizes)
+    return {
+        "Recall %": f"{100 * sum(hits) / sum(sizes):.1f}",
+        "IoU %": f"{100 * sum(hits) / either:.1f}",
+        "Defects found": f"{is_found.sum()} of {is_defect.sum()}",
+        "Smallest found": min(np.compress(is_found, sizes), default="none"),
+        "Largest missed": max(np.compress(is_defect & ~is_found, sizes), default="none"),
+        "False alarms": false_alarms,
+    }
+
+
+def print_defects(data: Path, device: str) -> None:
+    for number, found in enumerate(held_out_defects(data, device)):
+        if not number:
+            print(f"| {' | '.join(found)} |\n|---|" + "--:|" * (len(found) - 1))
+        print(f"| {' | '.join(map(str, found.values()))} |", flush=True)
+
+
+def print_accuracies(data: Path, device: str, only: Iterable[str]) -> None:
     figures = "Accuracy % | Worst run | Mean confidence | When wrong | ECE | Target"
     print(f"| Job | In view | Runs | {figures} |")
     print("|---|---|" + "--:|" * (1 + len(FIGURES)))
-    for found in measure(os.environ["GPUTEX_DATA"], options.device, options.only):
+    for found in measure(data, device, only):
         numbers = ["" if found[key] is None else f"{found[key]:.1f}" for key in FIGURES]
         cells = [found["job"], "yes" if found["in_view"] else "no", str(found["runs"]), *numbers]
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    every = (*PARTS, "defects")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", choices=every, nargs="+", default=every)
+    options = parser.parse_args()
+    if "GPUTEX_DATA" not in os.environ:
+        parser.error("set GPUTEX_DATA to the folder of public images.")
+    data = Path(os.environ["GPUTEX_DATA"])
+    if only := [part for part in options.only if part in PARTS]:
+        print_accuracies(data, options.device, only)
+        print()
+    if "defects" in options.only:
+        print_defects(data, options.device)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from gputex.files.read import Reading, open_image
 from gputex.files.read.overview import overview_of
 from gputex.learning.prediction import predict
 from gputex.learning.segmentation import segment
+from gputex.pipeline.maps import write_map
 from gputex.plotting.overview import scale_bar
 from tests.learning.conftest import model  # noqa: F401
 from tests.learning.quick import no_workers  # noqa: F401
@@ -85,3 +86,13 @@ def test_the_truth_is_outlined_and_an_unknown_pixel_size_gets_no_bar(model, tmp_
     opacity = axes.images[2].get_array()[..., 3]
     assert np.flatnonzero(opacity.any(axis=1)) * 150 / len(opacity) == pytest.approx(100, abs=0.5)
     assert not axes.artists
+
+
+def test_a_map_is_centred_on_its_pixels_over_the_slide(slide, figures):
+    target, sheet = slide.with_name("map.tif"), slide.with_name("map.png")
+    write_map(slide, target, "glcm:levels=8:only=contrast", step=8, level=1, contact_sheet=sheet)
+    picture, band = figures[0].axes[1].images
+    assert (picture.get_extent(), band.get_extent()) == ([0, 768, 512, 0], [-7, 761, 505, -7])
+    np.testing.assert_array_equal(band.get_array(), tifffile.imread(target).squeeze())
+    assert band.colorbar
+    assert [len(axes.artists) for axes in figures[0].axes[:2]] == [1, 1]

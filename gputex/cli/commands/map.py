@@ -37,7 +37,10 @@ it is moved just clear: where 0 is no data, a contrast of 0 becomes 1.2e-38.
 @options.masks
 @options.manifest
 @click.option(
-    "--sheet", "contact_sheet", type=_FILE, help="Also draw the bands in this .png, or folder."
+    "--sheet",
+    "contact_sheet",
+    type=_FILE,
+    help="Also draw the bands over the image, in this .png, or folder.",
 )
 @options.device
 @click.option(

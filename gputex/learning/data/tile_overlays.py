@@ -23,7 +23,7 @@ from gputex.plotting.colours import label_colours
 from gputex.plotting.figure import shorten
 from gputex.plotting.overview import Cells
 
-_DRAWING_BYTES = 250_000_000
+_DRAWING_BYTES = 400_000_000
 
 
 class _Tiles(NamedTuple):
