@@ -18,6 +18,7 @@ from gputex.backends import gpu_problem
 from scripts.benchmarks import (
     commands,
     filters,
+    frames,
     inputs,
     matrices,
     others,
@@ -76,7 +77,11 @@ def main(
         (job.name, job.measure)
         for job in (*stacks.jobs(), *matrices.jobs(), *filters.jobs(), *others.jobs())
     ]
-    steps = [s for s in (*functions, *stacks.scaling(), *commands.steps()) if wanted.search(s[0])]
+    steps = [
+        s
+        for s in (*functions, *stacks.scaling(), *commands.steps(), *frames.steps())
+        if wanted.search(s[0])
+    ]
     if not steps:
         raise click.UsageError(f"No job matches {only}; --list names them.")
     if listing:
