@@ -1,46 +1,35 @@
-"""A trained model and its file: an NPZ archive of plain arrays and one JSON text."""
+"""A trained model, and what it makes of arrays."""
 
-import json
 import math
-import os
 import warnings
-import zipfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gputex import __version__
 from gputex.core.docstrings import shared_parameters
 from gputex.core.errors import ReportWarning, UnusableError
 from gputex.core.pixels import pixel_type
 from gputex.descriptors import FeatureSet, Invariance, parse_features
 from gputex.descriptors.columns import Columns, Measure
-from gputex.files.paths import PathLike, printable
+from gputex.files.paths import PathLike
 from gputex.files.read import Channel, ImageError, Reading, views
-from gputex.files.write import seal
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.common.cautions import Cautions
 from gputex.learning.common.features import measured
 from gputex.learning.data.frames import NAME, Frames
 from gputex.learning.data.scene import NO_DATA, PageScene
+from gputex.learning.model_file import read_model, write_model
 from gputex.learning.segment.patches import PATCH
 from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
-from gputex.patterns.spec import Spec, UnknownNameError
 from gputex.pipeline.channels import Choice, is_several, listed, parse_channels
 from gputex.pipeline.options import Options
 from gputex.plotting.colours import label_colours
 from gputex.texture.channel_ranges import FLOAT, GrayRanges
 from gputex.texture.ranges import Range
 from gputex.texture.vectors import features_for
-
-FORMAT_VERSION = 3
-ORIGIN = "model"
-_HEADER = "gputex-model"
-_PARTS = {"classifier": Discriminant, "segmenter": Segmenter}
 
 
 @dataclass(frozen=True)
@@ -375,23 +364,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the file that the commands and `load_model` take, atomically."""
-        header: dict[str, Any] = {"format_version": FORMAT_VERSION, "version": __version__}
-        header |= {each.name: getattr(self, each.name) for each in fields(self)}
-        used = parse_features(self.features) if self.features else ()
-        header["features"] = self.features and parse_features(self.features).stored()
-        header["needs"] = sorted({f.name for f in used if not Spec.registry[f.name].is_built_in()})
-        arrays: dict[str, Any] = {}
-        for name in _PARTS:
-            if (part := header[name]) is not None:
-                values = vars(part).items()
-                arrays |= {f"{name}.{k}": v for k, v in values if isinstance(v, np.ndarray)}
-                header[name] = {k: v for k, v in values if not isinstance(v, np.ndarray)}
-        arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-        with seal.sealed_write(path, ORIGIN) as draft:
-            with draft.open("wb") as file:
-                np.savez(file, **arrays)
-            with zipfile.ZipFile(draft, "a") as archive:
-                archive.comment = seal.BLANK.encode()
+        write_model(path, {each.name: getattr(self, each.name) for each in fields(self)})
 
     def check_unit(self, is_scan: bool) -> str | None:
         """Why the model does not suit a file that has a voxel size, or has none, if it does not."""
@@ -425,10 +398,6 @@ def brightness_counts(columns: Columns, classifier: Discriminant, channels: int)
     return [bool(sees[columns.places_of(Columns([each]))].any()) for each in columns[:channels]]
 
 
-class _UnusableError(Exception):
-    """The file is sound, but cannot be used here."""
-
-
 def load_model(path: PathLike) -> Model:
     """Read a model that this or any earlier release wrote. No code in the file is ever run.
 
@@ -452,19 +421,7 @@ def load_model(path: PathLike) -> Model:
     >>> gputex.load_model("model.gputex").classes[:2]
     ['bricks', 'cells']
     """
-    name = printable(os.fspath(path))
-    if not Path(path).expanduser().is_file():
-        raise FileNotFoundError(f"{name} is not a file; make a model with `gputex train`.")
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        except _UnusableError as error:
-            raise ValueError(f"{name} {error}") from None
-        except Exception as error:  # zipfile, zlib, NumPy and json each have their own
-            raise ValueError(
-                f"{name} is damaged or is not a gputex model; copy it again, or make one with "
-                "`gputex train`."
-            ) from error
+    return read_model(path, _checked_model)
 
 
 def as_model(model: Model | PathLike) -> Model:
@@ -472,41 +429,9 @@ def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
-def _read(archive: Any) -> Model:
-    header = json.loads(archive[_HEADER].tobytes())
-    version, release = header.pop("format_version"), header.pop("version", None)
-    newer = "was written by a newer gputex ({}); upgrade gputex to use it."
-    if version > FORMAT_VERSION:
-        raise _UnusableError(newer.format(f"format {version}, past this one's {FORMAT_VERSION}"))
-    if version == 1:
-        header["ranges"] = (), True
-    if missing := [name for name in header.pop("needs", ()) if name not in Spec.registry]:
-        raise _UnusableError(
-            f"needs {' and '.join(map(repr, missing))}, which is not built in; first import the "
-            "module that defines it, or give it to the command as: gputex --plugin FILE.py ..."
-        )
-    for name, kind in _PARTS.items():
-        if header[name] is not None:
-            keys = [key for key in archive.files if key.startswith(f"{name}.")]
-            header[name] = kind(**header[name], **{k.partition(".")[2]: archive[k] for k in keys})
-    ends, by_tile, *zeros = header["ranges"]
-    header["ranges"] = GrayRanges.of(ends, *zeros)._replace(by_tile=bool(by_tile))
-    header["value_ranges"] = GrayRanges.of(header.get("value_ranges")).ends
-    header["channel"] = parse_channels(header["channel"])
-    model = Model(**header)
-    try:
-        _check(model)
-    except UnknownNameError:
-        if release == __version__:
-            raise
-        raise _UnusableError(
-            newer.format(f"{release}, with features that this one lacks")
-        ) from None
-    return model
-
-
-def _check(model: Model) -> None:
-    """Refuse settings and arrays that do not fit together."""
+def _checked_model(stored: dict[str, Any]) -> Model:
+    """Return the model with these fields. Settings and arrays that do not fit are refused."""
+    model = Model(**stored)
     Reading.take(Reading(**model.reading)._asdict())
     count, expected = len(model.classes), []
     if classifier := model.classifier:
@@ -536,3 +461,4 @@ def _check(model: Model) -> None:
     sound.append(len(model.labels or model.classes) == count)
     if not (expected and count > 1 and all(sound)):
         raise ValueError("the parts of the model do not fit together")
+    return model

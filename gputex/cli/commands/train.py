@@ -88,7 +88,7 @@ def command(
     if not strokes:
         process.start_a_worker()
     from gputex.files.write.ownership import claim
-    from gputex.learning.model import ORIGIN
+    from gputex.learning.model_file import ORIGIN
     from gputex.learning.training import train, train_strokes
 
     started, chosen = time.perf_counter(), options.given(chosen)
