@@ -15,7 +15,7 @@ from gputex.learning.evaluation import Evaluation, Trial
 from gputex.plotting.evaluation import ORIGIN, Mistake, draw_confusion, draw_mistakes
 
 _MISTAKES_SHOWN = 48
-_SAMPLE_KEYS = ("path", "page", "y", "x", "mask", "object", "group", "label")
+_SAMPLE_KEYS = ("path", "page", "y", "x", "mask", "object", "roi", "group", "label")
 _RANKING = "ranking.csv"
 FILES = (
     _RANKING,

@@ -1,10 +1,12 @@
 """Normalising, spacing by axis, cubic resampling and outliers, through the commands."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 from scipy import ndimage
 
 import gputex as library
@@ -128,6 +130,22 @@ def test_a_model_remembers_the_preparation(gputex):
     areas = table()["area"]
     measured(gputex, f"in --masks mask.nii {given}")
     assert areas == table()["area"]
+
+
+def test_a_model_normalises_arrays_as_it_does_files(gputex):
+    images = [
+        ndimage.uniform_filter(noise((32, 32), k) + 200, 1 + k % 2 * 2) // 2 for k in range(8)
+    ]
+    for k, image in enumerate(images):
+        Path(f"in/{'ab'[k % 2]}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.astype("u1")).save(f"in/{'ab'[k % 2]}/{k}.png")
+    line = "train in --normalize 100 --features oltp,glrlm:width=25 --classifier lda --workers 1"
+    assert "zero=-" in gputex(f"{line} -o m.gputex")[2]  # although no PNG is negative
+    assert gputex("predict m.gputex in/a/0.png -o t.parquet --workers 1")[0] == 0
+    model = library.load_model("m.gputex")
+    assert_close(model.predict_proba(3.0 * images[0] + 7).max(), table()["confidence"][0])
+    with pytest.raises(ValueError, match="is for files"):
+        model.predict(images[0] / 1, outliers=3)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Reading parts of the training images again, in a worker."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,12 +54,18 @@ def _flat_samples(
     if cut.side:
         tiles = Raster(page, channels).squares(cut.corners, cut.side)
         if mask and cut.objects is not None:
-            own = _squares(mask.labels, page, cut.corners, cut.side) == cut.objects[:, None, None]
+            own = np.concatenate(
+                [
+                    _squares(partial(mask.inside, int(number)), page, corner[None], cut.side)
+                    for number, corner in zip(cut.objects, cut.corners, strict=True)
+                ]
+            )
             tiles = [pixels.within(own) for pixels in tiles]
         return [SampleTiles(every, tiles)]
     whole = [Pixels(each.values, each.valid) for each in page.read_channels(channels)]
     if mask and cut.objects is not None:
-        return _objects(page, whole, mask.labels(), cut.objects)
+        layers = mask.layers()
+        return [each for labels in layers for each in _objects(page, whole, labels, cut.objects)]
     return [SampleTiles(every, [pixels.at(None) for pixels in whole])]
 
 
@@ -82,8 +89,10 @@ def _middle_slices(
 def _objects(
     page: Page, whole: Tiles, labels: np.ndarray, objects: np.ndarray
 ) -> list[SampleTiles]:
-    """Each object in the middle of a square that leaves it room to be turned."""
+    """Each of the objects that these labels hold, in a square that leaves it room to be turned."""
     runs = Runs.of(labels)
+    held = np.flatnonzero(np.isin(objects, runs.ids))
+    objects = objects[held]
     corners, sizes = (each[np.searchsorted(runs.ids, objects)] for each in runs.boxes())
     longest = sizes.max(axis=1)
     sides = np.maximum(-(-(longest + longest.clip(max=_MOST_MARGIN)) // 16) * 16, _LEAST_SIDE)
@@ -97,7 +106,7 @@ def _objects(
         starts = corners[rows] + (sizes[rows] - side) // 2
         own = cut(labels) == objects[rows, None, None]
         tiles = [pixels.changed(cut).within(own) for pixels in whole]
-        stacks.append(SampleTiles(rows, tiles))
+        stacks.append(SampleTiles(held[rows], tiles))
     return stacks
 
 

@@ -13,6 +13,7 @@ from gputex.core.pixels import Pixels, check_type, may_end_in_channels, tile_vie
 from gputex.core.slices import batches
 from gputex.files.read import AS_DECLARED, ImageError, Page, Reading, views
 from gputex.files.read.arrays import array_image
+from gputex.files.read.normalized import normalized
 from gputex.learning.classify.images import as_images
 from gputex.learning.common.tiles import SampleTiles, Tiles, grouped_by_form, joined
 from gputex.pipeline.options import Options
@@ -65,6 +66,10 @@ class Frames(NamedTuple):
 
     def stacks(self, channels: Sequence[Channel], tiling: Options) -> Iterator[SampleTiles]:
         """Yield the images, or their tiles. Those are numbered by image, row and column."""
+        if tiling.reading.outliers:
+            raise ValueError(
+                "`outliers=` is for files, as is a model that has it; use `gputex predict`."
+            )
         changes_pixels = tiling.reading._replace(axes=None, keep=None, volume=False) != AS_DECLARED
         is_stack = not isinstance(self.images, list) and self.images.shape[-1] <= 4
         if is_stack and tuple(channels) == (None,) and not (changes_pixels or tiling.tile):
@@ -148,8 +153,8 @@ def _page(image: Any, channels: Sequence[Channel], reading: Reading) -> Page:
     opened = array_image(lambda: pixels, pixels.shape, pixels.dtype, "YXC")
     opened.path, opened.reading = NAME, reading
     page = opened[0]
-    if hidden is None:
-        return page
-    known = ~hidden.reshape(pixels.shape[:2])
-    mask = array_image(lambda: known, known.shape, known.dtype, "YX")[0]
-    return views.Within(page, lambda: views.Stretched(mask, page))
+    if hidden is not None:
+        known = ~hidden.reshape(pixels.shape[:2])
+        mask = array_image(lambda: known, known.shape, known.dtype, "YX")[0]
+        page = views.Within(page, lambda: mask)
+    return normalized(page, reading.normalize) if reading.normalize else page

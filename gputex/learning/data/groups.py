@@ -3,13 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from gputex.files.annotations import ROI
 from gputex.files.sheets import Row
 
 
-def check_groups(rows: Iterable[tuple[str, Row]], must_be_stated: bool) -> list[str]:
-    """Refuse, or else warn of, what could be the group, given each image's name and columns."""
+def check_groups(
+    rows: Iterable[tuple[str, Row]], must_be_stated: bool, has_regions: bool
+) -> list[str]:
+    """Refuse, or else warn of, what could be the group, given each image's name and columns.
+
+    With ``has_regions``, the column ``roi`` holds their names, which all the patients share.
+    """
     labelled = [(name, row) for name, row in rows if "label" in row]
-    if not (columns := _possible_groups(labelled)):
+    columns = [name for name in _possible_groups(labelled) if name != ROI or not has_regions]
+    if not columns:
         return _subfolder_warning(labelled)
     choices = " or ".join(f"`group={column!r}`" for column in columns)
     question = (

@@ -152,7 +152,7 @@ def _check_groups(listing: Listing, must_be_stated: bool) -> list[str]:
         for image in listing.images
         for row in annotations.rows_of(image.name, image.mask_name)
     )
-    return check_groups(rows, must_be_stated)
+    return check_groups(rows, must_be_stated, bool(annotations.regions))
 
 
 def _classes(
@@ -170,7 +170,8 @@ def _classes(
         )
         for label in filter(None, labels):
             classes[label].append(image)
-        if any(labels):
+        # An image whose regions cannot be read has lost its classes, and is to be reported.
+        if any(labels) or (image.problem and listing.annotations.needs_regions):
             images.append(image)
     if options.manifest and not is_named:
         raise ValueError(f"{shown} has no column label; add one, or choose one with `label=`.")
@@ -209,5 +210,5 @@ def _object_side(reading: Reading, image: Input, worker: Worker) -> int | None:
     mask = source.mask(0)
     if mask is None or math.prod(mask.shape) > 1 << 24:
         return None
-    runs = Runs.of(mask.labels())
-    return math.isqrt(int(np.median(runs.sums(runs.ids)[:, 0]))) if len(runs.ids) else None
+    areas = np.concatenate([runs.sums(runs.ids)[:, 0] for runs in map(Runs.of, mask.layers())])
+    return math.isqrt(int(np.median(areas))) if len(areas) else None

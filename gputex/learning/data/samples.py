@@ -22,7 +22,11 @@ from gputex.texture.channel_ranges import GrayRanges
 
 MAX_BYTES = 4_000_000_000
 """The most that the features of all samples, and of their changed copies, may take."""
-KEY_COLUMNS = ("path", "page", "y", "x", "label", "mask", "object", "group", *EXTENT, *SPACING)
+KEY_COLUMNS = (
+    *("path", "page", "y", "x", "label", "mask", "object", "roi", "group"),
+    *EXTENT,
+    *SPACING,
+)
 
 
 @dataclass

@@ -32,6 +32,7 @@ def labelled_keys(
     keys: pa.Table,
     root: str,
     needs_group: bool,
+    has_regions: bool,
     *,
     match: str | None = None,
     metadata: PathLike | None = None,
@@ -53,6 +54,7 @@ def labelled_keys(
         manifest=_TableAsManifest(keys, joining) if joining else None,
         key=key,
         root=root,
+        has_masks=False,  # the table has the names of any regions already
         **{
             role: name
             for role, name in roles.items()
@@ -72,7 +74,8 @@ def labelled_keys(
     keys = pa.table(columns)
     if not has_no_group and "group" not in columns:
         rows = _distinct(keys, ["path", *_carried(keys)])
-        report.warnings += check_groups(((row.pop("path"), row) for row in rows), needs_group)
+        named = ((row.pop("path"), row) for row in rows)
+        report.warnings += check_groups(named, needs_group, has_regions)
     return keys.select([name for name in KEY_COLUMNS if name in columns]), report
 
 
