@@ -52,7 +52,7 @@ def graycomatrix(
     angles : sequence of float
         In radians. Positive ones point down the image.
     levels : int, optional
-        One more than the greatest value; 256 for 8-bit images.
+        One more than the greatest value; 256 for 8-bit images. More than 256 run on the CPU.
     symmetric : bool
         Whether each pair counts both ways.
     normed : bool

@@ -27,7 +27,8 @@ def local_binary_pattern(image: Any, P: int, R: float, method: str = "default") 
     image : array_like, shape (H, W)
         On the host or a GPU.
     P : int
-        The number of points on the circle.
+        The number of points on the circle: at most 32 for ``"default"`` and ``"ror"``, and else
+        250. More than 32 run on the CPU.
     R : float
         Its radius.
     method : {"default", "ror", "uniform", "nri_uniform", "var"}

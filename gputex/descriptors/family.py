@@ -1,4 +1,7 @@
-"""Features of a tile's levels, whose matrices a backend counts together."""
+"""Features of a tile's levels, whose matrices a backend counts together.
+
+All the families of one set of levels are asked for at once.
+"""
 
 from dataclasses import replace
 from functools import cached_property

@@ -18,7 +18,8 @@ class Feature(Spec):
     """Some numbers that describe a tile.
 
     A subclass gives ``columns`` and ``compute``, and gets a text form from ``name=`` in its bases.
-    The rest has defaults that are always right, if not always quick.
+    The rest has defaults that are always right, if not always quick. ``cost``, ``kernels``,
+    ``scratch`` and ``working_bytes`` decide the device, the size of a batch and the memory budget.
     """
 
     dimensions: ClassVar[tuple[int, ...]] = (2,)
@@ -74,11 +75,15 @@ class Feature(Spec):
 
     @property
     def invariances(self) -> Invariance:
+        """The changes that leave it alone. Without them, a model checks the pixels it is given."""
         return Invariance(0)
 
     @property
     def histograms(self) -> int:
-        """How many histograms its columns are; 0 if they are other numbers."""
+        """How many histograms its columns are; 0 if they are other numbers.
+
+        A classifier takes the square roots of histograms.
+        """
         return 0
 
     @property

@@ -19,6 +19,10 @@ class IBSI(FirstOrder, name="ibsi"):
     136 columns: ``firstorder``, 25 of ``glcm``, ``glrlm``, ``glszm``, ``gldzm``, ``ngtdm`` and
     ``ngldm``. Levels count from 1 in all. ``shape`` is a feature of its own.
 
+    With `width`, here and in ``glcm``, the two ``_normalized`` co-occurrence features take a tile's
+    highest level as its number of levels. In 2-D the upper end of ``keep`` sets it instead, so that
+    a volume's slices share it, as in IBSI's 2-D values.
+
     Parameters
     ----------
     {levels, low, high, range, width, of, merge}

@@ -27,7 +27,8 @@ def g_statistic(samples: object, models: Any, *, device: str = ...) -> NDArray[n
 def g_statistic(samples: Any, models: Any, *, device: str = "auto") -> Array:
     """The log-likelihood ratio G of each sample histogram against each model histogram.
 
-    G is 0 for histograms in proportion, and grows as they differ.
+    G is 0 for histograms in proportion, and grows as they differ. It is SciPy's
+    ``chi2_contingency(correction=False, lambda_="log-likelihood")`` on the non-empty bins.
 
     Parameters
     ----------

@@ -54,6 +54,11 @@ def feature_map(
     pixels, and its grey levels are binned once: ``range=tile`` means the whole image's range.
     Filters too run on the whole image, and the windows are those of their responses.
 
+    The cost of a position hardly grows with the window for contrast, IDM, correlation and other
+    features that are linear in the matrix. For pattern histograms it grows with the bins, and for
+    entropies, ASM and energy with the window's side. For the rest, such as ``clbp``, ``spectrum``,
+    runs, zones and very long histograms, it grows with the window's area.
+
     Parameters
     ----------
     image : array_like, shape (..., H, W)

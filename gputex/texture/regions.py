@@ -79,7 +79,8 @@ def region_features(
     """A feature vector for each object of a label image.
 
     An object's row is ``features(image, mask=regions == id)``: NaN if it is too thin to hold a
-    whole neighbourhood. Filters run once, on the box round all the objects.
+    whole neighbourhood. Filters run once, on the box round all the objects. The time grows with the
+    area of the objects' bounding boxes.
 
     Parameters
     ----------

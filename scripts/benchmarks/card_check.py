@@ -1,8 +1,15 @@
 """Everything that needs a GPU, offline and in under 8 minutes.
 
-It runs the tests on the card, compute-sanitizer's memcheck and racecheck, and the timings. What
-cannot run on this machine is listed with the reason. The exit status is 1 if a step fails or times
-out, or if none passes; a missed speed target is only shown. Most targets are set for an H100.
+It needs no installed gputex and none of the optional packages. It runs the tests on the card, and
+compute-sanitizer's memcheck and racecheck, with a large, repeated test of zones. It counts the
+launches of our own kernels.
+
+It then times the kernels against the card's copy bandwidth, plain CuPy and other GPU libraries;
+16-bit, float and masked input against 8-bit; the default recipe, maps, objects and ibsi, of single
+volumes too, against NumPy on all cores; extract against decoding alone; and auto against cpu.
+
+What cannot run on this machine is listed with the reason. The exit status is 1 if a step fails or
+times out, or if none passes; a missed speed target is only shown. Most targets are set for an H100.
 """
 
 import sys

@@ -14,6 +14,24 @@ if TYPE_CHECKING:
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+_DETAILS = """
+Scans may be in any letter case and format, and must be 8-bit and at least 512×512. Missing ones are
+listed, and an accuracy on fewer textures is not compared with the paper's. For the ULBPM paper's
+four images of a texture, put them in a folder named for the texture or plate, such as scans/cork/
+or scans/D4/. --weka takes minutes.
+
+With --classes, each class gives up to 100 tiles (for ulbpm, 256), spread over its images. An image,
+its copies and its group stay on one side of a split. A class with one image is split by region. In
+oltp, a feature that is no histogram is matched by Euclidean distance, on standardised columns.
+
+After each table of accuracies comes the lead of --features over each baseline. A star marks one
+beyond the noise, by a paired t-test over the source images: p < 0.01, adjusted for the number of
+comparisons. Name related images with --group, or it overstates the evidence.
+
+A CSV has a row for each cell: its labels, then measured, sd, repeats and paper. The LaTeX tables
+need the packages booktabs and graphicx.
+"""
+
 report_folder = click.option(
     "-o",
     "--output",
@@ -23,7 +41,7 @@ report_folder = click.option(
 )
 
 
-@click.command()
+@click.command(epilog=_DETAILS)
 @click.argument("paper", type=click.Choice(["oltp", "ulbpm"], case_sensitive=False))
 @click.option(
     "--data",

@@ -29,6 +29,9 @@ def command(folder: Path | None, output: Path, overwrite: bool, **chosen: Any) -
     An image's class is its subfolder, or its label from --match or --metadata. Each feature gets a
     curve of its own. Samples are whole images, unless --tile is given or a class has only one
     image.
+
+    The kernel classifier of `gputex evaluate` learns from unchanged samples and is tested on
+    changed ones, in up to five folds. `gputex reproduce ulbpm` runs the same sweeps.
     """
     if folder:
         check_outside(output, folder)

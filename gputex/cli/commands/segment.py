@@ -29,6 +29,15 @@ that are the class in either image. A folder's pixels are pooled.
 
 A folder's clusters come from up to 8 of its images, of the commonest pixel type. Images of another
 type fail.
+
+Every pixel is labelled by binary patterns at radii 1, 2, 4 and 7, and only this step uses --device.
+Each label carries a vote for each class, learnt by shrinkage LDA on 16×16 patches and scaled to
+log-odds. Votes are summed in cells of 4×4, and belief propagation on a Potts model pools them into
+regions with sharp borders. Pieces overlap by 96 pixels.
+
+With a model from class folders, the regions that are found are then learnt again, with that image's
+own brightness, contrast and colour, from at most 12 areas of up to 320×320 pixels. Models of format
+1 skip this step.
 """
 
 

@@ -17,9 +17,27 @@ _DETAILS = """
 100. A copy too small for the features is left out. If every class has just one image, of 128 pixels
 or more, it is learnt from 64×64 tiles even without --tile.
 
+The default recipe leaves out its widest scales for small samples. In 2-D it also learns from five
+turned, rescaled or noisy copies of a fifth of the samples (at least 64, and at most 2,000), where
+--augment adds copies of all. Every classifier scales the rows and projects them on up to 320
+principal axes, on the CPU.
+
+A model with features of grey levels keeps their range, and if it learnt from one pixel type,
+predict leaves out files of another. If a model depends on brightness, as with those features or
+oltp, predict names images with over a quarter of their pixels outside the values trained on. It
+also names grey images that are given to a colour model.
+
+The segmenter of class folders ignores --features and --classifier, and also learns from blurred,
+noisy and washed-out patches. If it needs colour, it refuses grey images and suffers from a colour
+cast; --channel grey leaves colour out. With --channel 0,1,2, the texture of each channel counts.
+
 Strokes are a PNG or TIFF of the image's size. If they are colours, each is a class, named like
 #ff0000, and greys and what is transparent are unpainted. If they are numbers, each is a class, and
 0 is unpainted; or 255, if that covers most of the picture. A soft brush's blended edge is ignored.
+The model learns from the strokes, and then from the regions that grow out of them. It refuses
+another pixel type. That of a grey image, or of chosen channels, uses brightness and contrast. That
+of a colour image keeps these and colour only if it needs them, or if the regions are too small to
+tell.
 
 With --truth, each value or colour in the masks is a class, and so is the background. They are
 paired with the images as --masks are, and may lie beside them as a_mask.png. Grey levels and
