@@ -7,6 +7,7 @@ import jinja2
 
 import gputex
 from gputex.cli import cli
+from gputex.filters import KINDS
 from gputex.patterns.spec import Spec
 
 project, release = "gputex", gputex.__version__
@@ -39,6 +40,7 @@ def _names() -> dict[str, Any]:
     return {
         "commands": sorted(cli.commands),
         "specs": {public[name].name: name for name in specs},
+        "filters": KINDS,
         "classes": [n for n, each in public.items() if isinstance(each, type) and n not in specs],
         "functions": [n for n, each in public.items() if callable(each) and n.islower()],
     }

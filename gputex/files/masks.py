@@ -49,10 +49,12 @@ class Masks:
 
     def __init__(self, root: str, inputs: Sequence[str], prefers_regions: bool = False) -> None:
         if root in inputs or not formats.is_zarr_image(root):  # an OME-Zarr image, or its labels
-            root = _own_labels(root) or root
+            root = own_labels(root) or root
         self.root, self.prefers_regions = root, prefers_regions
         self._listing = lru_cache(maxsize=16)(_list_folder)
         self._places = lru_cache(maxsize=16)(self._places_for)
+        self._folders_above = lru_cache(maxsize=16)(self._rival_folders)
+        self._has_images = lru_cache(maxsize=16)(self._holds_images)
         self.is_one = not Path(root).is_dir() or formats.is_zarr_image(root)
         homes = {path if Path(path).is_dir() else str(Path(path).parent) for path in inputs}
         self._homes = {Path(home).resolve() for home in homes}
@@ -118,7 +120,9 @@ class Masks:
 
     def name_of(self, path: str) -> str:
         """Return a mask's name for tables and messages."""
-        return printable(os.path.relpath(path, self.root).replace(os.sep, "/"))
+        inside = f"{self.root}{os.sep}"
+        way = path[len(inside) :] if path.startswith(inside) else os.path.relpath(path, self.root)
+        return printable(way.replace(os.sep, "/"))
 
     def folder_for(self, images: str) -> str:
         """Return the folder that holds the masks of a folder of images."""
@@ -138,6 +142,13 @@ class Masks:
                 return [*places, (str(folder), len(end))]
         return places
 
+    def _rival_folders(self, images: str, depth: int) -> list[str]:
+        """Return the folders, higher than ``images``, that the same masks would be laid out for."""
+        parts = Path(images).parts
+        start, end = Path(*parts[: len(parts) - depth]), parts[len(parts) - depth :]
+        higher = (each for each in start.parents if not Path(self.root).is_relative_to(each))
+        return [str(Path(each, *end)) for each in higher]
+
     def _named(self, name: str, path: str, stems: Sequence[str]) -> Mask | None:
         for stem in stems:
             for folder, depth in self._places(os.path.dirname(path)):  # noqa: PTH120
@@ -148,7 +159,10 @@ class Masks:
                 matches = [m for m in matches if not m.endswith(_PICKLE)] or matches
                 if matches:
                     found = str(Path(folder, _only(matches)))
-                    return Mask(found, self.name_of(found), depth < name.count("/"))
+                    mask = Mask(found, self.name_of(found), depth < name.count("/"))
+                    for above in self._folders_above(os.path.dirname(path), depth):  # noqa: PTH120
+                        self._check_not_owned(mask, stem, above)
+                    return mask
         return None
 
     def _serving(self, folder: str, stem: str) -> list[str]:
@@ -163,17 +177,18 @@ class Masks:
     def _preferred(self, labels: list[str], regions: list[str]) -> list[str]:
         return (regions or labels) if self.prefers_regions else (labels or regions)
 
-    def _has_images(self, folder: str) -> bool:
+    def _holds_images(self, folder: str) -> bool:
         if not self.lie_beside:
             return False
         real = Path(folder).resolve()
         return not self._homes.isdisjoint([real, *real.parents])
 
     def _check_not_owned(self, mask: Mask, stem: str, folder: str) -> None:
-        """Refuse to share a mask that is named after another image in the folder."""
+        """Refuse a mask that is named after another image in a folder."""
         if owners := self._listing(folder).plain.get(stem):
             raise UnusableError(
-                f"has no mask of its own; {mask.name} is another's, that of {printable(owners[0])}."
+                f"has no mask of its own; {mask.name} is another's, that of "
+                f"{printable(str(Path(folder, owners[0])))}."
             )
 
 
@@ -184,7 +199,8 @@ def _only(files: list[str]) -> str:
     return files[0]
 
 
-def _own_labels(folder: str) -> str | None:
+def own_labels(folder: str) -> str | None:
+    """Return the label image in an OME-Zarr image or in its ``labels``, if there is one."""
     with errors_of(printable(folder)):
         return ngff.own_labels(folder)
 

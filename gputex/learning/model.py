@@ -378,7 +378,7 @@ class Model:
 
     def check_pixels(self, kind: str) -> str | None:
         """Why the model does not suit pixels of this ``pixel_type``, if it does not."""
-        if self.pixel_type in (None, kind):
+        if self.pixel_type in (None, kind) or self.reading.get("normalize"):
             return None
         # Scans hold measurements, which one format stores as integers and another as floats.
         if self.has_volumes and not any(

@@ -225,7 +225,7 @@ class SegmentTask(FileTask):
             is_background = bool(self.model.paints) and name in ("0", "#000000")
             note = ""
             if found.score and (own := found.score.classes[k]).pixels:
-                note = f"recall {own.recall:.0%}, IoU {own.iou:.0%}"
+                note = f"recall {own.recall:.1%}, IoU {own.iou:.1%}"
             colour = None if is_background else palette[value]
             label = name if name == str(value) else f"{value}: {name}"
             entries.append(pictures.Entry(label, colour, found.shares[k], note))

@@ -41,6 +41,22 @@ def all_channels(
     return tuple(every.values())
 
 
+def mixed_up(
+    pool: Pool, images: Sequence[Input], reading: Reading, chosen: Sequence[Channel]
+) -> str | None:
+    """Return a notice if a channel that was chosen by its number has several names in the files."""
+    found = pool.each(partial(_channels_of, reading), images, 256)
+    orders = dict.fromkeys(each for each in found if not isinstance(each, Failed))
+    for number in (channel for channel in chosen if isinstance(channel, int)):
+        there = (order[number] for order in orders if number < len(order))
+        if len(names := {identity(name): name for name in there if isinstance(name, str)}) > 1:
+            return (
+                f"Channel {number} is {' or '.join(names.values())}, depending on the file; to "
+                "measure the same one in all, give `channel=` its name."
+            )
+    return None
+
+
 def _channels_of(reading: Reading, image: Input, worker: Worker) -> tuple[Channel, ...]:
     opened = open_source(image.without_mask(), reading, worker).image
     pages = [opened[0]] if opened.uniform else opened

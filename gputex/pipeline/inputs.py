@@ -1,5 +1,6 @@
 """One image of a run, with all the files that belong to it."""
 
+import os
 import zlib
 from itertools import chain
 from typing import NamedTuple, Self
@@ -55,7 +56,8 @@ class Input(NamedTuple):
     @property
     def is_unreachable(self) -> bool:
         """Whether it is a link that leads nowhere, or a folder that cannot be listed."""
-        return self.stamp.startswith(stamps.UNREACHABLE, len(self.name))
+        is_missing = self.stamp.startswith(stamps.UNREACHABLE, len(self.name))
+        return is_missing and os.path.lexists(self.path)
 
     def without_mask(self) -> Self:
         return self._replace(mask=None)

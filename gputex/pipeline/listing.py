@@ -14,7 +14,7 @@ from gputex.files import find
 from gputex.files.annotations import Annotations
 from gputex.files.find import Found, common_root, holds_images
 from gputex.files.manifest import Manifest
-from gputex.files.masks import Mask, Masks
+from gputex.files.masks import Mask, Masks, own_labels
 from gputex.files.paths import PathLike, Paths, absolute_paths, path_from
 from gputex.files.read import ImageError, formats
 from gputex.files.stems import served_stem
@@ -147,12 +147,16 @@ class _Lister:
             self._listed(options.manifest) if options.manifest else self._found(outputs, missing_ok)
         )
         if annotations.has_channels:
-            found = channel_files.joined(found, lambda each: annotations.split_channel(each.name))
+            found = channel_files.joined(
+                found,
+                lambda each: annotations.split_channel(each.name),
+                self._columns if options.wide else None,
+            )
         if self.masks:
             found = self._with_masks(found, self.masks)
         may_share = options.has_masks and not (self.masks and self.masks.is_one)
         if may_share and options.wide and options.joins_files and not annotations.has_channels:
-            found = channel_files.joined_by_mask(found, self.pool)
+            found = channel_files.joined_by_mask(found, self._columns, self.pool, not self.masks)
         if not self.truths:
             yield from (Input.of(self._noted(image)) for image in found)
             return
@@ -180,6 +184,9 @@ class _Lister:
                 "that lie beside their images, give `masks=` their folder."
             )
         return warnings
+
+    def _columns(self, file: Found) -> dict[str, str]:
+        return self.annotations.of(file.name, file.mask.name if file.mask else None)
 
     def _found(self, outputs: Iterable[PathLike], missing_ok: bool) -> Iterator[Found]:
         """Yield the images at or under the inputs."""
@@ -209,16 +216,19 @@ class _Lister:
         for entry in manifest.entries():
             by_mask[entry.mask].append(entry.image)
         for name, images in by_mask.items():
-            mask = Mask(manifest.path_of(name), name) if name else None
+            path = manifest.path_of(name)
+            if name and holds_images(path):
+                path = own_labels(path) or path
+            mask = Mask(path, name) if name else None
             problem = (
                 f"has no mask in {manifest.name}." if manifest.has_masks and not mask else None
             )
-            files = (
-                file._replace(mask=mask, problem=problem)
+            files = {  # a file may be listed both by itself and by its folder
+                file.name: file._replace(mask=mask, problem=problem)
                 for image in images
                 for file in self._files_of(image, manifest.path_of(image))
-            )
-            yield from self._with_series(files)
+            }
+            yield from self._with_series(iter(files.values()))
 
     def _files_of(self, name: str, path: str) -> Iterator[Found]:
         """Yield the file that a manifest lists, or the images in a folder that it lists."""

@@ -214,7 +214,7 @@ class MapTask(FileTask):
             "step": self.step,
             "channel": channels.stored(self.plan.options.channel),
             "channels": list(raster.channels) if self.plan.options.wide else None,
-            **self.plan.reading.recorded(),
+            **self.plan.options.recorded_reading(),
             "gray_ranges": ends if any(ends) else None,
             "zeros": self.plan.ranges.zeros or None,
             "response_ranges": self.plan.ranges.responses or None,

@@ -66,6 +66,11 @@ class Options:
             raise ValueError("The manifest lists the masks; leave out `masks=`.")
         if given.roi and given.masks is None and not lists_masks:
             raise ValueError("`roi=` chooses among the named regions of masks; give `masks=` too.")
+        if manifest and manifest.like_masks and given.masks is None and given.truth is None:
+            raise ValueError(
+                f"The column {manifest.like_masks[0]} of {manifest.name} names images. If they are "
+                "the masks, call it mask; to measure whole images, add an empty column mask."
+            )
         filters = None if given.filter is None else str(parse_filters(given.filter, reading.ndim))
         channel, is_wide = parse_channels(given.channel), bool(given.wide)
         if channel is None and ((is_wide and not filters) or Annotations(given.match).has_channels):

@@ -49,6 +49,8 @@ def whole_or_in_slices(
     elif annotations.columns:
         mask = image.mask.name if image.mask else None
         own, rows = annotations.of(image.name, mask), [annotations.of(s.name, mask) for s in slices]
+        if image.name == slices[0].name and not is_volume:
+            own = {}  # its name is a slice's, and so may its row be
         if not all(row.items() <= own.items() for row in rows):
             image = image._replace(name=slices[0].name)  # its columns come from its files' names
             for column in annotations.columns:

@@ -14,13 +14,13 @@ from gputex.files.find import formats_passed_over
 from gputex.files.read import Channel, ImageError, Page, Reading
 from gputex.files.read.raster import Raster
 from gputex.pipeline import choices, ranges, response_ranges
-from gputex.pipeline.all_channels import all_channels, identity, own_channels
+from gputex.pipeline.all_channels import all_channels, identity, mixed_up, own_channels
 from gputex.pipeline.channels import listed
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.options import Options
 from gputex.pipeline.ranges import FileSample, Sampling
-from gputex.pipeline.report import Report
+from gputex.pipeline.report import Report, say
 from gputex.pipeline.source import Source
 from gputex.pipeline.workers.pool import Pool
 from gputex.texture.channel_ranges import FLOAT, GrayRanges
@@ -65,7 +65,7 @@ class Plan:
         if self.options.channel != "all":
             return numbered
         own = own_channels(page)
-        known, wanted = {*map(identity, own)}, {*map(identity, self.channels)}
+        known, wanted = {*map(identity, mixed_up, own)}, {*map(identity, self.channels)}
         if not known <= wanted:
             its, others = (", ".join(map(str, each)) for each in (own, self.channels))
             problem = f"has the channels {its}, and other images {others}"
@@ -176,6 +176,9 @@ def make_plan(
     if channels != (None,) or reading.level or reading.mpp or reading.volume or reading.pixel_size:
         images = plan.spread(choices.MOST_FILES)
         choices.check_choices(pool, images, reading, channels, options.joins_files)
+        has_numbers = len(images) > 1 and any(isinstance(each, int) for each in channels or ())
+        if has_numbers and (notice := mixed_up(pool, images, reading, channels or ())):
+            say(notice)
     if channels is None:  # if no file opens, each will say why
         channels = all_channels(pool, listing.images, reading, options.wide) or earlier or (0,)
     if options.joins_files and not reading.volume:

@@ -194,3 +194,36 @@ def test_any_column_may_be_the_label_or_the_group(extract):
     extract(CLEAN.replace("site", "group"), "--group none")
     assert "group" not in table()
     assert "choose --label from label, site" in extract(CLEAN, "--label kind")[2]
+
+
+def test_merged_cells_hold_their_value_in_every_row(extract):
+    book = openpyxl.Workbook()
+    for row in [("path", "patient"), (NAMES[0], "p1"), (NAMES[1], None), (NAMES[2], "p2")]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save("m.xlsx")
+    extract(more="--metadata m.xlsx")
+    assert table()["patient"] == ["p1", "p1", "p2"]
+
+
+def test_an_open_quote_or_an_unknown_title_is_refused(extract):
+    assert "line 3 of m.csv opens a quote" in extract(CLEAN.replace("1e3", '"5 inch'))[2]
+    text = "Tree study,May\nPhoto,Kind\n" + "".join(f"{name[:-4]},a\n" for name in NAMES)
+    assert "the first row of m.csv, Photo, is for no file" in extract(text)[2]
+    assert (extract(text, "--key Photo")[0], table()["kind"]) == (0, ["a"] * 3)
+
+
+def test_a_column_that_counts_the_rows_is_no_key_unless_it_is_named(gputex):
+    write("in/1.tif", np.zeros((8, 8), "u1"))
+    Path("m.csv").write_text("No,label,Photo\n1,a,DSC 2\n2,b,DSC 1\n")
+    assert "choose the column with --key" in gputex("extract in -o t.csv --metadata m.csv")[2]
+
+
+@pytest.mark.parametrize("row", ["1.tif", "1"])
+def test_a_row_for_a_file_beside_the_table_is_not_for_its_namesake_below(gputex, row):
+    for name in ("in/1.tif", "in/b/1.tif"):
+        write(name, np.zeros((8, 8), "u1"))
+    Path("in/m.csv").write_text(f"path,label\n{row},top\n")
+    assert "no row of in/m.csv" in gputex("extract in/b -o t.parquet --metadata in/m.csv")[2]
+    gputex("extract in -o t.parquet --metadata in/m.csv")
+    assert table()["label"] == ["top", None]

@@ -94,6 +94,7 @@ def test_results_stay_in_their_folder_and_are_named_after_their_masks(gputex, st
         (LISTED.replace("Image", "Scan"), "", "one column named image or path"),
         (LISTED + "p4,,masks/left.tif,X\n", "", "a row with no image (p4,"),
         (LISTED + "p1,a.tif,masks/left.tif,Z\n", "", "a column named object"),
+        (LISTED.replace("Mask", "Outline"), "", "If they are the masks, call it mask"),
         (LISTED.replace("Reader", "Area"), "", "'area' of its own"),
     ],
 )
@@ -165,3 +166,32 @@ def test_the_manifest_that_inspect_writes_gives_the_same_rows(gputex, make, more
     np.testing.assert_equal(listed, direct)
     Path("in/list.csv").write_text("edited")
     assert gputex(f"inspect in --masks in {more} -o in/list.csv")[0] == 2
+
+
+def test_wide_joins_only_files_that_can_be_one_image(gputex):
+    for seed, name in enumerate(("a", "b", "w_dapi", "w_gfp")):
+        write(f"{name}.tif", picture(seed))
+    write("roi/mask.tif", LEFT)
+    write("roi/w.tif", LEFT)
+
+    def labels(rows):
+        Path("list.csv").write_text(f"image,mask,label\n{rows}")
+        said = gputex("extract --manifest list.csv --wide -o t.parquet --overwrite")[2]
+        return table()["label"] or said
+
+    assert labels("a.tif,roi/mask.tif,x\nb.tif,roi/mask.tif,y") == ["x", "y"]
+    assert labels("w_dapi.tif,roi/w.tif,\nw_gfp.tif,roi/w.tif,y") == ["y"]
+    assert "differ in their label" in labels("w_dapi.tif,roi/w.tif,x\nw_gfp.tif,roi/w.tif,y")
+
+
+def test_a_listed_file_that_is_deleted_loses_its_row(gputex, study):
+    gputex(LINE)
+    Path("more/b.tif").unlink()
+    assert (gputex(LINE)[0], table()["path"]) == (1, ["a.tif", "a.tif"])
+
+
+def test_a_file_that_is_also_in_a_listed_folder_has_one_row(gputex, study):
+    write("more/c.tif", picture(2))
+    Path("study/list.csv").write_text("image,label\n../more,x\n../more/c.tif,y\n")
+    gputex(LINE)
+    assert table()["label"] == ["x", "y"]

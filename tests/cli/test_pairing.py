@@ -175,3 +175,47 @@ def test_a_zarr_image_takes_its_own_labels(gputex, masks):
     images = "in" if masks == "in" else "in/a.zarr"
     assert gputex(f"extract {images} --masks {masks} -o t.parquet")[::2] == (0, "")
     assert table()["object"] == [7]
+
+
+def test_a_subfolder_alone_does_not_take_the_mask_of_an_image_above_it(gputex):
+    lay_out("in/1", "in/test/1", "in/test/2", "masks/1", "masks/2")
+    assert masks_taken("in/test", "masks") == {"2.tif": "2.tif"}
+
+
+@pytest.mark.parametrize("folder", ["im", "im/p1"])
+def test_a_row_is_for_one_slice_or_for_its_series_folder(gputex, folder):
+    for z, pixels in enumerate(scans.noise((3, 12, 12))):
+        scans.write_slice(f"im/p1/{z}.dcm", pixels, z)
+    for key, labels in (("0.dcm", ["a", None, None]), ("p1", ["a"] * 3)):
+        Path("m.csv").write_text(f"path,label\n{key},a\n")
+        gputex(f"extract {folder} --metadata m.csv -o t.parquet")
+        assert table()["label"] == labels
+        assert ("spacing_z" in table()) == (key == "p1")  # one slice has no step to the next
+
+
+def test_a_number_that_means_several_channels_is_pointed_out(gputex):
+    write_channels("in/a.ome.tif", ["DAPI", "GFP"])
+    write_channels("in/b.ome.tif", ["GFP", "DAPI"])
+    assert "Channel 0 is DAPI or GFP" in gputex("extract in --channel 0 -o t.csv")[2]
+
+
+@pytest.mark.parametrize("source", ["im --masks ms", "--manifest list.csv", "t.parquet"])
+def test_the_slices_of_a_series_stay_on_one_side_of_a_split(gputex, source):
+    for number in range(4):
+        for z, pixels in enumerate(scans.noise((2, 12, 12), number)):
+            place = f"{'ab'[number % 2]}/p{number}/{z}"
+            scans.write_slice(f"im/{place}.dcm", pixels, z, series=number)
+            write(f"ms/{place}.tif", np.ones((12, 12), "u1"))
+    gputex("inspect im --masks ms -o list.csv")
+    gputex("extract im --masks ms --features riu2 -o t.parquet")
+    line = f"evaluate {source} --features riu2 --classifier lda"
+    assert "and 4 groups, 2 folds" in gputex(line)[1]
+    assert "2 classes, 4 folds" in gputex(f"{line} --group none")[1]
+
+
+def test_an_image_with_no_group_is_named(gputex):
+    for number in range(4):
+        write(f"in/{number}.tif", np.roll(PICTURE, number))
+    Path("m.csv").write_text("path,label,group\n0,a,x\n1,a,y\n2,b,z\n3,b,\n")
+    said = gputex("evaluate in --metadata m.csv --features riu2 --classifier lda")[2]
+    assert "no group for 1 image: 3.tif" in said

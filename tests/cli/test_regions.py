@@ -15,7 +15,7 @@ from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.stored import load_table
 from gputex.pipeline.rows import parts
 from tests import regions
-from tests.cli.files import matrix, table, write
+from tests.cli.files import map_settings, matrix, table, write
 from tests.regions import feature, overlapping, square, write_geojson, write_rtstruct
 from tests.scans import SECRET, noise, write_scan, write_series
 
@@ -177,6 +177,7 @@ def test_the_chosen_regions_together_are_a_maps_mask(gputex):
     assert gputex(f"{line} --masks a.geojson --roi b,a -o named.tif")[0] == 0
     assert gputex(f"{line} --masks mask.tif -o plain.tif")[0] == 0
     np.testing.assert_array_equal(tifffile.imread("named.tif"), tifffile.imread("plain.tif"))
+    assert map_settings("named.tif")["roi"] == "a,b"
 
 
 def write_annotated():

@@ -49,6 +49,8 @@ class Image:
     place: Georeference = NOWHERE
     convention: str = ""
     """Whose metadata the file follows, such as ``ome``, ``imagej``, ``svs`` or ``medical``."""
+    series: str = ""
+    """What the files of one DICOM series share. It is never shown."""
     uniform: bool = False
     """Whether every page is known to have the shape and channels of the first."""
     cover: "Image | None" = None

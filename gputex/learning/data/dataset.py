@@ -14,6 +14,7 @@ from gputex.descriptors.columns import Columns, Measure
 from gputex.files.read import Channel, ImageError
 from gputex.learning.common.tiles import SampleTiles
 from gputex.learning.data.cuts import Cut, read_cut
+from gputex.learning.data.groups import with_groups
 from gputex.learning.data.headers import ImageHeader
 from gputex.learning.data.labelled import LabelledImages, unusable_class
 from gputex.learning.data.samples import KEY_COLUMNS, MAX_BYTES, Samples, check_count, coded
@@ -161,8 +162,11 @@ def load_dataset(
             values[start : start + len(batch)] = feature_matrix(batch, columns)
             keys.append(batch.select(wanted))
             start += len(batch)
+    table = pa.Table.from_batches(keys, pa.schema(map(rows.schema.field, wanted)))
+    if not plan.listing.annotations.has_no_group:
+        table = with_groups(table, labelled.headers, report)
     data = Dataset.of(
-        pa.Table.from_batches(keys, pa.schema(map(rows.schema.field, wanted))),
+        table,
         values,
         report,
         columns=columns,

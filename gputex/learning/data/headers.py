@@ -26,6 +26,7 @@ class ImageHeader(NamedTuple):
     dtype: np.dtype
     is_colour: bool
     signature: Signature | None
+    series: str
 
 
 def read_headers(
@@ -43,9 +44,11 @@ def _header(reading: Reading, channel: Channel, given: Input, worker: Worker) ->
     if reading.volume:
         count = len(volumes := source.volumes)
         sides = [volumes.whole.shape] * count
-        return ImageHeader(sides, [(1, 1)] * count, image[0].dtype, False, signature)
+        return ImageHeader(sides, [(1, 1)] * count, image[0].dtype, False, signature, image.series)
     shapes, scales = zip(*((page.shape, page.scale) for page in image), strict=True)
-    return ImageHeader(list(shapes), list(scales), image[0].dtype, image[0].is_colour, signature)
+    return ImageHeader(
+        list(shapes), list(scales), image[0].dtype, image[0].is_colour, signature, image.series
+    )
 
 
 def _signature(source: Source, channel: Channel, worker: Worker) -> Signature | None:

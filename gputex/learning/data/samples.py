@@ -164,6 +164,8 @@ class Samples:
             side = self.tile * (steps.min() / (self.stride or self.tile) if len(steps) else 1)
         elif self.has("area"):
             corners = self.extents[:, 1:]
+            if self.has("roi"):  # named regions may overlap, so near ones are kept out of training
+                side = 2 * float(self.extents[:, 0].max()) ** (1 / self.ndim)
         return Origins(self.labels, images, corners, side, self._groups(images))
 
     @property
@@ -188,7 +190,7 @@ class Samples:
         if self.has("group"):
             raise ValueError(
                 f"the class {name!r} is in too few groups to be tested on one and trained on "
-                "another; add groups, or leave the class out."
+                "another; add groups, leave the class out, or pass `group='none'`."
             )
         fix = "use a smaller `tile=`" if self.tile else "cut it into tiles with `tile=`"
         fix = "mark objects in it with `masks=`" if self.ndim == 3 else fix

@@ -14,14 +14,16 @@ import pyarrow as pa
 from gputex.core.pixels import pixel_type
 from gputex.core.some import Some
 from gputex.descriptors.columns import Columns
-from gputex.files.annotations import Annotations
+from gputex.files.annotations import NO_GROUP, Annotations
 from gputex.files.find import Found, holds_images, is_dicom
 from gputex.files.paths import PathLike, printable
 from gputex.files.read import Reading
 from gputex.files.read.table_reader import read_table
+from gputex.files.sheets import column_name
 from gputex.files.tables import EXTENSIONS, read_description
 from gputex.learning.classify.recipe import Recipe
 from gputex.learning.classify.training_set import TrainingSet
+from gputex.learning.data.groups import with_groups
 from gputex.learning.data.headers import ImageHeader, read_headers
 from gputex.learning.data.samples import Samples, check_count
 from gputex.learning.data.stored_labels import labelled_keys
@@ -92,6 +94,8 @@ def load_table(path: PathLike, needs_group: bool = False, **options: Any) -> Sam
             f"Copies were not looked for among what can no longer be read in {printable(root)}, "
             f"{missing.of('image')}."
         )
+    if column_name(stated.get("group") or "") != NO_GROUP:
+        keys = with_groups(keys, headers, report)
     data = Samples.of(
         keys,
         values,

@@ -241,7 +241,8 @@ class Store:
         )
         latest = {(stamp.rsplit("/", 1 + has_masks)[0], mask): stamp for stamp, mask in whole}
         for (name, mask), stamp in latest.items():
-            label = lost.label or (name.partition("/")[0] if "/" in name else None)
+            is_deeper = name != lost.name and "/" in name
+            label = lost.label or (name.partition("/")[0] if is_deeper else None)
             insert = "INSERT INTO found VALUES (?, ?, ?, NULL, ?, NULL, 1, ?)"
             self._run(insert, [self._next_id(), name, label, stamp, mask])
         return bool(latest) or self._exists(f"chunks {where[0]}", where[1])
