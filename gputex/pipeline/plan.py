@@ -65,7 +65,7 @@ class Plan:
         if self.options.channel != "all":
             return numbered
         own = own_channels(page)
-        known, wanted = {*map(identity, mixed_up, own)}, {*map(identity, self.channels)}
+        known, wanted = {*map(identity, own)}, {*map(identity, self.channels)}
         if not known <= wanted:
             its, others = (", ".join(map(str, each)) for each in (own, self.channels))
             problem = f"has the channels {its}, and other images {others}"

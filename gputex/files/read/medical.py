@@ -110,7 +110,7 @@ def with_place(image: Image, grid: Grid | None, sizes: Sequence[float] = ()) -> 
     width, height, depth = (s if 0 < s < math.inf else None for s in [*sides, 0, 0, 0][:3])
     if width and height:
         image.pixel_size, image.slice_step = (height, width), depth
-        if grid.shape[0] == 1 or grid.flaw:  # the grid's step is then only a direction
+        if grid and (grid.shape[0] == 1 or grid.flaw):  # the grid's step is then only a direction
             image.slice_step = None
     return image
 
