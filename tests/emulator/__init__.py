@@ -104,7 +104,7 @@ def from_dlpack(tensor):
 cupy = ModuleType("cupy")
 vars(cupy).update(
     __getattr__=function,
-    __version__="(emulated)",
+    __version__="0+emulated",
     ndarray=arrays.ndarray,
     RawModule=kernels.RawModule,
     empty=empty,

@@ -50,7 +50,7 @@ class Image:
     convention: str = ""
     """Whose metadata the file follows, such as ``ome``, ``imagej``, ``svs`` or ``medical``."""
     series: str = ""
-    """What the files of one DICOM series share. It is never shown."""
+    """The series of a DICOM file that is read on its own. It is never shown."""
     uniform: bool = False
     """Whether every page is known to have the shape and channels of the first."""
     cover: "Image | None" = None

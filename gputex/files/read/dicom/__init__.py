@@ -65,7 +65,7 @@ def _image(files: list[DicomFile], reading: Reading) -> Image:
     pages = arrays.page_axes(axes, numbers.shape)
     image = Image(int(np.prod([*pages.values()])), make, pages, uniform=True, space=first.space)
     medical.with_place(image, grid, first.sizes)
-    image.series = str(slices[0].series[0] or "") if slices else ""
+    image.series = str(slices[0].series[0] or "") if slices and len(files) == 1 else ""
     if not first.sizes:
         image.pixel_size = None
     return image
