@@ -15,7 +15,17 @@ IS_CI = os.environ.get("CI") == "true"
 WEKA = Path(os.environ.get("GPUTEX_WEKA", "/usr/share/java/weka.jar"))
 OLDEST_NVRTC = Path(__file__).parents[1] / ".oldest-nvrtc"
 PACKAGES = ("imagecodecs", "cc3d", "zarr", "mahotas", "dask", "distributed")
-PACKAGES += ("nibabel", "pywt", "nrrd", "pydicom", "SimpleITK", "cp_measure", "xarray", "rioxarray")
+PACKAGES += (
+    "nibabel",
+    "openpyxl",
+    "pywt",
+    "nrrd",
+    "pydicom",
+    "SimpleITK",
+    "cp_measure",
+    "xarray",
+    "rioxarray",
+)
 """A GPU machine on which nothing can be installed may lack these, and must still test its card."""
 ALLOWED_IN_CI = re.compile(r"GPU\b|nvcc|[Tt]orch|ARRAY_API|GPUTEX_DATA|GPUTEX_BACKENDS")
 """CI has no card, toolkit, PyTorch or array API. A skip must name such a thing as its reason."""

@@ -1,6 +1,7 @@
 """Every command, as a fresh process on all cores. Memory is summed over its processes."""
 
 import itertools
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
@@ -34,6 +35,9 @@ LINES = (
     "extract photos --features lbpv,glrlm:of=oltp --tile 64 -o tiles.parquet",
     "extract scene.png --masks masks --features shape -o cells.parquet",
     "extract photos --features glcm:levels=32 --filter log:sigma=1+2 --tile 64 -o tiles.parquet",
+    "extract scene.png --masks squares.geojson -o cells.parquet",
+    "extract scene.png --masks masks --normalize 100 --outliers 3 -o cells.parquet",
+    "extract --manifest list.csv -o photos.parquet",
     "extract scene.png --tissue --tile 64 -o slide.parquet",
     TRAIN,
     "predict model.gputex photos -o classes.csv",
@@ -74,9 +78,25 @@ def command(line: str, effort: Effort) -> Row:
         Image.fromarray(inputs.textures(1, side)[0]).save("scene.png")
         Path("masks").mkdir()
         Image.fromarray(inputs.cells(side).astype(np.uint16)).save("masks/scene.png")
+        _write_squares("squares.geojson", side)
+        pipeline.inspect("photos", "list.csv")
         if line != TRAIN and "model.gputex" in line:
             gputex(TRAIN)
         return gputex(line)
+
+
+def _write_squares(path: str, side: int) -> None:
+    """Write a named square in each 32×32 pixels of an image, as QuPath exports annotations."""
+    ring = np.array([(4, 4), (28, 4), (28, 28), (4, 28), (4, 4)])
+    squares = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": [(ring + corner).tolist()]},
+            "properties": {"classification": {"name": "cell"}},
+        }
+        for corner in itertools.product(range(0, side - 31, 32), repeat=2)
+    ]
+    Path(path).write_text(json.dumps({"type": "FeatureCollection", "features": squares}), "utf-8")
 
 
 def ask_for_help(_: Effort) -> Row:

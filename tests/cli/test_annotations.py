@@ -5,13 +5,15 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pytest
 
 import gputex as library
 from gputex.core.errors import ReportWarning
 from gputex.files.tables import read_description
+from tests import needs
 from tests.cli.files import table, write
+
+openpyxl = needs.package("openpyxl")
 
 NAMES = ["oak_007.tif", "oak_008.tif", "pine_007.tif"]
 CLEAN = "path,label,site\noak_007.tif,a,007\noak_008.tif,b,1e3\npine_007.tif,a,\n"
