@@ -33,6 +33,7 @@ def test_the_closing_line_and_the_errors_table(run, tmp_path):
     (tmp_path / "photos/.DS_Store").touch()
     status, out, errors = run("photos -o new/t.parquet --tile 16 --channel all --device cpu")
     assert status == 1
+    out = out.replace(os.sep, "/")
     assert out.startswith("Wrote 8 rows from 2 images to new/t.parquet in ")
     assert "images/s) on cpu; 1 passed over (hidden: 1); 1 failed, listed in new/t.parq" in out
     assert errors.startswith("gputex: bad.png: is not a PNG")

@@ -14,7 +14,7 @@ from gputex.learning.data.dataset import load_dataset
 from gputex.learning.data.labelled import open_labelled
 from gputex.learning.data.stored import load_table
 from gputex.pipeline.rows import parts
-from tests import regions
+from tests import needs, regions
 from tests.cli.files import map_settings, matrix, table, write
 from tests.regions import feature, overlapping, square, write_geojson, write_rtstruct
 from tests.scans import SECRET, noise, write_scan, write_series
@@ -146,7 +146,7 @@ def test_the_names_are_kept_on_resuming_even_if_their_files_are_out_of_reach(gpu
     for folder in ("in/near", "drive"):
         write(f"{folder}/a.tif", noise((20, 20)))
         write_geojson(f"{folder}/a.geojson", [feature(folder, [square(2, 2, 9)])])
-    Path("in/far").symlink_to(Path("drive").absolute(), True)
+    needs.symlink("in/far", Path("drive").absolute())
     line = f"{EXTRACT} in --masks in --label roi"
     assert gputex(line)[0] == 0
     assert "2 unchanged" in gputex(line)[1]
