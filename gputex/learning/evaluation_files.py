@@ -106,6 +106,7 @@ def _mistakes(data: Dataset, trial: Trial, shown: np.ndarray) -> Iterator[Mistak
             if data.has("object"):
                 details.append(f"object {data.keys['object'][row]}")
             details.append(f"{trial.confidence[row]:.0%} sure")
+            lines = [*details[:-2], "; ".join(details[-2:])]
             true, predicted = data.classes[data.labels[row]], data.classes[trial.predicted[row]]
             image = data.names[data.images[row]]
-            yield Mistake(rank_of[row], tile, true, predicted, image, "; ".join(details))
+            yield Mistake(rank_of[row], tile, true, predicted, image, lines)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.plotting.figure import drawing, sheet, shorten
+from gputex.plotting.figure import DPI, drawing, sheet, shorten
 from gputex.plotting.thumbnail import Thumbnail, display_range
 
 ORIGIN = "evaluation"
 _NUMBERED_CLASSES = 30
 _NAMED_CLASSES = 100
+_PANEL_INCHES = 1.9
+_CAPTION_POINTS = 8
 
 
 class Mistake(NamedTuple):
@@ -23,7 +25,8 @@ class Mistake(NamedTuple):
     true: str
     predicted: str
     image: str
-    detail: str
+    details: Sequence[str]
+    """The last lines of its caption."""
 
 
 def draw_confusion(path: Path, confusion: np.ndarray, classes: Sequence[str]) -> None:
@@ -51,14 +54,16 @@ def draw_confusion(path: Path, confusion: np.ndarray, classes: Sequence[str]) ->
 
 def draw_mistakes(path: Path, title: str, count: int, mistakes: Iterable[Mistake]) -> None:
     """Draw so many samples on one sheet. They may come in any order."""
-    with sheet(path, ORIGIN, count, title, 1.9, 2.2) as panels:
+    with sheet(path, ORIGIN, count, title, _PANEL_INCHES, 2.4) as panels:
         for mistake in mistakes:
             small = Thumbnail(mistake.pixels.shape, 400, mistake.pixels.dtype)
             small.add(0, 0, mistake.pixels)
             lines = [
                 f"{shorten(mistake.true, 14)} → {shorten(mistake.predicted, 14)}",
                 shorten(mistake.image.removeprefix(f"{mistake.true}/"), 28),
-                mistake.detail,
+                *mistake.details,
             ]
             panels[mistake.rank].imshow(small.pixels, "gray", **display_range(small.pixels))
-            panels[mistake.rank].set_title("\n".join(lines), fontsize=8)
+            caption = panels[mistake.rank].set_title("\n".join(lines), fontsize=_CAPTION_POINTS)
+            room = 0.9 * _PANEL_INCHES * DPI / caption.get_window_extent().width
+            caption.set_fontsize(_CAPTION_POINTS * min(1, room))
