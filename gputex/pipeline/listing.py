@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Self
@@ -66,18 +66,20 @@ def list_images(
     outputs: Iterable[PathLike] = (),
     missing_ok: bool = False,
     skipped: list[tuple[str, str]] | None = None,
+    known_masks: Container[str] = (),
 ) -> Listing:
     """Find the images, but not among the ``outputs``. Inputs that hold no image are refused.
 
     With a manifest there are no ``paths``. With ``missing_ok``, a path that does not exist is that
     file's failure. ``skipped`` collects the name of each file that is passed over, and the reason.
+    ``known_masks`` are the paths of files to pass over, and not to warn of as named like masks.
     """
     inputs = absolute_paths(paths)
     if options.manifest and inputs:
         raise ValueError("`manifest=` lists the images; give no folder or files beside it.")
     root = options.manifest.folder if options.manifest else common_root(inputs)
     annotations = options.annotations(root)
-    lister = _Lister(inputs, options, annotations, pool, skipped)
+    lister = _Lister(inputs, options, annotations, pool, skipped, known_masks)
     images: Sequence[Input] = PackedList(lister.images(outputs, missing_ok))
     lacking: list[str] = []
     if options.has_masks:
@@ -123,9 +125,10 @@ class _Lister:
         annotations: Annotations,
         pool: Pool,
         skipped: list[tuple[str, str]] | None,
+        known_masks: Container[str],
     ) -> None:
         self.inputs, self.options, self.annotations = inputs, options, annotations
-        self.pool, self.skipped = pool, skipped
+        self.pool, self.skipped, self.known_masks = pool, skipped, known_masks
         homes = inputs
         if (manifest := options.manifest) and (options.masks or options.truth):
             homes = [manifest.path_of(entry.image) for entry in manifest.entries()]
@@ -255,6 +258,9 @@ class _Lister:
     def _is_image(self, file: Found) -> bool:
         if served_stem(file.name) is None:
             return True
+        if file.path in self.known_masks:
+            self.passed_over["masks"] += 1
+            return False
         beside = [each for each in self._label_folders if each.lie_beside]
         if not beside:
             self._like_a_mask = self._like_a_mask or file.name

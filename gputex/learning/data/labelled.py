@@ -19,6 +19,7 @@ from gputex.files.paths import PathLike, printable
 from gputex.files.read import Channel, Reading
 from gputex.learning.data.groups import check_groups
 from gputex.learning.data.headers import ImageHeader, read_headers
+from gputex.learning.data.stray_masks import list_without_masks
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.options import Options
@@ -113,7 +114,10 @@ def open_labelled(
     if source is None:
         raise ValueError("Give a folder of labelled images, their table, or a `manifest=`.")
     with open_pool(options) as pool:
-        listing = list_images(() if folder is None else folder, options, pool)
+        if options.manifest or options.has_masks or options.truth:
+            listing = list_images(() if folder is None else folder, options, pool)
+        else:
+            listing = list_without_masks(source, options, pool)
         listing, classes = _classes(source, listing, options)
         warnings = (*listing.warnings, *_check_groups(listing, needs_group))
         plan = make_plan(options, replace(listing, warnings=warnings), pool)

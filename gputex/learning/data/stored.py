@@ -65,7 +65,8 @@ def load_table(path: PathLike, needs_group: bool = False, **options: Any) -> Sam
     stated = {option: options.pop(option) for option in _FOR_LABELS & options.keys()}
     if stated.keys() <= {"label"} and "group" not in keys.column_names and made.get("group"):
         stated["group"] = made["group"]  # the user told extract that there is none
-    keys, report = labelled_keys(keys, root, needs_group, bool(made.get("named_regions")), **stated)
+    has_regions = bool(made.get("named_regions"))
+    keys, report = labelled_keys(keys, root, needs_group, has_regions, made.get("key"), **stated)
 
     reading = {key: made[key] for key in Reading._fields if made.get(key) is not None}
     as_made = Options.of(

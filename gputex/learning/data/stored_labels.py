@@ -8,8 +8,9 @@ import pyarrow as pa
 from gputex.files.annotations import NO_GROUP, Annotations, check_names
 from gputex.files.keyed_rows import KeyedRows, chosen_column
 from gputex.files.manifest import Manifest
+from gputex.files.metadata import Metadata
 from gputex.files.paths import PathLike
-from gputex.files.sheets import Sheet, column_name
+from gputex.files.sheets import Sheet, column_name, read_sheet
 from gputex.learning.data.groups import check_groups
 from gputex.learning.data.samples import KEY_COLUMNS
 from gputex.pipeline import Report
@@ -33,6 +34,7 @@ def labelled_keys(
     root: str,
     needs_group: bool,
     has_regions: bool,
+    earlier_key: str | None,
     *,
     match: str | None = None,
     metadata: PathLike | None = None,
@@ -43,9 +45,13 @@ def labelled_keys(
     """Return the ``KEY_COLUMNS`` of a table's rows, and a report on their annotations.
 
     A column of ``match`` or ``metadata`` takes the place of the table's own of that name.
+    ``earlier_key`` is that of any metadata that the table was made with.
     """
     own = {column_name(name): name for name in _carried(keys)}
-    joining = [own[name] for name in map(column_name, (key or "").split(",")) if name in own]
+    stated = _names_in(key)
+    if key is None and metadata is not None:
+        stated = _evident_key(keys, metadata, root, match, label, group, earlier_key)
+    joining = [own[name] for name in stated if name in own]
     roles = {role: name for role, name in [("label", label), ("group", group)] if name is not None}
     is_annotated = match is not None or metadata is not None
     annotations = Annotations(
@@ -77,6 +83,46 @@ def labelled_keys(
         named = ((row.pop("path"), row) for row in rows)
         report.warnings += check_groups(named, needs_group, has_regions)
     return keys.select([name for name in KEY_COLUMNS if name in columns]), report
+
+
+def _names_in(key: str | None) -> list[str]:
+    return [column_name(name) for name in key.split(",")] if key else []
+
+
+def _evident_key(
+    keys: pa.Table,
+    metadata: PathLike,
+    root: str,
+    match: str | None,
+    label: str | None,
+    group: str | None,
+    earlier_key: str | None,
+) -> list[str]:
+    """Return the table's columns that ``extract`` would find the metadata's rows by.
+
+    The other columns that both have are those that the metadata is to replace.
+    """
+    own = {column_name(name): name for name in _carried(keys)}
+    earlier, roles = (
+        _names_in(earlier_key),
+        ["label", "group", *_names_in(label), *_names_in(group)],
+    )
+    header = read_sheet(metadata, {*own, *earlier, *roles}.__contains__).columns
+    images = len(_distinct(keys, ["path", "mask"]))
+    shared = [
+        name
+        for name in header
+        if name in own
+        and name not in ("label", *_names_in(label))
+        and len(_distinct(keys, ["path", "mask", own[name]])) == images  # one value an image
+    ]
+    if earlier and {*earlier} <= {*header}:
+        shared = [name for name in shared if name in earlier]
+    shared = [name for name in shared if name != "group"] or shared
+    if not shared or {*header} & {*map(column_name, Annotations(match).columns)}:
+        return []
+    table = Metadata(metadata, None, shared, roles, root)
+    return [] if table.is_by_file else table.keys
 
 
 def _carried(keys: pa.Table) -> list[str]:
