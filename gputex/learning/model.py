@@ -19,16 +19,17 @@ from gputex.files.read import Channel, ImageError, Reading, views
 from gputex.learning.classify.discriminant import Discriminant, check_method
 from gputex.learning.common.cautions import Cautions
 from gputex.learning.common.features import measured
-from gputex.learning.data.frames import NAME, Frames
+from gputex.learning.data.frames import NAME, Frames, counted
 from gputex.learning.data.scene import NO_DATA, PageScene
 from gputex.learning.model_file import read_model, write_model
 from gputex.learning.segment.patches import PATCH
 from gputex.learning.segment.segmenter import MAX_CLASSES, Segmenter
 from gputex.pipeline.channels import Choice, is_several, listed, parse_channels
-from gputex.pipeline.options import Options
+from gputex.pipeline.options import Options, check_flat
 from gputex.plotting.colours import label_colours
 from gputex.texture.channel_ranges import FLOAT, GrayRanges
 from gputex.texture.ranges import Range
+from gputex.texture.stack import ChannelAxis
 from gputex.texture.vectors import features_for
 
 
@@ -44,9 +45,12 @@ class Model:
       OpenCV's blue, green and red.
     - It has no pixel size and no pyramid. For a model that learnt with ``mpp``, give the array's
       ``pixel_size``. For one that learnt with ``level``, pass that level's pixels and ``level=0``.
-    - It declares no value as no data. Give ``nodata``, or use NaN or a masked array.
-    - It has no objects and no voxel grid. A model that learnt with ``masks``, with ``spacing`` or
-      in millimetres classifies only files, through `gputex.learning.prediction.predict`.
+    - Only a DataArray declares a value as no data. Give ``nodata``, or use NaN or a masked array.
+    - Only a DataArray names its axes. Any other is read by the model's ``axes``, as a ``.npy``
+      file is, unless it has a ``channel_axis`` or a last axis of up to four.
+    - It has no objects and no step between its slices. A model that learnt with ``masks``, with
+      a ``spacing`` along z or in millimetres classifies only files, through
+      `gputex.learning.prediction.predict`. For a ``spacing`` within slices, give ``pixel_size``.
 
     Attributes
     ----------
@@ -134,7 +138,7 @@ class Model:
         self,
         images: Any,
         *,
-        channel_axis: int | None = None,
+        channel_axis: ChannelAxis = None,
         device: str = "auto",
         threads: int | None = None,
         **options: Any,
@@ -145,15 +149,15 @@ class Model:
         ----------
         images : array, or a list of arrays
             One ``(H, W)`` image, an ``(n, H, W)`` stack, or a list of images of any sizes. For a
-            model of volumes, each is ``(D, H, W)``.
-        channel_axis : int, optional
-            The axis of channels, in the array or in each image of a list. A last axis of up to
-            four is taken for it unasked, as in a ``.npy`` file.
+            model of volumes, each is ``(D, H, W)``. A Dask array is computed whole.
+        channel_axis : int or str, optional
+            The axis of channels, in the array or in each image of a list, or a DataArray's name
+            for it. A last axis of up to four is taken for it unasked, as in a ``.npy`` file.
         {device, threads}
         **options
-            ``tile``, ``stride``, ``channel``, ``nodata``, ``keep``, ``pixel_size``, ``mpp``,
-            ``level`` and ``tissue``, as for `gputex.extract`. They are the model's unless they are
-            given, and ``tile=0`` judges each image whole.
+            ``tile``, ``stride``, ``channel`` and the options for reading, such as ``nodata``,
+            ``normalize`` and ``pixel_size``, as for `gputex.extract`. They are the model's unless
+            they are given, and ``tile=0`` judges each image whole.
 
         Returns
         -------
@@ -174,7 +178,8 @@ class Model:
         ((6, 6), (6, 2, 2, 6))
         """
         classifier = self.checked_classifier()
-        frames = Frames.of(images, channel_axis, 3 if self.has_volumes else 2)
+        reading = Reading.take(self.read_with(options))
+        frames = Frames.of(images, channel_axis, reading.ndim, reading.axes)
         values = self.features_of(frames, device, threads, **options)
         rows = values.reshape(-1, values.shape[-1])
         chances = classifier.probabilities(rows)
@@ -213,7 +218,7 @@ class Model:
         image: Any,
         *,
         smoothing: float = 1,
-        channel_axis: int | None = None,
+        channel_axis: ChannelAxis = None,
         device: str = "auto",
         **options: Any,
     ) -> np.ndarray:
@@ -225,11 +230,11 @@ class Model:
             It may also have channels, or be an ``(n, H, W)`` stack.
         smoothing : float
             More gives larger regions, and less keeps smaller ones.
-        channel_axis : int, optional
+        channel_axis : int or str, optional
             As for `predict_proba`.
         {device}
         **options
-            Those of `predict_proba`, but for ``tile`` and ``stride``.
+            Those of `predict_proba`, but for ``tile``, ``stride`` and ``outliers``.
 
         Returns
         -------
@@ -244,8 +249,10 @@ class Model:
         >>> found.shape, model.classes[found[64, 64]]
         ((128, 128), 'weave')
         """
-        model, frames = self.for_segmenting(), Frames.of(image, channel_axis)
+        model = self.for_segmenting()
+        check_flat(options)
         reading, channels = model._reading_of_arrays(options)
+        frames = Frames.of(image, channel_axis, axes=reading.axes)
         values, found = model.legend()[0], []
         for page in frames.pages(channels, reading):
             scene = PageScene(views.Kept(page, reading.keep) if reading.keep else page, channels)
@@ -265,14 +272,9 @@ class Model:
         self, frames: Frames, device: str, threads: int | None, **options: Any
     ) -> np.ndarray:
         """Return the features of each image, on a last axis. A tile adds two axes before it."""
-        if self.has_objects or self.reading.get("spacing") or self.in_millimetres:
-            learnt = "resampled volumes" if self.reading.get("spacing") else "scans in millimetres"
-            learnt = "the objects of masks" if self.has_objects else learnt
-            raise ValueError(
-                f"this model learnt from {learnt}, so it takes only files; use `gputex predict`."
-            )
         tile, stride = options.pop("tile", self.tile) or None, options.pop("stride", None)
         reading, channels = self._reading_of_arrays(options)
+        self._check_arrays(reading)
         tiling = Options(reading).with_tile(tile, stride)
         grid = frames.grid(channels, tiling)
         values = np.empty((len(frames.images) * math.prod(grid), self.columns.width))
@@ -280,16 +282,28 @@ class Model:
         for image in frames.images if isinstance(frames.images, list) else frames.images[:1]:
             if problem := self.check_pixels(pixel_type(image.dtype)):
                 raise ImageError(NAME, problem)
-        computing = {"device": device, "threads": threads, "keep": reading.keep}
+        ceiling = reading.keep[1] if reading.keep else math.inf
         for rows, tiles in frames.stacks((*channels, *self.extra), tiling):
+            kept = [counted(pixels, reading) for pixels in tiles]
             try:
-                values[rows] = measured(tiles, self.columns, self.ranges, **computing)
+                values[rows] = measured(kept, self.columns, self.ranges, device, threads, ceiling)
             except UnusableError as error:
                 raise ImageError(NAME, str(error)) from None
             cautions.add(rows // math.prod(grid), tiles, reading.keep)
         for text in cautions.texts():
             warnings.warn(text, ReportWarning, stacklevel=3)
         return values.reshape(len(frames.images), *grid, self.columns.width)
+
+    def _check_arrays(self, reading: Reading) -> None:
+        """Refuse to classify arrays if that takes what only a file can say."""
+        if self.has_objects or self.in_millimetres or reading.voxel_sides[0]:
+            learnt = "resampled volumes" if reading.spacing else "scans in millimetres"
+            learnt = "the objects of masks" if self.has_objects else learnt
+            raise ValueError(
+                f"this is a model of {learnt}, so it takes only files; use `gputex predict`."
+            )
+        if reading.spacing and not reading.pixel_size:
+            raise ImageError(NAME, "does not say how large its pixels are; give `pixel_size=`.")
 
     def _reading_of_arrays(self, options: dict[str, Any]) -> tuple[Reading, tuple[Channel, ...]]:
         """Return how arrays are read with these options, and in which channels."""
@@ -300,7 +314,7 @@ class Model:
         return reading, listed(parse_channels(channel)) or ()
 
     def for_segmenting(self) -> "Model":
-        """Return the model without its classifier, and without that one's type of pixel."""
+        """Return the model without its classifier, and that one's type of pixel and outliers."""
         if self.has_volumes:
             raise ValueError(
                 "this model learnt from volumes, so cannot segment; use `gputex predict`."
@@ -311,7 +325,8 @@ class Model:
                 f"most {MAX_CLASSES} classes that each have {PATCH}×{PATCH} patches of data."
             )
         kind = self.segmenter.pixel_type if self.classifier else self.pixel_type
-        return replace(self, classifier=None, pixel_type=kind)
+        reading = self.reading | {"outliers": None}
+        return replace(self, classifier=None, pixel_type=kind, reading=reading)
 
     def class_bands(
         self,

@@ -11,7 +11,7 @@ import pyarrow as pa
 from gputex.core.slices import batches
 from gputex.descriptors import Features
 from gputex.descriptors.columns import Columns, Measure
-from gputex.files.read import Channel, ImageError
+from gputex.files.read import Channel, ImageError, Reading
 from gputex.learning.common.tiles import SampleTiles
 from gputex.learning.data.cuts import Cut, read_cut
 from gputex.learning.data.groups import with_groups
@@ -97,10 +97,15 @@ class Dataset(Samples):
                 yield SampleTiles(group[some], tiles)
 
     def read(
-        self, cuts: list[Cut], channels: Sequence[Channel] | None = None
+        self,
+        cuts: list[Cut],
+        channels: Sequence[Channel] | None = None,
+        reading: Reading | None = None,
     ) -> Iterator[list[SampleTiles]]:
-        """Yield each cut's stacks from the workers, in these channels or those of the columns."""
-        read = partial(read_cut, self.labelled.reading, channels or self.columns.channels)
+        """Yield each cut's stacks from the workers, by default read as the samples were."""
+        read = partial(
+            read_cut, reading or self.labelled.reading, channels or self.columns.channels
+        )
         together = _SMALL_CUTS_AT_ONCE if all(map(_is_small, cuts)) else 1
         with self.labelled.pool as pool:
             for cut, found in zip(cuts, pool.each(read, cuts, together), strict=True):

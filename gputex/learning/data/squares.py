@@ -32,9 +32,11 @@ def scattered_squares(data: Dataset, each: int, side: int, rng: np.random.Genera
             classes.append(label)
             distinct += len(np.unique(centres // PATCH, axis=0))
     channels = data.labelled.channels
+    # Outliers are those of a sample, and an image that is segmented has no samples.
+    reading = data.labelled.reading._replace(outliers=None)
 
     def read(with_tints: bool) -> Iterator[Tiles]:
-        for [stack] in data.read(cuts, channels + TINTS if with_tints else channels):
+        for [stack] in data.read(cuts, channels + TINTS if with_tints else channels, reading):
             yield stack.tiles
 
     pixel_type = min(data.pixel_types) if len(data.pixel_types) == 1 else None
