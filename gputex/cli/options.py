@@ -87,7 +87,7 @@ wide = click.option(
     "--wide",
     is_flag=True,
     default=None,
-    help="All channels, or with --filter all responses, in one row.",
+    help="All channels, and all responses of --filter, in one row.",
 )
 _MASKS = "The like-named masks in this folder, which may be the images' own; or one mask"
 _masks = partial(click.option, "--masks", metavar="PATH")

@@ -115,8 +115,7 @@ def _feature_columns(table: pa.Table | PathLike) -> Columns:
             "extract it with `wide=True`."
         )
     features = features_for(made["features"], 3 if made.get("volume") else 2, filters)
-    are_named = is_wide and (has_several or not filters)
-    return Columns.of(channels or [made["channel"]], features, are_named)
+    return Columns.of(channels or [made["channel"]], features, is_wide).in_a_table
 
 
 def _feature_names(measure: Measure) -> list[str]:

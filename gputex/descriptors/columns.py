@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class Columns(tuple[Measure, ...]):
     @classmethod
     def of(cls, channels: Iterable[Channel], features: FeatureSet, are_named: bool) -> "Columns":
         return cls(Measure(channel, features, are_named) for channel in channels)
+
+    @cached_property
+    def in_a_table(self) -> Self:
+        """The columns as a table names them. The responses of a lone channel 0 have no ``ch0_``."""
+        if self.channels in ((0,), (None,)) and self.features.is_filtered:
+            return type(self)([self[0]._replace(is_named=False)])
+        return self
 
     @cached_property
     def names(self) -> list[str]:

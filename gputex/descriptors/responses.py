@@ -7,12 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from gputex.backends import Counting
 from gputex.backends.block import Block
-from gputex.core.arrays import Array
 from gputex.descriptors.feature import Feature
 from gputex.filters import UNFILTERED, Bank, Box, Filter, Spacing
-from gputex.patterns.spec import number, option
+from gputex.patterns.spec import option
 
 Placed = list[tuple[Feature, slice]]
 """Features that take no filter, each with its columns in a wider row."""
@@ -46,6 +44,9 @@ class OfResponse(Feature):
     def with_spacing(self, spacing: Spacing) -> Self:
         return replace(self, spacing=spacing)
 
+    def with_pixel_size(self, millimetres: tuple[float, ...]) -> Self:
+        return replace(self, filter=self.filter.with_pixel_size(millimetres))
+
     @property
     def columns(self) -> list[str]:
         return self.of.columns
@@ -68,30 +69,6 @@ class OfResponse(Feature):
 
     def working_bytes(self, ndim: int) -> int:
         return self.of.working_bytes(ndim) + self.filter.working_bytes
-
-
-class Outside(Feature):
-    """How many values count, and how many of those fall outside a range."""
-
-    low: float = option(number(), default=0)
-    high: float = option(number(), default=0)
-
-    @property
-    def columns(self) -> list[str]:
-        return ["counted", "outside"]
-
-    def in_volumes(self) -> Feature:
-        return self
-
-    def compute(self, counting: Counting, block: Block, border: str) -> Array:
-        values, axes = block.pixels, tuple(range(1, block.pixels.ndim))
-        counted = values == values if block.mask is None else block.mask & (values == values)
-        outside = counted & ((values < self.low) | (values > self.high))
-        return counting.xp.stack([counted.sum(axes), outside.sum(axes)], axis=1).astype(float)
-
-    @property
-    def kernels(self) -> int:
-        return 5
 
 
 def filter_of(feature: Feature) -> Filter:

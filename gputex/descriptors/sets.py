@@ -1,6 +1,6 @@
 """Several features as one vector: their text form, their columns and their values."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
@@ -16,9 +16,11 @@ from gputex.descriptors import formulas
 from gputex.descriptors.feature import Feature, Invariance
 from gputex.descriptors.histogram import Histogram
 from gputex.descriptors.planes import ThreePlanes
-from gputex.descriptors.responses import OfResponse, Outside, by_response, filter_of, plain
+from gputex.descriptors.responses import OfResponse, by_response, filter_of, plain
 from gputex.descriptors.shape import Shape
+from gputex.descriptors.tallies import Outside, bins_by_width, stated_ends
 from gputex.filters import KINDS, UNFILTERED, Bank, Box, Filter, Spacing
+from gputex.patterns import Gray
 from gputex.patterns.spec import Spec, UnknownNameError, parse, split
 
 Features: TypeAlias = str | Spec | Sequence[str | Spec]
@@ -183,6 +185,10 @@ class FeatureSet(tuple[Feature, ...]):
         """Return the features for pixels that are so many millimetres apart."""
         return _with_spacing(self, spacing)
 
+    def with_pixel_size(self, millimetres: tuple[float, ...]) -> "FeatureSet":
+        """Return the features for pixels of a size that only lengths written with ``mm`` use."""
+        return _with_pixel_size(self, millimetres)
+
     def margins(self, ndim: int, has_gaps: bool = True) -> tuple[int, ...]:
         """Return how many pixels round a box its filters may read, along each axis."""
         return (
@@ -224,11 +230,30 @@ class FeatureSet(tuple[Feature, ...]):
         """
         return _with_response_ranges(self, tuple(ranges.items()))
 
+    @cached_property
+    def stated_ends(self) -> Ranges:
+        """For each filter's response, the range that no ``low`` or ``high`` clips, if any may."""
+        return {of: ends for of, own in self._by_filter.items() if (ends := stated_ends(own))}
+
+    @cached_property
+    def bins_by_width(self) -> dict[Filter, tuple[Gray, ...]]:
+        """For each filter's response, the ways in which it is binned by a width, if it is."""
+        return {of: bins for of, own in self._by_filter.items() if (bins := bins_by_width(own))}
+
+    @cached_property
+    def _by_filter(self) -> dict[Filter, list[Feature]]:
+        found = defaultdict(list)
+        for feature in self._of_responses:
+            found[feature.filter].append(feature.of)
+        return found
+
     def watching(self, ranges: Ranges) -> "FeatureSet":
         """Return these features, and then the two columns of `Outside` for each range."""
-        more = (
-            OfResponse(Outside(*ends), of, self._ndim, self.spacing) for of, ends in ranges.items()
-        )
+        return self.with_counts((of, Outside(*ends)) for of, ends in ranges.items())
+
+    def with_counts(self, counts: Iterable[tuple[Filter, Feature]]) -> "FeatureSet":
+        """Return these features, and then some counts, each of one response."""
+        more = (OfResponse(count, of, self._ndim, self.spacing) for of, count in counts)
         return FeatureSet([*self, *more])
 
     def _changed(self, change: Callable[[Feature, Filter], Feature]) -> "FeatureSet":
@@ -362,6 +387,13 @@ def _with_response_ranges(
 @lru_cache(maxsize=256)
 def _with_spacing(chosen: FeatureSet, spacing: Spacing) -> FeatureSet:
     return FeatureSet(feature.with_spacing(spacing) for feature in chosen)
+
+
+@lru_cache(maxsize=256)
+def _with_pixel_size(chosen: FeatureSet, millimetres: tuple[float, ...]) -> FeatureSet:
+    return FeatureSet(
+        f.with_pixel_size(millimetres) if isinstance(f, OfResponse) else f for f in chosen
+    )
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,6 @@
 """What every filter declares and does."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -75,11 +75,24 @@ class Filter:
     @property
     def has_lengths(self) -> bool:
         """Whether its response depends on the size of a pixel."""
-        values = (getattr(self, each.name) for each in fields(self))
-        return any(isinstance(value, Length) and value.unit != "px" for value in values)
+        return any(length.unit != "px" for length in self._lengths.values())
 
-    def warning(self, spacing: tuple[float, ...]) -> str | None:
-        """Return what users should know of it in a scan with such voxels."""
+    def with_pixel_size(self, millimetres: tuple[float, ...]) -> Self:
+        """Return the filter for pixels of a size that only lengths written with ``mm`` use."""
+        sized = {
+            name: length._replace(pixel_size=millimetres)
+            for name, length in self._lengths.items()
+            if length.unit == "mm"
+        }
+        return replace(self, **sized)
+
+    @property
+    def _lengths(self) -> dict[str, Length]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Length)}
+
+    def warning(self, ndim: int, spacing: Spacing) -> str | None:
+        """Return what users should know of it in an image whose pixels have a known size."""
         return None
 
     def __str__(self) -> str:

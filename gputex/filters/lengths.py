@@ -19,12 +19,15 @@ class Length(NamedTuple):
     value: float
     unit: str = ""
     """Without one, it is in millimetres if the spacing is known, and else in pixels."""
+    pixel_size: Spacing = None
+    """What stands in for the spacing of a length in ``mm``, in an image that is no scan."""
 
     def __str__(self) -> str:
         return f"{self.value}{self.unit}"
 
     def steps(self, ndim: int, spacing: Spacing) -> tuple[float, ...]:
         """Return the distance between pixels along each axis, in this length's unit."""
+        spacing = spacing or self.pixel_size
         if spacing is None and self.unit == "mm":
             raise UnusableError(
                 f"a length of {self} needs the size of a {'voxel' if ndim == 3 else 'pixel'}, "

@@ -61,13 +61,14 @@ class LoG(Filter):
                 smooth = along(smooth, axis, bell, inner[axis])
         return laplacian
 
-    def warning(self, spacing: tuple[float, ...]) -> str | None:
-        narrowest = min(self.sigma.in_pixels(len(spacing), spacing))
+    def warning(self, ndim: int, spacing: Spacing) -> str | None:
+        narrowest = min(self.sigma.in_pixels(ndim, spacing))
         if self.normalize or narrowest >= _LEAST_SIGMA:
             return None
+        unit, finer = ("voxels", "resample with `spacing=`") if spacing else ("pixels", "a wider σ")
         return (
-            f"The σ of {self} is only {narrowest:.2g} voxels along one axis, so its response also "
-            "follows the brightness; give it normalize=true, or resample with `spacing=`."
+            f"The σ of {self} is only {narrowest:.2g} {unit} along one axis, so its response also "
+            f"follows the brightness; give it normalize=true, or {finer}."
         )
 
     def cost(self, ndim: int) -> float:

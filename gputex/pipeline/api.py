@@ -72,9 +72,10 @@ def extract(
         By default colour turns grey.
     {filter}
         Each response gives a row. Lengths are millimetres in a scan that has a voxel size.
+        One such as ``0.002mm`` also serves in any image whose pixels have a size.
     wide : bool
-        Put the channels and the responses in one row, with each in the column names. Without
-        `filter`, it takes all the channels unless `channel` chooses.
+        Put the channels and the responses in one row, with each in the column names. It takes
+        all the channels unless `channel` chooses. A lone, filtered channel 0 has no ``ch0_``.
     masks : path, optional
         For a row for each object: a folder of label images named as the images are, which may
         be the images' own, or one label image for all. RTSTRUCT, DICOM SEG, ``.seg.nrrd`` and

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gputex.descriptors import FeatureSet
 from gputex.files.read import Channel
-from gputex.pipeline.sizes import measured_size, spacing_in
+from gputex.pipeline.sizes import in_millimetres, measured_size, spacing_in
 from gputex.pipeline.source import Source
 from gputex.pipeline.volumes import Place, Region
 
@@ -12,6 +12,7 @@ from gputex.pipeline.volumes import Place, Region
 def fitted_to(features: FeatureSet, source: Source, index: int = 0) -> FeatureSet:
     """Return the features for a page, or for the volumes: in millimetres if it is a scan.
 
+    In another image whose pixels have a size, only lengths written with ``mm`` use it.
     A filter that is wider than the volume is refused. Pages are checked by their tiles.
     """
     if not (features.is_filtered or features.has_shape):
@@ -19,6 +20,8 @@ def fitted_to(features: FeatureSet, source: Source, index: int = 0) -> FeatureSe
     ndim = source.image.reading.ndim
     if spacing := spacing_in(measured_size(source, index), ndim):
         features = features.with_spacing(spacing)
+    elif ndim == 2 and features.has_lengths and (size := source.pixel_size(index)):
+        features = features.with_pixel_size(in_millimetres(size))
     if ndim == 3:
         volumes = source.volumes
         features.check_filters([volumes.whole.shape[axis] for axis in volumes.turn.order])

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,6 +31,7 @@ from gputex.pipeline.file_task import FILE_WORK, Destination, FileTask, plan_fil
 from gputex.pipeline.filtering import fitted_to
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.listing import is_one_image
+from gputex.pipeline.notices import clipped_warning
 from gputex.pipeline.options import Options
 from gputex.pipeline.progress import pixel_bar
 from gputex.pipeline.ranges import is_unserved
@@ -107,6 +109,12 @@ def write_map(
         task = MapTask(plan.with_ranges(chosen, pool), maps, pictures, chosen, window, step)
         made, report = write_files(task, pool, started)
     report.warnings += outside_warning(*sum((each.tally for each in made), np.zeros(2, int)))
+    report.warnings += clipped_warning(
+        {
+            of: sum((each.clipped.get(str(of), 0) for each in made), np.zeros(2, int))
+            for of in chosen.stated_ends
+        }
+    )
     return MapResult(made[-1].shape if made else (0, 0, 0), report)
 
 
@@ -114,6 +122,8 @@ class _Written(NamedTuple):
     shape: tuple[int, int, int]
     tally: np.ndarray
     """How many pixels count, and how many of those fall outside the grey range."""
+    clipped: dict[str, np.ndarray]
+    """The same for the ends that the user gave, by the text of each response."""
 
 
 @dataclass(frozen=True)
@@ -191,7 +201,8 @@ class MapTask(FileTask):
                     raise ImageError(printable(image.path), reason)
         if sheet:
             self._draw(sheet, source, small, columns, shown)
-        return _Written(shape, sum(bands.response_tallies.values(), bands.tallies.sum(axis=0)))
+        tally = sum(bands.response_tallies.values(), bands.tallies.sum(axis=0))
+        return _Written(shape, tally, dict(bands.clipped))
 
     def _draw(
         self, path: Path, source: Source, small: Thumbnail, columns: Columns, shown: np.ndarray
@@ -239,6 +250,7 @@ class _Bands:
         self.tallies = np.zeros((len(raster.types), 2), int)
         self.unmasked, self.binned = unmasked, []
         self.response_tallies: dict[tuple[int, Filter], np.ndarray] = {}
+        self.clipped = defaultdict[str, np.ndarray](lambda: np.zeros(2, int))
         for channel, dtype in enumerate(raster.types):
             features = grid.features
             if features.has_own_range:
@@ -280,7 +292,10 @@ class _Bands:
 
         def job(backend: Backend) -> Any:
             watched = self.ranges.of_responses(self.grid.features, channel)
-            found = function(map_job := MapJob(self.grid, read, backend, watched))
+            map_job = MapJob(self.grid, read, backend, watched, self.grid.features.stated_ends)
+            found = function(map_job)
+            for response, counts in map_job.clipped:
+                self.clipped[str(response)] += counts
             for response, counts in map_job.tallies:
                 key = channel, response
                 self.response_tallies[key] = self.response_tallies.get(key, 0) + counts

@@ -1,19 +1,21 @@
 """What a user should know about the rows of a run, and the files that its grey range fails."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import numpy as np
 
 from gputex.core.some import Some
 from gputex.descriptors import Invariance
+from gputex.filters import Filter
 from gputex.pipeline import ranges
 from gputex.pipeline.resume.store import Store, Summary
 from gputex.pipeline.rows.form import KEYS, RowForm
-from gputex.pipeline.rows.stats import response_of
-from gputex.pipeline.sizes import size_warnings, spacing_in
+from gputex.pipeline.rows.stats import CLIPPED, ONE_BIN, loss_key, response_of
+from gputex.pipeline.sizes import MPP, in_millimetres, size_warnings, spacing_in
 from gputex.pipeline.workers.pool import Pool
-from gputex.texture.ranges import outside_warning
+from gputex.texture.ranges import MOST_OUTSIDE, outside_warning
 
 
 def fail_unserved(store: Store, form: RowForm, pool: Pool) -> None:
@@ -56,6 +58,8 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
             f"In {summary.in_one_bin:,} of {rows * len(form.columns):,} samples all the values "
             "fall in one bin, so their texture is lost; give the features a smaller width."
         )
+    if form.features.stated_ends or form.features.bins_by_width:
+        warnings += _response_warnings(store, form)
     if summary.size_columns:
         warnings += size_warnings(store.pixel_sizes(), plan.reading)
         warnings += _length_warnings(store, form)
@@ -70,14 +74,45 @@ def row_warnings(store: Store, form: RowForm, summary: Summary) -> list[str]:
     return warnings
 
 
+def clipped_warning(tallies: Mapping[Filter, np.ndarray]) -> list[str]:
+    """Return what to say of responses with so many pixels, and so many outside the stated ends."""
+    shares = {of: outside / counted for of, (counted, outside) in tallies.items() if outside}
+    worst_first = sorted(shares, key=shares.__getitem__, reverse=True)
+    clipped = Some(f"{of} ({shares[of]:.1%})" for of in worst_first if shares[of] > MOST_OUTSIDE)
+    if not clipped:
+        return []
+    return [
+        f"The features' low or high clips the pixels of {clipped.of('response')}. Each response "
+        "has a range of its own, so leave out low and high, or widen them."
+    ]
+
+
+def _response_warnings(store: Store, form: RowForm) -> list[str]:
+    """Return what to say of responses that the user's binning clips, or leaves with one level."""
+    totals = defaultdict[int | str, np.ndarray](lambda: np.zeros(2, int))
+    for _, stats in store.stats():
+        for key, *counts in stats.tallies:
+            totals[key] += counts
+    clipped, one_bin = (
+        {of: totals[loss_key(loss, str(of))] for of in form.features.filters}
+        for loss in (CLIPPED, ONE_BIN)
+    )
+    warnings = clipped_warning(clipped)
+    if flat := Some(f"{of} ({n:,} of {total:,})" for of, (total, n) in one_bin.items() if n):
+        warnings.append(
+            f"All the values fall in one bin in samples of {flat.of('response')}. Their texture is "
+            "lost; give the features a smaller width."
+        )
+    return warnings
+
+
 def _length_warnings(store: Store, form: RowForm) -> list[str]:
-    """Return what to say of the lengths of filters and ``shape``, if some images are scans."""
+    """Return what to say of the lengths of filters and ``shape`` in images that have a size."""
     features, ndim = form.features, form.plan.reading.ndim
     if not features.has_lengths:
         return []
     spacings = list(filter(None, (spacing_in(size, ndim) for _, size in store.pixel_sizes())))
-    said = (each.warning(spacing) for spacing in spacings for each in features.filters)
-    warnings = list(islice(filter(None, said), 1))
+    warnings = list(islice(filter(None, _said_by_filters(store, form)), 1))
     unsized = Some(
         name
         for name, stats in (store.stats() if spacings else ())
@@ -89,6 +124,19 @@ def _length_warnings(store: Store, form: RowForm) -> list[str]:
             f"{unsized.of('image')}."
         )
     return warnings
+
+
+def _said_by_filters(store: Store, form: RowForm) -> Iterator[str | None]:
+    """Yield what each filter has to say of each size of pixel that its lengths depend on."""
+    ndim = form.plan.reading.ndim
+    for _, size in store.pixel_sizes():
+        for each in form.features.filters:
+            if spacing := spacing_in(size, ndim):
+                yield each.warning(ndim, spacing)
+            elif size.keys() >= set(MPP):
+                sized = each.with_pixel_size(in_millimetres(size[column] for column in MPP))
+                if sized != each:
+                    yield sized.warning(ndim, None)
 
 
 def _absences(store: Store, form: RowForm) -> list[str]:

@@ -73,12 +73,12 @@ class Options:
             )
         filters = None if given.filter is None else str(parse_filters(given.filter, reading.ndim))
         channel, is_wide = parse_channels(given.channel), bool(given.wide)
-        if channel is None and ((is_wide and not filters) or Annotations(given.match).has_channels):
+        if channel is None and (is_wide or Annotations(given.match).has_channels):
             channel = "all"
         checked = replace(
             given,
             channel=channel,
-            wide=is_wide and (not filters or is_several(channel)),
+            wide=is_wide,
             filter=filters,
             has_filter_columns=is_wide and bool(filters),
             masks=_existing(given.masks),

@@ -37,6 +37,11 @@ def spacing_in(size: dict[str, float], ndim: int) -> tuple[float, ...] | None:
     return tuple(map(size.__getitem__, columns)) if size.keys() >= set(columns) else None
 
 
+def in_millimetres(micrometres: Iterable[float]) -> tuple[float, ...]:
+    """Return the sides of a pixel, without the digits that only some formats keep."""
+    return tuple(float(f"{side / 1e3:.6g}") for side in micrometres)
+
+
 def size_warnings(sizes: Iterable[tuple[str, dict[str, float]]], reading: Reading) -> list[str]:
     """Return what to say if these named images were measured in pixels of different sizes."""
     if reading.mpp:

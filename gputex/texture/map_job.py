@@ -17,8 +17,9 @@ from gputex.core.checks import whole_number
 from gputex.core.pixels import Pixels, tile_view
 from gputex.core.slices import batches, even_share, mirror_source, read_mirrored
 from gputex.descriptors import Feature, FeatureSet
-from gputex.descriptors.responses import Outside, Placed, by_response, filter_of
+from gputex.descriptors.responses import Placed, by_response, filter_of
 from gputex.descriptors.sets import Ranges
+from gputex.descriptors.tallies import Outside
 from gputex.filters import Box, Filter, grown, relative
 from gputex.texture.stack import with_data
 
@@ -120,11 +121,19 @@ class MapJob:
     """The map of an image that is read a rectangle at a time. Its parts join with no seams."""
 
     def __init__(
-        self, plan: MapPlan, read: Reader, backend: Backend, watched: Ranges | None = None
+        self,
+        plan: MapPlan,
+        read: Reader,
+        backend: Backend,
+        watched: Ranges | None = None,
+        stated: Ranges | None = None,
     ) -> None:
         self.plan, self.read, self.backend, self.watched = plan, read, backend, watched or {}
+        self.stated = stated or {}
         self.tallies: list[tuple[Filter, np.ndarray]] = []
         """For each piece of each watched response, how many positions count and are outside."""
+        self.clipped: list[tuple[Filter, np.ndarray]] = []
+        """The same for the ends that the user has ``stated``."""
         self._reading = threading.Lock()
 
     def compute(
@@ -192,14 +201,15 @@ class MapJob:
         return joint_extent(found)
 
     def _tally(self, response: Filter, block: Block) -> None:
-        if response in self.watched:
-            window, step = self.plan.window, self.plan.step
-            spans = (
-                slice(window // 2, n - (window - 1) // 2, step) for n in block.pixels.shape[1:]
-            )
-            outside = Outside(*self.watched[response])
-            [counts] = to_host(outside.compute(self.backend.counting, block[:, *spans], "valid"))
-            self.tallies.append((response, counts.astype(int)))
+        window, step = self.plan.window, self.plan.step
+        spans = [slice(window // 2, n - (window - 1) // 2, step) for n in block.pixels.shape[1:]]
+        for ranges, tallies in ((self.watched, self.tallies), (self.stated, self.clipped)):
+            if response in ranges:
+                outside = Outside(*ranges[response])
+                [counts] = to_host(
+                    outside.compute(self.backend.counting, block[:, *spans], "valid")
+                )
+                tallies.append((response, counts.astype(int)))
 
     def _responses(self, features: FeatureSet, box: Box) -> Iterator[tuple[Placed, Block]]:
         """Yield the features of each response, with that response in a rectangle of the image."""

@@ -171,6 +171,125 @@ def test_refusals_and_a_warning(gputex):
     assert "Lengths are millimetres here" in gputex(f"{extract} log:sigma=9")[2]
 
 
+@pytest.mark.parametrize("text", [None, "log:sigma=1"])
+def test_wide_joins_the_files_that_share_a_mask_with_or_without_a_filter(text):
+    stains = dict(zip(("DNA", "Mito"), samples.tiles((2, 24, 24)), strict=True))
+    cells = np.kron([[1, 2], [3, 4]], np.ones((12, 12))).astype(np.uint8)
+    for name, image in (*stains.items(), ("mask", cells)):
+        write(f"in/A01_{name}.png", image)
+    table = rows("in", "riu2", masks="in", wide=True, filter=text)
+    for stain, image in stains.items():
+        names = [f"{stain}_{name}" for name in library.feature_names("riu2", filter=text)]
+        expected = library.region_features(image, cells, "riu2", filter=text).values
+        assert_close(values(table, names), expected)
+
+
+@pytest.mark.parametrize(("bands", "prefixes"), [((), [""]), ((2,), ["ch0_", "ch1_"])])
+def test_wide_takes_all_channels_and_train_and_cytominer_read_the_table(gputex, bands, prefixes):
+    for k in range(8):
+        Path(f"in/{k % 2}").mkdir(parents=True, exist_ok=True)
+        image = samples.tiles((*bands, 32, 32), seed=k) // (1 + 7 * (k % 2))
+        tifffile.imwrite(f"in/{k % 2}/{k}.tif", image, metadata={"axes": "CYX"[-image.ndim :]})
+    job = "--features riu2 --filter none,mean:size=3 --tile 16 --wide --workers 1"
+    assert gputex(f"extract in -o t.parquet {job}")[0] == 0
+    names = library.feature_names("riu2", filter="none,mean:size=3")
+    names = [prefix + name for prefix in prefixes for name in names]
+    table = parquet.read_table("t.parquet")
+    assert table.column_names == ["path", "page", "y", "x", "label", *names]
+    assert_close(library.to_cytominer(table).iloc[:, -len(names) :], values(table, names))
+    assert gputex("train t.parquet -o m.gputex --workers 1")[0] == 0
+    status, _, said = gputex("predict m.gputex in -o p.csv --workers 1")
+    assert status == 0, said
+
+
+@pytest.mark.parametrize("job", ["extract in -o t.csv", "map in -o maps --window 5"])
+@pytest.mark.parametrize("binning", ["width=8:low=0", "levels=8:low=0:high=255"])
+def test_responses_that_the_stated_ends_clip_are_named(gputex, job, binning):
+    write("in/a.png", image := samples.tiles((40, 40)))
+    share = np.mean(library.filtered(image, "log:sigma=1") < 0)
+    bank = "none,mean:size=3,log:sigma=1"
+    status, _, said = gputex(f"{job} --features glcm:{binning} --filter {bank} --workers 1")
+    assert status == 0
+    assert f"clips the pixels of 1 response: log:sigma=1 ({share:.1%})." in said
+    assert "outside the grey range" not in said
+
+
+def test_stated_ends_are_honoured_and_only_the_pixels_of_objects_are_counted(device):
+    image, regions = np.full((40, 40), 10, np.uint8), np.zeros((40, 40), np.uint8)
+    image[:20], regions[2:12, 2:12], regions[5:15, 20:30] = samples.tiles((20, 40)) | 128, 1, 2
+    write("in/a.png", image)
+    write("masks/a.png", regions)
+    options = {"masks": "masks", "filter": "mean:size=3", "workers": 1, "device": device}
+    assert not collect("in", "glcm:width=4:low=100", **options)[1].warnings
+    table, report = collect("in", chosen := "glcm:width=4:low=190", **options)
+    share = np.mean(library.filtered(image, "mean:size=3")[regions > 0] < 190)
+    assert f"mean:size=3 ({share:.1%})" in report.warnings[0]
+    expected = library.region_features(image, regions, chosen, filter="mean:size=3").values
+    assert_close(values(table, library.feature_names(chosen)), expected)
+
+
+@pytest.mark.parametrize("options", [{"tile": 16}, {"masks": "masks"}])
+def test_samples_whose_response_falls_in_one_bin_are_counted(options, device):
+    image = np.random.default_rng(0).integers(100, 120, (32, 32), np.uint8)
+    image[:16, :16] = samples.tiles((16, 16))
+    write("in/a.png", image)
+    regions = np.kron([[1, 2], [3, 4]], np.pad(np.ones((12, 12), np.uint8), 2))
+    write("masks/a.png", regions.astype(np.uint8))
+    options = {"filter": "mean:size=3,log:sigma=1", "workers": 1, "device": device, **options}
+    table, report = collect("in", "glcm:width=64", **options)
+    assert np.count_nonzero(table["glcm_contrast"].to_numpy() == 0) == 3
+    [said] = report.warnings
+    assert "one bin in samples of 1 response: mean:size=3 (3 of 4)." in said
+    assert not collect("in", "glcm:width=1", **options)[1].warnings
+
+
+def test_the_responses_of_a_volumes_objects_are_counted_too(device):
+    voxels, mask = 110 + noise((8, 16, 16)) % 9, np.zeros((8, 16, 16), np.uint8)
+    mask[1:6, 1:6, 1:6], mask[1:6, 9:15, 9:15], voxels[:, 11:, 11:] = 1, 2, 400
+    write_scan("in/a.nrrd", scan(voxels, (1, 1, 1)))
+    write_scan("in/a_mask.nrrd", scan(mask, (1, 1, 1)))
+    options = {"masks": "in", "volume": True, "filter": "mean:size=3", "device": device}
+    clipped, flat = collect("in", "glcm:width=25:low=0:high=300", workers=1, **options)[1].warnings
+    share = np.mean(library.filtered(voxels, "mean:size=3", ndim=3)[mask > 0] > 300)
+    assert f"mean:size=3 ({share:.1%})" in clipped
+    assert "mean:size=3 (1 of 2)" in flat
+
+
+@pytest.mark.parametrize(
+    ("declared", "options", "pixels"),
+    [
+        (0.5, {}, 4),
+        (None, {"pixel_size": 0.5}, 4),
+        (0.5, {"level": 1}, 2),
+        (0.5, {"mpp": 1}, 2),
+    ],
+)
+def test_millimetres_use_a_slides_pixel_size_and_other_lengths_stay_pixels(
+    declared, options, pixels
+):
+    image = samples.tiles((96, 96))
+    size = {"PhysicalSizeX": declared, "PhysicalSizeY": declared} if declared else {}
+    with tifffile.TiffWriter("a.ome.tif") as file:
+        file.write(image, subifds=1, tile=(16, 16), metadata=size)
+        file.write(image[::2, ::2], subfiletype=1, tile=(16, 16))
+    chosen, bank = "glcm:levels=8,shape", "log:sigma={0}+1,gabor:wavelength={0}"
+    names = library.feature_names(chosen)
+    found, expected = (
+        values(rows("a.ome.tif", chosen, filter=bank.format(length), **options), names)
+        for length in ("0.002mm", f"{pixels}px")
+    )
+    assert_close(found, expected)
+
+
+def test_a_map_takes_millimetres_and_too_few_pixels_are_pointed_out(gputex):
+    write("a.png", samples.tiles((40, 40)))
+    job = "a.png --pixel-size 0.5 --features glcm:levels=8:only=idm --filter log:sigma="
+    for length in ("0.001mm", "2px"):
+        assert gputex(f"map -o {length}.tif --window 5 {job}{length}")[0] == 0
+    assert_close(tifffile.imread("0.001mm.tif"), tifffile.imread("2px.tif"))
+    assert "only 0.4 pixels along one axis" in gputex(f"extract -o t.csv {job}0.0002mm")[2]
+
+
 def test_a_map_has_bands_for_each_response(gputex):
     image, mask = samples.tiles((60, 70)), np.add.outer(range(60), range(70)) > 30
     write("a.png", image)

@@ -81,7 +81,7 @@ def test_two_settings_of_one_scale_keep_their_own_names(job):
 def test_a_filter_follows_the_channel(channel, job):
     options = {"features": "riu2", "filter": "none,mean:size=3", "channel": channel}
     table = gputex.extract(**job | options)
-    ours = "mean_size3_riu2_04" if channel else "DNA_mean_size3_riu2_04"
+    ours = "DNA_mean_size3_riu2_04"
     assert_array_equal(
         gputex.to_cytominer(table)["Cells_Texture_riu2_04_DNA_mean_size3"], table[ours]
     )

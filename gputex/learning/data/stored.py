@@ -132,8 +132,8 @@ def _read(file: Path, made: dict[str, Any]) -> tuple[pa.Table, np.ndarray, Colum
     channels: Any = made.get("channels") or listed(choice) or [None]
     ndim = 3 if made.get("volume") else 2
     features = features_for(made["features"], ndim, made.get("filter"))
-    are_named = is_wide and (is_several(choice) or not made.get("filter"))
-    columns = held = Columns.of(channels if is_wide else channels[:1], features, are_named)
+    columns = Columns.of(channels if is_wide else channels[:1], features, is_wide)
+    held = columns.in_a_table
     if has_filter_rows := made.get("filter") and features.filters and not is_wide:
         held, places = columns.by_response(ndim)
     numbers = [key for key in (*KEYS, *VOLUME_EXTENT, *SPACING, *MPP) if key != "channel"]

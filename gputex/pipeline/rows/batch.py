@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     known: np.ndarray | None = None
     """The voxels that filters read, in and round a volume's object."""
     watched: tuple[str, ...] = ()
-    """The keys of the responses whose tallies follow the features, in two columns each."""
+    """The keys of the tallies of responses, which follow the features, in two columns each."""
 
     def split(self) -> list["Batch"]:
         """Part the tiles that have all their data, and so need no mask, from the rest."""

@@ -90,7 +90,7 @@ class RowForm:
     @cached_property
     def table_columns(self) -> Columns:
         """The features in a row of the table."""
-        return self._by_response[0] if self.filter_rows else self.columns
+        return self._by_response[0] if self.filter_rows else self.columns.in_a_table
 
     @property
     def response_places(self) -> np.ndarray:

@@ -3,30 +3,14 @@
 import numpy as np
 
 from gputex.core.objects import Runs
-from gputex.descriptors import FeatureSet, OfLabels
+from gputex.descriptors.tallies import in_one_bin
 from gputex.patterns import Gray
 from gputex.pipeline.rows.batch import Batch, as_one_image
 
 
-def bins_by_width(features: FeatureSet) -> list[Gray]:
-    """Return the ways in which the features bin grey levels by a width."""
-    patterns = (feature.pattern for feature in features if isinstance(feature, OfLabels))
-    return list(dict.fromkeys(each for each in patterns if isinstance(each, Gray) and each.width))
-
-
-def count_in_one_bin(batch: Batch, binnings: list[Gray]) -> int:
+def count_in_one_bin(batch: Batch, binnings: tuple[Gray, ...]) -> int:
     """Return how many tiles or objects have several values, which any binning puts in one bin."""
-    ends = np.array(_extremes(batch), float)
-    is_flattened = np.zeros(ends.shape[1], bool)
-    for gray in binnings:
-        assert gray.width
-        low, high = (
-            -np.inf if gray.low is None else gray.low,
-            np.inf if gray.high is None else gray.high,
-        )
-        first, last = np.floor((ends.clip(low, high) - (gray.low or 0)) / gray.width)
-        is_flattened |= first == last
-    return int(np.count_nonzero(is_flattened & (ends[0] < ends[1])))
+    return int(np.count_nonzero(in_one_bin(*_extremes(batch), binnings)))
 
 
 def _extremes(batch: Batch) -> tuple[np.ndarray, np.ndarray]:

@@ -8,21 +8,23 @@ import numpy as np
 
 from gputex.core.objects import Runs
 from gputex.core.pixels import Pixels, pixel_type, tile_view
-from gputex.descriptors import FeatureSet
+from gputex.descriptors import Feature, FeatureSet
+from gputex.descriptors.tallies import InOneBin, Outside, bins_by_width
 from gputex.files.read import ALL, ImageError, Page, views
 from gputex.files.read.regions import RegionPage
+from gputex.filters import Filter
 from gputex.pipeline.filtering import fitted_to, regions_to_measure
 from gputex.pipeline.outliers import without_outliers
 from gputex.pipeline.rows.batch import Batch, as_one_image
 from gputex.pipeline.rows.form import KEYS, NONE, RowForm
-from gputex.pipeline.rows.one_bin import bins_by_width, count_in_one_bin
+from gputex.pipeline.rows.one_bin import count_in_one_bin
 from gputex.pipeline.rows.parts import tile_grid
-from gputex.pipeline.rows.stats import PixelStats, response_key
+from gputex.pipeline.rows.stats import CLIPPED, ONE_BIN, PixelStats, loss_key, response_key
 from gputex.pipeline.sizes import measured_size
 from gputex.pipeline.source import Source
 from gputex.pipeline.task import Part
 from gputex.texture.channel_ranges import GrayRanges
-from gputex.texture.ranges import count_outside
+from gputex.texture.ranges import Range, count_outside
 
 _CORNER, _OBJECT = slice(KEYS.index("y"), KEYS.index("x") + 1), KEYS.index("object")
 _ONE_TILE = range(1)
@@ -56,11 +58,11 @@ class Reader:
     ) -> Batch:
         plan, measure = self.form.plan, 0 if self.form.has_channel_rows else channel
         features = plan.ranges.fill(chosen, tiles.values.dtype, channel)
-        if not (plan.has_chosen_ranges and chosen.unbinned_responses):
+        if not chosen.is_filtered:
             return Batch(owner, measure, features, tiles, *more)
-        watched = plan.ranges.of_responses(chosen, channel)
-        batch = Batch(owner, measure, features.watching(watched), tiles, *more)
-        return batch._replace(watched=tuple(response_key(channel, str(each)) for each in watched))
+        ranges = plan.ranges.of_responses(chosen, channel) if plan.has_chosen_ranges else {}
+        features, keys = _watching(features, chosen, channel, tuple(ranges.items()))
+        return Batch(owner, measure, features, tiles, *more)._replace(watched=keys)
 
     def _counts(self, pixels: Pixels, channel: int) -> PixelStats:
         """Return how many pixels are kept, and how many lie outside the channel's watched range."""
@@ -171,6 +173,24 @@ class Reader:
         if wanted is not None and not wanted.all():
             return np.ascontiguousarray(grid[wanted])
         return np.ascontiguousarray(grid).reshape(-1, *grid.shape[2:])
+
+
+@lru_cache(maxsize=256)
+def _watching(
+    filled: FeatureSet, given: FeatureSet, channel: int, ranges: tuple[tuple[Filter, Range], ...]
+) -> tuple[FeatureSet, tuple[str, ...]]:
+    """Return the features with the tallies of their responses after them, and the tallies' keys.
+
+    ``given`` are the features before they were ``filled`` with the ``ranges`` that the run chose.
+    """
+    counts: dict[str, tuple[Filter, Feature]] = {}
+    for response, ends in ranges:
+        counts[response_key(channel, str(response))] = response, Outside(*ends)
+    for response, ends in given.stated_ends.items():
+        counts[loss_key(CLIPPED, str(response))] = response, Outside(*ends)
+    for response, binnings in given.bins_by_width.items():
+        counts[loss_key(ONE_BIN, str(response))] = response, InOneBin(binnings)
+    return filled.with_counts(counts.values()), tuple(counts)
 
 
 def _axes(page: Page) -> str:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 Tally = tuple[int | str, int, int]
 """A channel's number in the plan or a `response_key`, its counted pixels, and those outside its
-grey range."""
+grey range. Or else a `loss_key`, how many pixels or samples count, and how many suffer it."""
+CLIPPED, ONE_BIN = "clipped", "one_bin"
+"""What a response may suffer from the user's own binning. Neither fails an image."""
 PageSize = tuple[int, dict[str, float]]
 """A page, and the size of the pixels from that page on, by the names of their columns."""
 
@@ -45,9 +47,18 @@ class PixelStats(NamedTuple):
         any_has = "".join(sorted(set("".join(axes))))
         return cls._make([types[0], any_has, *map(sum, counts), list(totals.values()), changes])
 
+    @classmethod
+    def of_tally(cls, tally: Tally) -> "PixelStats":
+        """Return the statistics that hold only a response's tally."""
+        key, counted, outside = tally
+        if is_loss(key):
+            return cls("", tallies=[tally])
+        return cls("", "", counted, outside, tallies=[tally])
+
     def worst_tally(self) -> Tally:
         """Return the tally of the channel with the greatest share outside its range."""
-        tallies = self.tallies or [(0, self.counted, self.outside)]
+        tallies = [each for each in self.tallies if not is_loss(each[0])]
+        tallies = tallies or [(0, self.counted, self.outside)]
         return max(tallies, key=lambda tally: tally[2] / max(tally[1], 1))
 
 
@@ -60,6 +71,15 @@ def response_of(key: str) -> tuple[int, str]:
     """Return the channel and the filter in a `response_key`."""
     channel, text = key.split()
     return int(channel), text
+
+
+def loss_key(loss: str, text: str) -> str:
+    """Return the key in a tally of a loss of the response to a filter, in all the channels."""
+    return f"{loss} {text}"
+
+
+def is_loss(key: int | str) -> bool:
+    return isinstance(key, str) and key.startswith((CLIPPED, ONE_BIN))
 
 
 class Rows(NamedTuple):

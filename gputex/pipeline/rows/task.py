@@ -138,8 +138,7 @@ class RowsTask(Task):
                 outcome = Failed("gives too many rows at once; take it in pieces with `tile=`.")
             else:
                 if rows.tallies:
-                    own = (PixelStats("", "", *each[1:], tallies=[each]) for each in rows.tallies)
-                    stats = PixelStats.joined([stats, *own])
+                    stats = PixelStats.joined([stats, *map(PixelStats.of_tally, rows.tallies)])
                 if rows.with_nan:
                     stats = stats._replace(rows_with_nan=rows.with_nan)
                 outcome = Rows(rows.data, stats)
