@@ -22,9 +22,12 @@ class Entry(NamedTuple):
 
 
 class Manifest(KeyedRows):
-    """The rows of ``manifest``. Its paths are relative to its own folder."""
+    """The rows of ``manifest``. Its paths are relative to its own folder.
 
-    def __init__(self, path: PathLike) -> None:
+    ``pairs_by_name`` says that the masks are found elsewhere, and need not be listed.
+    """
+
+    def __init__(self, path: PathLike, pairs_by_name: bool = False) -> None:
         [self.path] = absolute_paths([path])
         self.folder = os.path.realpath(Path(self.path).parent)
         sheet = read_sheet(path, lambda name: name in (*_IMAGE_COLUMNS, "mask", "label"))
@@ -39,10 +42,12 @@ class Manifest(KeyedRows):
                 f"it has {', '.join(sheet.columns)}. `gputex inspect -o` writes such a table."
             )
         super().__init__(sheet, [*named, "mask"])
-        self.like_masks = (
-            [] if "mask" in sheet.columns else list(filter(names_images, self.columns))
-        )
-        """The other columns that name image files, if none is called mask."""
+        like_masks = list(filter(names_images, self.columns))
+        if like_masks and "mask" not in sheet.columns and not pairs_by_name:
+            raise ValueError(
+                f"The column {like_masks[0]} of {self.name} names images. If they are the masks, "
+                "call it mask; to measure whole images, add an empty column mask."
+            )
         for row in sheet.rows:
             image, mask = (_normal(row.get(name, "")) for name in (*named, "mask"))
             if not image:

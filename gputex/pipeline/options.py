@@ -56,7 +56,8 @@ class Options:
     def of(cls, **keywords: Any) -> Self:
         """Return the options of a job whose rows are images, tiles, objects or volumes."""
         reading, listed = Reading.take(keywords), keywords.pop("manifest", None)
-        manifest = None if listed is None else Manifest(listed)
+        pairs_by_name = keywords.get("masks") is not None or keywords.get("truth") is not None
+        manifest = None if listed is None else Manifest(listed, pairs_by_name)
         roi = keywords.pop("roi", None)
         given = cls(reading, roi=() if roi is None else parse_names(roi), **keywords)
         if isinstance(given.scheduler, str) and not given.scheduler.strip():  # an unset variable
@@ -66,11 +67,6 @@ class Options:
             raise ValueError("The manifest lists the masks; leave out `masks=`.")
         if given.roi and given.masks is None and not lists_masks:
             raise ValueError("`roi=` chooses among the named regions of masks; give `masks=` too.")
-        if manifest and manifest.like_masks and given.masks is None and given.truth is None:
-            raise ValueError(
-                f"The column {manifest.like_masks[0]} of {manifest.name} names images. If they are "
-                "the masks, call it mask; to measure whole images, add an empty column mask."
-            )
         filters = None if given.filter is None else str(parse_filters(given.filter, reading.ndim))
         channel, is_wide = parse_channels(given.channel), bool(given.wide)
         if channel is None and (is_wide or Annotations(given.match).has_channels):

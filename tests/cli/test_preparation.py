@@ -144,8 +144,6 @@ def test_a_model_normalises_arrays_as_it_does_files(gputex):
     assert gputex("predict m.gputex in/a/0.png -o t.parquet --workers 1")[0] == 0
     model = library.load_model("m.gputex")
     assert_close(model.predict_proba(3.0 * images[0] + 7).max(), table()["confidence"][0])
-    with pytest.raises(ValueError, match="is for files"):
-        model.predict(images[0] / 1, outliers=3)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -73,12 +73,6 @@ class NormalizedImage(Image):
             found = _moments_of((Image.page(self, index) for index in pages), tuple(new))
             self.moments |= {(pages, c): each for c, each in zip(new, found, strict=True)}
         return [self.moments[pages, channel] for channel in chosen]
-
-
-def normalized(page: Page, factor: float) -> Page:
-    """Return a page that is a whole picture, in deviations from its mean times a factor."""
-    moments = cache(partial(_moments_of, [page]))
-    return _Normalized(page, lambda chosen: moments(tuple(chosen)), factor)
 
 
 def _moments_of(pages: Iterable[Page], chosen: tuple[Channel, ...]) -> list[Moments]:
