@@ -58,8 +58,8 @@ def steady(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_console_examples_print_what_the_manual_shows(gputex, request, page):
     write_own_files()
-    session = "".join(EXAMPLE.findall(page.read_text("utf-8"))).replace("\\\n", "")
-    for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+    transcript = "".join(EXAMPLE.findall(page.read_text("utf-8"))).replace("\\\n", "")
+    for step in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]:
         command, _, shown = step.partition("\n")
         program, _, arguments = command.partition(" ")
         copy_public_files(request, command)
