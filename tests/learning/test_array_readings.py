@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 
-import dask.array as da
 import numpy as np
 import pytest
 import tifffile
-import xarray as xr
 from PIL import Image
 
 from gputex.files.read import Reading
 from gputex.learning.prediction import predict
 from gputex.learning.segmentation import segment
+from tests import needs
 from tests.learning.scenes import mosaic
 from tests.learning.test_frames import assert_as_the_command, coloured, samples, trained
+
+da, xr = needs.package("dask.array"), needs.package("xarray")
 
 pytestmark = [
     pytest.mark.usefixtures("no_workers", "few_patches"),
