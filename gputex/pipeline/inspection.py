@@ -129,7 +129,7 @@ def _check(source: Source, plan: Plan) -> None:
 def _declared(image: Image) -> dict[str, str | None]:
     page, levels = image[0], image.levels
     return {
-        "axes": " ".join(f"{axis}{length}" for axis, length in image.axes.items()),
+        "axes": " ".join(f"{axis}{length}" for axis, length in image.axes.items() if length > 1),
         "channels": _channels(page),
         "type": page.dtype.name,
         "pixel_size": _pixel_size(image),

@@ -45,6 +45,8 @@ def against_numpy(bench: Bench) -> Rows:
     tiles = inputs.textures(2 if bench.is_tiny else 4096, bench.side(64))
     recipe = job(gputex.features, RECIPE)
     yield beside_numpy(bench, "the default recipe, 64×64", recipe, tiles, "tiles", len(tiles))
+    bank = job(gputex.features, "firstorder:range=tile", filter="gabor:wavelength=3+4:angles=4")
+    yield beside_numpy(bench, "a Gabor bank, 64×64", bank, tiles, "tiles", len(tiles))
     image = inputs.textures(1, bench.side(1024))[0]
     for spec in ("oltp", "ulbpm", GLCM, "glcm"):
         run = job(gputex.feature_map, spec, window=WINDOW)
