@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gputex.core.some import first_few
+
 if TYPE_CHECKING:
     from gputex.pipeline import Report
 
@@ -43,8 +45,7 @@ def safe(text: str) -> str:
 
 def listed(names: Sequence[str], most: int = 8) -> str:
     """The first few names."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(safe, names[:most])) + more
+    return first_few(list(map(safe, names)), most)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,7 +1,7 @@
 """Pairing images with their label images by name.
 
-Which mask an image takes depends only on its own path and on what lies on the disk, and so not on
-which other files a run is given.
+Which mask is found for an image depends only on its own path and on what lies on the disk. A run
+may still refuse a loose one, which images in several of its folders would take.
 """
 
 import os

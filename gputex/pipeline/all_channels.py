@@ -7,7 +7,7 @@ from functools import partial
 from gputex.files.read import Channel, Page, Reading
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import open_source
-from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.pool import Pool
 from gputex.pipeline.workers.worker import Worker
 
 
@@ -28,10 +28,10 @@ def all_channels(
     """Return the channels that any image has or, for one row of all, those that most have."""
     sets: Counter[frozenset[Channel]] = Counter()
     first_order: dict[frozenset[Channel], tuple[Channel, ...]] = {}
-    for found in pool.each(partial(_channels_of, reading), images, 256):
-        if not isinstance(found, Failed):
-            sets[same := frozenset(map(identity, found))] += 1
-            first_order.setdefault(same, found)
+    for found in pool.where_readable(partial(_channels_of, reading), images, 256):
+        same = frozenset(map(identity, found))
+        sets[same] += 1
+        first_order.setdefault(same, found)
     if side_by_side and sets:
         return first_order[max(sets, key=lambda same: (sets[same], len(same)))]
     every: dict[Channel, Channel] = {}
@@ -45,8 +45,7 @@ def mixed_up(
     pool: Pool, images: Sequence[Input], reading: Reading, chosen: Sequence[Channel]
 ) -> str | None:
     """Return a notice if a channel that was chosen by its number has several names in the files."""
-    found = pool.each(partial(_channels_of, reading), images, 256)
-    orders = dict.fromkeys(each for each in found if not isinstance(each, Failed))
+    orders = dict.fromkeys(pool.where_readable(partial(_channels_of, reading), images, 256))
     for number in (channel for channel in chosen if isinstance(channel, int)):
         there = (order[number] for order in orders if number < len(order))
         if len(names := {identity(name): name for name in there if isinstance(name, str)}) > 1:

@@ -128,7 +128,7 @@ class Plan:
         """Return why an image fails that has this share outside a range, and these ``own`` ends."""
         low, high = ends = self.ranges.of_channel(channel) or (0, 0)
         least, most = min(low, (own or ends)[0]), max(high, (own or ends)[1])
-        which = f" in channel {self.channels[channel]}" if len(self.channels) > 1 else ""
+        which = self._in_channel(channel)
         return (
             f"has {share:.0%} of its pixels{which} outside the grey range of the run, {low:.7g} to "
             f"{high:.7g}; to take it in, add low={least:.7g}:high={most:.7g} to the features."
@@ -137,11 +137,15 @@ class Plan:
     def unserved_response(self, channel: int, text: str, share: float) -> str:
         """Return why an image fails that has this share of a filter's response out of range."""
         low, high = self.ranges.responses[channel][text]
-        which = f" in channel {self.channels[channel]}" if len(self.channels) > 1 else ""
+        which = self._in_channel(channel)
         return (
             f"has {share:.0%} of its response to {text}{which} outside the range of the run, "
             f"{low:.7g} to {high:.7g}; give the features a width, range=tile, or low and high."
         )
+
+    def _in_channel(self, number: int) -> str:
+        """Return the words that name a channel in a message, if there are several."""
+        return f" in channel {self.channels[number]}" if len(self.channels) > 1 else ""
 
     def _sampled(self, among: np.ndarray | None = None) -> list[Input]:
         sizes = self.sizes[self.sizes >= 0] if among is None else self.sizes[among]

@@ -16,7 +16,7 @@ from gputex.files.paths import printable
 from gputex.files.read import Channel, Page, Reading
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import Source, open_source
-from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.pool import Pool
 from gputex.pipeline.workers.worker import Worker
 from gputex.texture.channel_ranges import GrayRanges, can_be_negative, zero_of
 from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, count_outside, percentile_range
@@ -69,7 +69,7 @@ def is_any(_dtype: np.dtype) -> bool:
 def sample_files(pool: Pool, images: Sequence[Input], how: Sampling) -> list[FileSample]:
     """Look into the files that can be read."""
     look = partial(_sample_file, how, how.values // max(len(images), 1))
-    return [found for found in pool.each(look, images, 64) if not isinstance(found, Failed)]
+    return list(pool.where_readable(look, images, 64))
 
 
 def own_ranges(image: Input, how: Sampling, worker: Worker) -> tuple[Range, ...]:

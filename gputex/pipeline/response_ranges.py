@@ -15,7 +15,7 @@ from gputex.pipeline import ranges
 from gputex.pipeline.filtering import fitted_to, regions_to_measure, with_margins
 from gputex.pipeline.inputs import Input
 from gputex.pipeline.source import Source, open_source
-from gputex.pipeline.workers.pool import Failed, Pool
+from gputex.pipeline.workers.pool import Pool
 from gputex.pipeline.workers.worker import Worker
 from gputex.texture.ranges import SAMPLE_VALUES, Range, Sample, percentile_range, response_samples
 from gputex.texture.stack import Stack, with_data
@@ -34,7 +34,7 @@ def sample_files(
 ) -> list[Samples]:
     """Filter some parts of the files that can be read."""
     look = partial(_sample_file, how, features, 1 / max(len(images), 1))
-    return [found for found in pool.each(look, images, 64) if not isinstance(found, Failed)]
+    return list(pool.where_readable(look, images, 64))
 
 
 def choose(files: Sequence[Samples], features: FeatureSet, channels: int) -> Responses:

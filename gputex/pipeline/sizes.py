@@ -38,8 +38,8 @@ def spacing_in(size: dict[str, float], ndim: int) -> tuple[float, ...] | None:
 
 
 def in_millimetres(micrometres: Iterable[float]) -> tuple[float, ...]:
-    """Return the sides of a pixel, without the digits that only some formats keep."""
-    return tuple(float(f"{side / 1e3:.6g}") for side in micrometres)
+    """Return the sides of a pixel in millimetres."""
+    return tuple(_to_common_digits(side / 1e3) for side in micrometres)
 
 
 def size_warnings(sizes: Iterable[tuple[str, dict[str, float]]], reading: Reading) -> list[str]:
@@ -67,5 +67,10 @@ def size_warnings(sizes: Iterable[tuple[str, dict[str, float]]], reading: Readin
 
 
 def _rounded(sides: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """Return the known sides, without the digits that only some formats keep."""
-    return {column: float(f"{side:.6g}") for column, side in sides if side > 0}
+    """Return the known sides by their columns."""
+    return {column: _to_common_digits(side) for column, side in sides if side > 0}
+
+
+def _to_common_digits(side: float) -> float:
+    """Return a length without the digits that only some formats keep."""
+    return float(f"{side:.6g}")

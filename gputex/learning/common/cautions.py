@@ -7,6 +7,7 @@ import numpy as np
 from gputex.backends import backend_of
 from gputex.core.arrays import Array, to_host
 from gputex.core.colours import TINTS
+from gputex.core.some import first_few
 from gputex.learning.common.tiles import Tiles
 from gputex.texture.ranges import Range
 
@@ -23,7 +24,7 @@ def far_outside(shares: dict[str, float], trained: Iterable[Range | None]) -> li
     spans = ", ".join(f"{low:.7g} to {high:.7g}" for low, high in filter(None, trained))
     return [
         f"The model depends on grey levels, and learnt from values of {spans}. Much of these "
-        f"images lies outside that, so their classes may be wrong: {_some(images)}."
+        f"images lies outside that, so their classes may be wrong: {first_few(images, _NAMED)}."
     ]
 
 
@@ -33,7 +34,7 @@ def without_colour(images: list[str]) -> list[str]:
         return []
     return [
         "The model uses colour. These images show none, so their classes may be wrong: "
-        f"{_some(images)}."
+        f"{first_few(images, _NAMED)}."
     ]
 
 
@@ -73,8 +74,3 @@ class Cautions:
 
 def _count_in_each(flags: Array) -> np.ndarray:
     return to_host(flags.sum(axis=tuple(range(1, flags.ndim))))
-
-
-def _some(images: list[str]) -> str:
-    more = f" and {len(images) - _NAMED:,} more" if len(images) > _NAMED else ""
-    return ", ".join(images[:_NAMED]) + more

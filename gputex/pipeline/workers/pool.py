@@ -89,6 +89,13 @@ class Pool:
         for outcomes in in_order(self.threads, outcomes_of, batches(len(items), size), self.window):
             yield from outcomes
 
+    def where_readable(
+        self, function: Callable[[Item, Worker], Result], items: Sequence[Item], together: int
+    ) -> Iterator[Result]:
+        """Yield the results of ``each`` without the failures, which a later step will report."""
+        outcomes = self.each(function, items, together)
+        return (outcome for outcome in outcomes if not isinstance(outcome, Failed))
+
     def one(self, function: Callable[[Item, Worker], Result], item: Item) -> Result | Failed:
         """Return ``function(item, worker)``."""
         [outcome] = self.each(function, [item])

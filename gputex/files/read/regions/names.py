@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gputex.core.some import first_few
 from gputex.files.read.errors import UnusableError
 
 KINDS = "RTSTRUCT, DICOM SEG, .seg.nrrd and GeoJSON files"
@@ -88,6 +89,5 @@ def in_place_of(unknown: Sequence[str], known: Iterable[str]) -> str:
     names, missing = sorted({*known} - {""}), " or ".join(as_text([name]) for name in unknown)
     if not names:
         return f"{missing}, or with any name; leave out `roi=`."
-    listed = ", ".join(as_text([name]) for name in names[:_MOST_LISTED])
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return f"{missing}; choose with `roi=` among {listed}{more}."
+    listed = first_few([as_text([name]) for name in names], _MOST_LISTED)
+    return f"{missing}; choose with `roi=` among {listed}."
